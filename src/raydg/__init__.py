@@ -1,0 +1,21 @@
+"""Distributed hyperparameter search for domain generalisation."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Lazy, so that reading results imports neither torch nor Ray.
+_EXPORTS = {
+    "run_search": "raydg.search.driver",
+    "load_runs": "raydg.analysis",
+    "domain_table": "raydg.analysis",
+    "best_configs": "raydg.analysis",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'raydg' has no attribute {name!r}")
+    return getattr(import_module(_EXPORTS[name]), name)

@@ -1,0 +1,1 @@
+"""Parse, call, print. One file per command."""

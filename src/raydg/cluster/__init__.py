@@ -1,0 +1,1 @@
+"""Start or join Ray, submit jobs and move files to nodes."""

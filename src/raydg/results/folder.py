@@ -1,0 +1,60 @@
+"""A folder on a disk or in an object store, in which a file appears whole or not at all."""
+
+import os
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import fs
+
+from raydg.cache import atomically
+from raydg.errors import InputError
+
+Location = str | os.PathLike[str]
+
+
+class Folder:
+    def __init__(self, location: Location) -> None:
+        text = os.fspath(location).removeprefix("file://")
+        self.local: Path | None = None
+        if "://" not in text:
+            self.local = Path(text).expanduser().absolute()
+            self._fs, self._root = fs.LocalFileSystem(), str(self.local)
+        elif text.startswith(("s3://", "gs://")):
+            try:
+                self._fs, root = fs.FileSystem.from_uri(text)
+            except (OSError, pa.ArrowException) as error:
+                raise InputError(f"Cannot open {text}: {error}") from None
+            self._root = root.rstrip("/")
+        else:
+            raise InputError(f"{text} is not a folder, an s3:// URI or a gs:// URI.")
+        # A URI's query can hold credentials.
+        self._shown = str(self.local or f"{text[:5]}{self._root}")
+
+    def __str__(self) -> str:
+        return self._shown
+
+    def exists(self, name: str = "") -> bool:
+        return bool(self._fs.get_file_info(self._path(name)).type != fs.FileType.NotFound)
+
+    def names(self, subfolder: str = "") -> list[str]:
+        """The entries directly in `subfolder`, sorted, without hidden ones."""
+        found = self._fs.get_file_info(fs.FileSelector(self._path(subfolder), allow_not_found=True))
+        return sorted(info.base_name for info in found if not info.base_name.startswith((".", "_")))
+
+    def read(self, name: str) -> bytes:
+        with self._fs.open_input_stream(self._path(name), compression=None) as stream:
+            return bytes(stream.read())
+
+    def write(self, name: str, content: bytes) -> None:
+        if self.local:
+            with atomically(self.local / name) as draft:
+                draft.write_bytes(content)
+        else:
+            with self._fs.open_output_stream(self._path(name), compression=None) as stream:
+                stream.write(content)
+
+    def delete(self, name: str) -> None:
+        self._fs.delete_file(self._path(name))
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}" if name else self._root

@@ -1,0 +1,62 @@
+"""`search.json`: what a folder's runs are runs of."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from raydg.errors import InputError
+from raydg.results.folder import Folder
+from raydg.spec.run import Fingerprints
+from raydg.spec.schema import SearchSpec
+from raydg.spec.studies import StudyPlan
+
+MANIFEST = "search.json"
+FORMAT = 1
+
+
+class DataRecord(BaseModel):
+    name: str
+    fingerprint: str
+    domains: dict[str, int]
+    classes: list[str]
+    skipped: list[str] = []
+    demo: bool = False
+
+
+class StudyRecord(StudyPlan):
+    fingerprints: Fingerprints
+    """Here `decoder` is the AdaIN model that decoder training starts from."""
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    spec: dict[str, Any]
+    data: DataRecord
+    studies: list[StudyRecord]
+
+    @property
+    def search(self) -> SearchSpec:
+        return SearchSpec(**self.spec["search"])
+
+
+def read_manifest(folder: Folder) -> Manifest:
+    try:
+        if not folder.exists(MANIFEST):
+            if not folder.exists():
+                raise InputError(f"{folder} does not exist.")
+            raise InputError(f"{folder} is not a search folder: it has no {MANIFEST}.")
+        values = json.loads(folder.read(MANIFEST))
+        if values["format"] > FORMAT:
+            raise InputError(
+                f"{folder}/{MANIFEST} has format {values['format']}, and this raydg reads formats "
+                f"up to {FORMAT}. Upgrade raydg."
+            )
+        return Manifest.model_validate(values)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}/{MANIFEST}: {error}") from None
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"{folder}/{MANIFEST} is damaged or not raydg's: {reason}") from None

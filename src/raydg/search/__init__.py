@@ -1,0 +1,1 @@
+"""Studies, racing, resume and the Tune searcher that drives them."""

@@ -1,0 +1,163 @@
+"""YAML text to plain values, remembering where each key was typed.
+
+Every scalar stays a string until the schema says what it is. So `1e-3` can be a number while
+domains named `no` or `038` keep their names, and nothing in a spec is ever evaluated.
+"""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from raydg.errors import InputError
+from raydg.spec.limits import MAX_SPEC_BYTES, MAX_SPEC_DEPTH, MAX_SPEC_VALUES
+from raydg.spec.names import parameter_name
+
+Key = tuple[str | int, ...]
+COMMAND_LINE = "command line"
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_ALTERNATIVES = {"epochs": "steps", "steps": "epochs"}
+
+
+class SpecError(InputError):
+    """A fault at one key of a spec."""
+
+    def __init__(self, key: Key, problem: str) -> None:
+        super().__init__(f"{'.'.join(map(str, key))}: {problem}" if key else problem)
+        self.key = key
+
+
+@dataclass
+class Document:
+    values: dict[str, Any] = field(default_factory=dict)
+    places: dict[Key, str] = field(default_factory=dict)
+
+    def place_of(self, key: Key) -> str | None:
+        """Where `key`, or the nearest key around it, was typed."""
+        around = (key[:length] for length in range(len(key), -1, -1))
+        return next((self.places[outer] for outer in around if outer in self.places), None)
+
+    def override(self, assignment: str) -> None:
+        """Apply one `dotted.key=value`."""
+        dotted, equals, text = assignment.partition("=")
+        parts = [part.strip() for part in dotted.split(".")]
+        if not equals or not all(parts) or len(parts) > MAX_SPEC_DEPTH:
+            raise InputError(f"{assignment!r} is not KEY=VALUE, as in search.trials=40.")
+        key: Key = ()
+        holder: Any = self.values
+        for part in parts[:-1]:
+            key = (*key, _slot(holder, key, part))
+            if isinstance(holder, dict) and holder.get(key[-1]) is None:
+                holder[key[-1]] = {}
+            if not isinstance(holder[key[-1]], dict | list):
+                holder[key[-1]] = {"name": holder[key[-1]]} if key[:-1] == ("methods",) else {}
+            holder = holder[key[-1]]
+        key = (*key, _slot(holder, key, parts[-1]))
+        self.places = {k: v for k, v in self.places.items() if k[: len(key)] != key}
+        self.places[key] = COMMAND_LINE
+        holder[key[-1]] = _Reader(f"{dotted}=…", {}).read(text, key)
+        if key[-2:-1] == ("train",) and key[-1] in _ALTERNATIVES:
+            other = _ALTERNATIVES[str(key[-1])]
+            if self.places.get((*key[:-1], other)) != COMMAND_LINE:
+                holder.pop(other, None)
+
+
+def _slot(holder: Any, key: Key, part: str) -> str | int:
+    if isinstance(holder, dict):
+        return _key_name(key, part)
+    if part not in map(str, range(len(holder))):
+        raise SpecError(key, f"this is a list of {len(holder)}, and {part!r} is no place in it.")
+    return int(part)
+
+
+def _key_name(parent: Key, name: str) -> str:
+    return name if parent[-1:] == ("per_target",) else parameter_name(name)
+
+
+def read_document(path: Path) -> Document:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_SPEC_BYTES + 1)
+        if len(raw) > MAX_SPEC_BYTES:
+            raise InputError(f"{path} is larger than a spec may be ({MAX_SPEC_BYTES:,} bytes).")
+        return parse_document(raw.decode(json.detect_encoding(raw)), str(path))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].count(b"\n") + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+
+
+def parse_document(text: str, source: str) -> Document:
+    places: dict[Key, str] = {(): source}
+    values = _Reader(source, places).read(text, ())
+    if not isinstance(values, dict):
+        raise InputError(f"{source} is not a spec: it needs the keys `data` and `methods`.")
+    return Document(values, places)
+
+
+@dataclass
+class _Reader:
+    source: str
+    places: dict[Key, str]
+    values_read: int = 0
+
+    def read(self, text: str, key: Key) -> Any:
+        # YAML forbids tabs, and text pasted from a page brings no-break spaces.
+        text = text.expandtabs(4).replace("\N{NO-BREAK SPACE}", " ")
+        try:
+            self._check_depth(text)
+            node = yaml.compose(text, Loader=yaml.BaseLoader)
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark or error.context_mark
+            line = f", line {mark.line + 1}" if mark else ""
+            problem = " ".join(filter(None, [error.context, error.problem]))
+            raise InputError(f"{self.source}{line}: not valid YAML: {problem}.") from None
+        except InputError:
+            raise
+        except (yaml.YAMLError, ValueError, OverflowError) as error:
+            raise InputError(f"{self.source}: not valid YAML: {error}") from None
+        return None if node is None else self._value(node, key)
+
+    def _check_depth(self, text: str) -> None:
+        depth = 0
+        for event in yaml.parse(text, Loader=yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_SPEC_DEPTH:
+                raise InputError(f"{self.source}: nested over {MAX_SPEC_DEPTH} levels deep.")
+
+    def _place(self, node: yaml.Node) -> str:
+        return f"{self.source}, line {node.start_mark.line + 1}"
+
+    def _value(self, node: yaml.Node, key: Key) -> Any:
+        self.values_read += 1
+        if self.values_read > MAX_SPEC_VALUES or len(key) > 2 * MAX_SPEC_DEPTH:
+            raise InputError(f"{self.source}: expands to over {MAX_SPEC_VALUES:,} values.")
+        if not node.tag.endswith((":str", ":seq", ":map", ":int", ":float", ":bool")):
+            raise InputError(f"{self._place(node)}: the tag {node.tag!r} is not allowed.")
+        if isinstance(node, yaml.ScalarNode):
+            return None if node.style is None and node.value in _NULLS else node.value
+        if isinstance(node, yaml.SequenceNode):
+            self.places |= {(*key, i): self._place(item) for i, item in enumerate(node.value)}
+            return [self._value(item, (*key, i)) for i, item in enumerate(node.value)]
+        return self._mapping(node, key)
+
+    def _mapping(self, node: yaml.Node, key: Key) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        for name_node, value_node in node.value:
+            place = self._place(name_node)
+            if not isinstance(name_node, yaml.ScalarNode):
+                raise InputError(f"{place}: a key must be a plain name.")
+            name = _key_name(key, name_node.value)
+            if name in own:
+                first = self.places[(*key, name)].rpartition(", ")[2]
+                raise InputError(f"{place}: {name!r} is given twice (first on {first}).")
+            self.places[(*key, name)] = place
+            own[name] = self._value(value_node, (*key, name))
+        merged = own.pop("<<", {})
+        if not isinstance(merged, dict):
+            raise InputError(f"{self._place(node)}: `<<` takes one mapping.")
+        return merged | own

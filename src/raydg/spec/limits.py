@@ -1,0 +1,13 @@
+"""Sizes beyond which input is refused. Each lies well above real use."""
+
+MAX_SPEC_BYTES = 256 * 1024
+MAX_SPEC_DEPTH = 16
+MAX_SPEC_VALUES = 50_000
+MAX_GRID = 100_000
+MAX_TRIALS = 100_000
+MAX_SEEDS = 1_000
+MAX_K = 64
+MAX_QUEUE = 1_000_000
+MAX_BATCH = 65_536
+MAX_IMAGE_SIZE = 2_048
+MAX_IMAGE_PIXELS = 150_000_000

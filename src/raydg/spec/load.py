@@ -1,0 +1,136 @@
+"""From a file, a ready spec's name or a mapping to a checked `Spec`."""
+
+import copy
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from raydg.errors import InputError, suggest
+from raydg.spec import schema
+from raydg.spec.document import COMMAND_LINE, Document, Key, SpecError, read_document
+from raydg.spec.resolve import resolve
+from raydg.spec.schema import Spec
+from raydg.spec.studies import check_spaces
+
+SpecSource = str | os.PathLike[str] | Mapping[str, Any]
+WEIGHT_SUFFIXES = (".pth", ".pt", ".bin", ".tar", ".safetensors", ".ckpt")
+_SECTIONS: dict[str | int, type[schema.Section]] = {
+    "data": schema.DataSpec,
+    "train": schema.TrainSpec,
+    "style": schema.StyleSpec,
+    "search": schema.SearchSpec,
+    "resources": schema.ResourceSpec,
+}
+
+
+def ready_specs() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    in_wheel, in_checkout = package / "search_spaces", package.parents[1] / "search_spaces"
+    folder = in_wheel if in_wheel.is_dir() else in_checkout
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def is_weight_file(weights: str) -> bool:
+    """Weights are a file when they look like one; otherwise they are a name."""
+    return weights.endswith(WEIGHT_SUFFIXES) or weights.startswith(("/", "./", "../", "~", "$"))
+
+
+def load_spec(
+    source: SpecSource, overrides: Sequence[str] = (), *, expand_home: bool = True
+) -> Spec:
+    """The spec with its recipe filled in and its paths absolute.
+
+    `expand_home=False` leaves a leading `~` for another machine to expand.
+    """
+    if isinstance(source, Mapping):
+        document, folder = Document(copy.deepcopy(dict(source))), Path.cwd()
+    else:
+        path = _find(os.fspath(source))
+        document, folder = read_document(path), path.absolute().parent
+    for assignment in overrides:
+        document.override(assignment)
+    try:
+        values = _validate(document.values).given()
+        for key, holder in _paths(values):
+            base = Path.cwd() if document.place_of(key) == COMMAND_LINE else folder
+            holder[key[-1]] = _absolute(key, holder[key[-1]], base, expand_home)
+        spec = resolve(_validate(values))
+        check_spaces(spec)
+    except SpecError as error:
+        place = document.place_of(error.key)
+        raise InputError(f"{place}: {error}" if place else str(error)) from None
+    return spec
+
+
+def _find(name: str) -> Path:
+    path, ready = Path(os.path.expanduser(name)), ready_specs()  # noqa: PTH111 (never raises)
+    if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 (never raises)
+        return path
+    if name in ready:
+        return ready[name]
+    nearby = [str(file) for file in path.parent.glob("*.y*ml")]
+    raise InputError(f"No spec file or ready spec {name!r}. {suggest(name, [*nearby, *ready])}")
+
+
+def _validate(values: dict[str, Any]) -> Spec:
+    try:
+        return Spec.model_validate(values)
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing; the misspelling is the cause.
+        fault = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        raise SpecError(fault["loc"], _explain(fault)) from None
+
+
+def _explain(fault: ErrorDetails) -> str:
+    key, typed = fault["loc"], fault["input"]
+    if fault["type"] == "extra_forbidden":
+        name = str(key[-1])
+        homes = [home for home, section in _SECTIONS.items() if name in section.model_fields]
+        if homes:
+            return f"unknown key here. Did you mean {f'{homes[0]}.{name}'!r}?"
+        return f"unknown key. {suggest(name, _section_at(key[:-1]).model_fields)}"
+    if fault["type"] == "missing":
+        return "this key is required."
+    if fault["type"] == "literal_error":
+        options = re.findall(r"'([^']*)'", fault["ctx"]["expected"])
+        return f"unknown value {typed!r}. {suggest(str(typed), options)}"
+    if fault["type"] == "value_error":
+        return f"{fault['ctx']['error']}."
+    if fault["type"] in ("model_type", "dict_type"):
+        return f"expected `key: value` lines, not {typed!r}."
+    return f"{fault['msg']}, not {typed!r}."
+
+
+def _section_at(key: Key) -> type[schema.Section]:
+    if not key:
+        return Spec
+    if key[-2:-1] == ("per_target",):
+        return schema.Settings
+    return _SECTIONS.get(key[-1], schema.MethodSpec)
+
+
+def _paths(values: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
+    """Each key that holds a path, with the mapping that it is in."""
+    for name, value in enumerate(values) if isinstance(values, list) else values.items():
+        if isinstance(value, dict | list) and name != "space":
+            yield from _paths(value, (*key, name))
+        elif isinstance(value, str) and (
+            name in ("root", "file", "decoder")
+            or (name in ("weights", "encoder_weights") and is_weight_file(value))
+        ):
+            yield (*key, name), values
+
+
+def _absolute(key: Key, typed: str, base: Path, expand_home: bool) -> str:
+    path = os.path.expandvars(typed)
+    unset = re.search(r"\$\{?([A-Za-z_]\w*)", path)
+    if unset and not os.path.exists(base / path):  # noqa: PTH110 (never raises)
+        raise SpecError(key, f"the environment variable {unset[1]} is not set.")
+    if "://" in path or (path.startswith("~") and not expand_home):
+        return path
+    return os.path.normpath(base / os.path.expanduser(path))  # noqa: PTH111 (never raises)

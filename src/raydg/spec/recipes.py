@@ -1,0 +1,71 @@
+"""Named protocols. A recipe is frozen: a different protocol gets a different name."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from raydg.spec.space import Params
+
+
+@dataclass(frozen=True)
+class Recipe:
+    data: dict[str, Any]
+    train: dict[str, Any]
+    style: dict[str, Any] = field(default_factory=dict)
+    resnet_weights: str = "pretrained"
+    paper: dict[str, Params] = field(default_factory=dict)
+    """Per method, the settings that differ from its declared defaults, which are PACS's."""
+
+
+_SGD = {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 5e-4, "epochs": 50}
+_NGUYEN_RESNET = _SGD | {
+    "backbone": "resnet18",
+    "batch_size": 32,
+    "lr": 0.001,
+    "schedule": "cosine",
+    "augment": "standard",
+}
+_NGUYEN_CONVNET = _SGD | {
+    "backbone": "convnet",
+    "batch_size": 64,
+    "lr": 0.03,
+    "schedule": "step",
+    "augment": "translate",
+}
+# The middle of Table 4's ranges for FAST and FAFT, and the released settings for FAGT.
+_BEYOND_PACS: dict[str, Params] = {
+    "fast": {"alpha": 0.5, "beta": 0.45},
+    "faft": {"beta": 0.45},
+    "fagt": {"alpha": 0.45, "beta": 0.25},
+    "fagt-ccm": {"alpha": 0.45, "beta": 0.25},
+}
+
+RECIPES = {
+    "fast-pacs": Recipe({"image_size": 224}, _NGUYEN_RESNET, resnet_weights="tv_in1k"),
+    "fast-office-home": Recipe(
+        {"image_size": 224}, _NGUYEN_RESNET, resnet_weights="tv_in1k", paper=_BEYOND_PACS
+    ),
+    "fast-digits": Recipe(
+        {"image_size": 32, "val_fraction": 0.2}, _NGUYEN_CONVNET, {"size": 224}, paper=_BEYOND_PACS
+    ),
+    "domainbed": Recipe(
+        {"image_size": 224, "split": "domainbed", "val_fraction": 0.2},
+        {
+            "backbone": "resnet50",
+            "optimizer": "adam",
+            "lr": 5e-5,
+            "weight_decay": 0.0,
+            "steps": 5001,
+            "batch_size": 32,
+            "batching": "per_domain",
+            "schedule": "constant",
+            "augment": "domainbed",
+            "freeze_bn": True,
+            "eval_every": 300,
+        },
+        resnet_weights="tv_in1k",
+    ),
+    "general": Recipe(
+        {"image_size": 224}, _NGUYEN_RESNET | {"optimizer": "adamw", "lr": 1e-4, "epochs": 30}
+    ),
+    "general-convnet": Recipe({"image_size": 32}, _NGUYEN_CONVNET | {"schedule": "cosine"}),
+}

@@ -1,0 +1,84 @@
+"""Everything that decides one run."""
+
+from typing import Literal, NamedTuple
+
+from raydg.cache import Kind, entry_name
+from raydg.spec.methods import TRAIN_PARAMS
+from raydg.spec.schema import DataSpec, Section, Spec, StyleSpec, TrainSpec
+from raydg.spec.space import Params
+from raydg.spec.studies import StudyPlan
+
+Phase = Literal["search", "confirm", "lodo"]
+FIRST_CONFIRM_SEED = 1_000_000
+
+
+class Slot(NamedTuple):
+    """A run's place within its study."""
+
+    trial: int
+    seed: int
+    phase: Phase = "search"
+    holdout: str | None = None
+
+
+class Fingerprints(Section):
+    """What a run reads. Each is also the name of an entry in the node's cache."""
+
+    data: str
+    weights: str | None = None
+    decoder: str | None = None
+    code: str | None = None
+
+    def cache_entries(self) -> list[str]:
+        kinds: dict[Kind, str | None] = {
+            "data": self.data,
+            "weights": self.weights,
+            "decoders": self.decoder,
+            "methods": self.code,
+        }
+        return [entry_name(kind, name) for kind, name in kinds.items() if name]
+
+
+class RunConfig(Section):
+    data: DataSpec
+    recipe: str
+    method: str
+    algorithm: str
+    target: str
+    sources: list[str]
+    """The domains trained on: neither the target nor the holdout."""
+    holdout: str | None
+    trial: int
+    seed: int
+    phase: Phase
+    params: Params
+    train: TrainSpec
+    style: StyleSpec | None
+    threads: int
+    view_cache_gb: float
+    fingerprints: Fingerprints
+
+
+def configure_run(
+    spec: Spec,
+    study: StudyPlan,
+    slot: Slot,
+    params: Params,
+    fingerprints: Fingerprints,
+    threads: int,
+) -> RunConfig:
+    return RunConfig(
+        data=spec.data,
+        recipe=str(spec.recipe),
+        method=study.method,
+        algorithm=study.algorithm,
+        target=study.target,
+        sources=[source for source in study.sources if source != slot.holdout],
+        **slot._asdict(),
+        params=params,
+        train=study.train.model_copy(update={name: params[name] for name in TRAIN_PARAMS}),
+        style=study.style,
+        threads=threads,
+        view_cache_gb=spec.resources.view_cache_gb,
+        fingerprints=fingerprints,
+    )

@@ -1,0 +1,184 @@
+"""The keys of a spec, their types and their defaults."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from raydg.spec.limits import MAX_BATCH, MAX_IMAGE_SIZE, MAX_SEEDS, MAX_TRIALS
+
+
+def _whole(typed: Any) -> Any:
+    """Let `2e4` be a whole number."""
+    try:
+        return float(typed) if isinstance(typed, str) and "e" in typed.lower() else typed
+    except ValueError:
+        return typed
+
+
+def _lower(typed: Any) -> Any:
+    return typed.lower() if isinstance(typed, str) else typed
+
+
+def _listed(typed: Any) -> Any:
+    return [typed] if isinstance(typed, str | int) else typed
+
+
+def _auto(typed: Any) -> Any:
+    return None if _lower(typed) == "auto" else typed
+
+
+def _all(typed: Any) -> Any:
+    return None if _lower(typed) == "all" else _listed(typed)
+
+
+def _no_weights(typed: Any) -> Any:
+    words = {None: "none", "false": "none", "none": "none", "true": "pretrained"}
+    word = str(typed).lower() if isinstance(typed, bool | str) else typed
+    return words.get(word, typed) if isinstance(word, str | None) else typed
+
+
+def _text(typed: Any) -> Any:
+    return str(typed) if isinstance(typed, Path) else typed
+
+
+Whole = Annotated[int, BeforeValidator(_whole)]
+Count = Annotated[Whole, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+Name = Annotated[str, BeforeValidator(_text), Field(min_length=1, pattern=r"^[^\x00-\x1f]+$")]
+AnyCase = BeforeValidator(_lower)
+Auto = BeforeValidator(_auto)
+Objective = Literal["val_acc", "val_shifted", "val_loss", "lodo"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_section(cls, typed: Any) -> Any:
+        return {} if typed is None else typed
+
+    def given(self) -> dict[str, Any]:
+        """The keys that were typed, without the defaults."""
+        return self.model_dump(exclude_unset=True)
+
+
+class DataSpec(Section):
+    root: Name
+    name: Name | None = None
+    image_size: Annotated[Whole, Field(ge=16, le=MAX_IMAGE_SIZE)] = 224
+    max_per_class: Count | None = None
+    split: Annotated[Literal["official", "domainbed"], AnyCase] = "official"
+    val_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    split_seed: Annotated[Whole, Field(ge=0)] = 0
+    unreadable: Annotated[Literal["stop", "skip"], AnyCase] = "stop"
+
+
+class TrainSpec(Section):
+    backbone: Name = "resnet18"
+    width: Annotated[Count, Field(le=4096)] = 64
+    weights: Annotated[Name, BeforeValidator(_no_weights)] = "pretrained"
+    epochs: Count | None = None
+    steps: Count | None = None
+    batch_size: Annotated[Whole, Field(ge=2, le=MAX_BATCH)] = 32
+    batching: Annotated[Literal["pooled", "per_domain"], AnyCase] = "pooled"
+    optimizer: Annotated[Literal["sgd", "adam", "adamw"], AnyCase] = "sgd"
+    lr: Positive = 0.001
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: Annotated[float, Field(ge=0)] = 5e-4
+    schedule: Annotated[Literal["cosine", "step", "constant"], AnyCase] = "cosine"
+    augment: Annotated[Literal["none", "translate", "standard", "domainbed"], AnyCase] = "standard"
+    freeze_bn: Annotated[bool | None, Auto] = None
+    view_passes: Annotated[Literal["joint", "separate"], AnyCase] = "joint"
+    average: bool = False
+    eval_every: Annotated[Count | None, Auto] = None
+    checkpoint: Annotated[Literal["best", "last"], AnyCase] = "best"
+    precision: Annotated[Literal["mixed", "float32"], AnyCase] = "mixed"
+    compile: bool = False
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if self.epochs and self.steps:
+            raise ValueError("give `epochs` or `steps`, not both")
+        return self
+
+
+class StyleSpec(Section):
+    encoder: Annotated[Literal["vgg19", "resnet18", "tiny"], AnyCase] = "vgg19"
+    encoder_weights: Name | None = None
+    decoder: Name | None = None
+    trained_on: Annotated[list[Name] | None, BeforeValidator(_listed)] = None
+    steps: Annotated[Whole, Field(ge=0)] = 20_000
+    batch_size: Annotated[Count, Field(le=MAX_BATCH)] = 8
+    lr: Annotated[Positive | None, Auto] = None
+    size: Annotated[Whole, Field(ge=16, le=MAX_IMAGE_SIZE)] | None = None
+    reuse: Annotated[Whole, Field(ge=0, le=64)] = 0
+
+
+class Settings(Section):
+    """What a method's long form, or one of its targets, may override."""
+
+    train: TrainSpec = TrainSpec()
+    style: StyleSpec = StyleSpec()
+    space: dict[str, Any] | None = None
+
+
+class MethodSpec(Settings):
+    name: Name
+    label: Name | None = None
+    file: Name | None = None
+    per_target: dict[str, Settings] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, typed: Any) -> Any:
+        if isinstance(typed, str):
+            typed = {"name": typed}
+        if isinstance(typed, dict):
+            if str(typed.get("name")).endswith(".py") and not typed.get("file"):
+                typed = typed | {"file": typed["name"], "name": None}
+            if isinstance(typed.get("file"), str) and not typed.get("name"):
+                typed = typed | {"name": Path(typed["file"]).stem}
+        return typed
+
+
+class SearchSpec(Section):
+    trials: Annotated[Count, Field(le=MAX_TRIALS)] = 20
+    seeds: Annotated[Count, Field(le=MAX_SEEDS)] = 10
+    sampler: Annotated[Literal["tpe", "gp", "random", "grid"], AnyCase] = "tpe"
+    seed: Annotated[Whole, Field(ge=0)] = 0
+    objective: Annotated[Objective, AnyCase] = "val_acc"
+    lodo: bool = False
+    racing: bool = False
+    confirm_seeds: Annotated[Whole, Field(ge=0, le=MAX_SEEDS)] = 0
+    save_models: bool = False
+    max_hours: Positive | None = None
+
+    @property
+    def runs_folds(self) -> bool:
+        return self.lodo or self.objective == "lodo"
+
+
+class ResourceSpec(Section):
+    """None stands for `auto`."""
+
+    max_concurrent: Annotated[Count | None, Auto] = None
+    cpus_per_run: Annotated[Count | None, Auto] = None
+    gpus_per_run: Annotated[Annotated[float, Field(ge=0, le=1)] | None, Auto] = None
+    retries: Annotated[Whole, Field(ge=0, le=100)] = 3
+    view_cache_gb: Positive = 50.0
+
+
+class Spec(Settings):
+    name: Name | None = None
+    data: DataSpec
+    recipe: Name | None = None
+    methods: Annotated[list[MethodSpec], BeforeValidator(_listed), Field(min_length=1)]
+    targets: Annotated[Annotated[list[Name], Field(min_length=1)] | None, BeforeValidator(_all)] = (
+        None
+    )
+    search: SearchSpec = SearchSpec()
+    resources: ResourceSpec = ResourceSpec()
