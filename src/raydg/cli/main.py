@@ -1,5 +1,6 @@
 """The `raydg` command. Commands import heavy libraries only once they run."""
 
+import importlib.util
 import logging
 import sys
 
@@ -14,6 +15,34 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+for _name, _module in [
+    ("search", "search"),
+    ("plan", "plan"),
+    ("submit", "submit"),
+    ("stop", "submit"),
+    ("status", "status"),
+    ("train", "train"),
+    ("table", "table"),
+    ("best", "best"),
+    ("compare", "compare"),
+    ("report", "report"),
+    ("predict", "predict"),
+    ("data", "data"),
+    ("cache", "cache"),
+    ("style", "style"),
+]:
+    if importlib.util.find_spec(f"raydg.cli.{_module}"):
+        _loaded = importlib.import_module(f"raydg.cli.{_module}")
+        if hasattr(_loaded, "app"):
+            app.add_typer(_loaded.app, name=_name)
+        else:
+            app.command(_name)(getattr(_loaded, _name))
+
+
+@app.callback()
+def _options() -> None:
+    pass
 
 
 class _StderrHandler(logging.Handler):
