@@ -1,0 +1,146 @@
+"""What one run gets, and how many runs the cluster can take."""
+
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from raydg.cluster.nodes import Nodes, Shape, autoscaler_config, read_nodes
+from raydg.errors import InputError, RaydgError
+from raydg.spec.schema import ResourceSpec
+
+log = logging.getLogger(__name__)
+
+LIGHT_RUNS_PER_GPU = 4
+MOST_CPUS_PER_GPU_RUN = 8
+REFRESH_SECONDS = 1
+REMIND_SECONDS = 30
+GRACE_SECONDS = 40
+FIRST_WORKER_SECONDS = 15 * 60
+_GPU_PARTS = 10_000  # Ray counts resources in these.
+
+
+def plan_resources(resources: ResourceSpec, heavy: bool) -> "Allocation":
+    """Settle `auto` for the connected cluster. A `heavy` run gets a GPU to itself."""
+    return allocate(resources, heavy, partial(read_nodes, autoscaler_config()))
+
+
+def allocate(resources: ResourceSpec, heavy: bool, read: Callable[[], Nodes]) -> "Allocation":
+    nodes = read() if resources.gpus_per_run == 0 else _once_hardware_is_known(read)
+    shapes = nodes.alive + nodes.startable
+    with_gpus = [shape for shape in shapes if shape.gpus and shape.cpus]
+    if with_gpus and resources.gpus_per_run != 0:
+        gpus = resources.gpus_per_run or _gpu_share(resources, heavy, with_gpus)
+        spare = min(shape.cpus // (shape.gpus * _runs_per_gpu(gpus)) for shape in with_gpus)
+        cpus = resources.cpus_per_run or max(1, min(spare, MOST_CPUS_PER_GPU_RUN))
+    else:
+        gpus = resources.gpus_per_run or 0.0
+        cpus = resources.cpus_per_run or _cpu_share(resources.max_concurrent, shapes)
+    allocation = Allocation(cpus, gpus, resources.max_concurrent, read)
+    if not allocation.runs_on(shapes) and not nodes.joining:
+        raise InputError(
+            f"{allocation.shortage(shapes)} Change resources.cpus_per_run or "
+            "resources.gpus_per_run, or leave them at auto."
+        )
+    return allocation
+
+
+def _once_hardware_is_known(read: Callable[[], Nodes]) -> Nodes:
+    """`ray up` returns before its workers join, and a lone CPU head is no guide to them."""
+    for waited in range(0, FIRST_WORKER_SECONDS, REFRESH_SECONDS):
+        nodes = read()
+        has_gpus = any(shape.gpus for shape in nodes.alive + nodes.startable)
+        if has_gpus or len(nodes.alive) > 1 or not nodes.joining:
+            return nodes
+        if waited % REMIND_SECONDS == 0:
+            log.info(
+                "Waiting for a worker to join, to see whether it has GPUs. `ray monitor` shows "
+                "its progress; resources.gpus_per_run=0 trains on CPUs without waiting."
+            )
+        time.sleep(REFRESH_SECONDS)
+    log.warning("No worker joined in %d minutes.", FIRST_WORKER_SECONDS // 60)
+    return read()
+
+
+def _gpu_share(resources: ResourceSpec, heavy: bool, shapes: list[Shape]) -> float:
+    """Ray fills one GPU before the next, so share only as far as every GPU stays in use."""
+    runs = 1 if heavy else LIGHT_RUNS_PER_GPU
+    runs = min(runs, *(s.cpus // (s.gpus * (resources.cpus_per_run or 1)) for s in shapes))
+    if resources.max_concurrent:
+        runs = min(runs, math.ceil(resources.max_concurrent / sum(s.gpus for s in shapes)))
+    return _GPU_PARTS // max(1, runs) / _GPU_PARTS
+
+
+def _cpu_share(max_concurrent: int | None, shapes: list[Shape]) -> int:
+    """The most cores per run that still leave room for `max_concurrent` runs."""
+    if max_concurrent is None:
+        return 1
+    sizes = range(max(shape.cpus for shape in shapes), 1, -1)
+    return next((n for n in sizes if sum(s.cpus // n for s in shapes) >= max_concurrent), 1)
+
+
+def _runs_per_gpu(gpus: float) -> int:
+    return _GPU_PARTS // max(1, round(gpus * _GPU_PARTS))
+
+
+class Allocation:
+    """The CPUs and GPUs of one run, and the room for such runs as nodes come and go."""
+
+    def __init__(
+        self, cpus: int, gpus: float, max_concurrent: int | None, read: Callable[[], Nodes]
+    ) -> None:
+        self.cpus = cpus
+        self.gpus = math.ceil(round(gpus * _GPU_PARTS, 6)) / _GPU_PARTS
+        self._max_concurrent, self._read = max_concurrent, read
+        self._nodes, self._read_at = read(), time.monotonic()
+        self._hopeful_at, self._reminded_at = self._read_at, -math.inf
+
+    @property
+    def bundle(self) -> dict[str, float]:
+        return {"CPU": self.cpus, "GPU": self.gpus} if self.gpus else {"CPU": self.cpus}
+
+    def slots(self) -> int:
+        """The runs that fit on the nodes alive now."""
+        return self._capped(self.runs_on(self._current().alive))
+
+    def wanted(self) -> int:
+        """The runs to keep submitted. Those beyond `slots` make the autoscaler add workers."""
+        nodes = self._current()
+        return self._capped(self.runs_on(nodes.alive + nodes.startable))
+
+    def check(self) -> None:
+        """With no node to run on, say what is awaited, or raise if nothing can be."""
+        nodes, now = self._current(), time.monotonic()
+        if self.runs_on(nodes.alive):
+            self._hopeful_at = now
+            return
+        if self.runs_on(nodes.startable):
+            self._hopeful_at, awaited = now, "the autoscaler to start a worker (see `ray monitor`)"
+        elif nodes.joining:
+            self._hopeful_at, awaited = now, "a worker to join (see `ray monitor`)"
+        elif now - self._hopeful_at < GRACE_SECONDS:
+            awaited = f"up to {GRACE_SECONDS} s for a node to join"
+        else:
+            raise RaydgError(f"{self.shortage(nodes.alive)} No other node is expected.")
+        if now - self._reminded_at >= REMIND_SECONDS:
+            self._reminded_at = now
+            log.info("%s Waiting for %s.", self.shortage(nodes.alive), awaited)
+
+    def runs_on(self, shapes: list[Shape]) -> int:
+        if not self.gpus:
+            return sum(shape.cpus // self.cpus for shape in shapes)
+        return sum(min(s.cpus // self.cpus, s.gpus * _runs_per_gpu(self.gpus)) for s in shapes)
+
+    def shortage(self, shapes: list[Shape]) -> str:
+        nodes = "; ".join(f"{count} with {shape}" for shape, count in Counter(shapes).items())
+        return f"No node has the {self.cpus} CPUs and {self.gpus:g} GPUs of a run (nodes: {nodes})."
+
+    def _capped(self, runs: int) -> int:
+        return min(runs, self._max_concurrent or runs)
+
+    def _current(self) -> Nodes:
+        if time.monotonic() - self._read_at >= REFRESH_SECONDS:
+            self._nodes, self._read_at = self._read(), time.monotonic()
+        return self._nodes

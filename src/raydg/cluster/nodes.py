@@ -1,0 +1,70 @@
+"""The nodes that a cluster has, and those that its autoscaler could add."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ray
+import yaml
+from ray._private.utils import psutil  # Ray ships its own.
+
+
+class Shape(NamedTuple):
+    cpus: int
+    gpus: int
+
+    def __str__(self) -> str:
+        return f"{self.cpus} CPUs and {self.gpus} GPUs"
+
+
+@dataclass(frozen=True)
+class Nodes:
+    alive: list[Shape]
+    startable: list[Shape] = field(default_factory=list)
+    joining: int = 0
+    """Workers that are expected and whose hardware is unknown until they join."""
+
+
+def read_nodes(config: dict[str, Any]) -> Nodes:
+    """The cluster now. `config` is its `autoscaler_config`."""
+    return count_nodes([node["Resources"] for node in ray.nodes() if node["Alive"]], config)
+
+
+def count_nodes(alive: list[dict[str, float]], config: dict[str, Any]) -> Nodes:
+    workers = Counter(_shape(node) for node in alive if "node:__internal_head__" not in node)
+    room = max(0, config.get("max_workers", 0) - workers.total())
+    startable: list[Shape] = []
+    undescribed = 0
+    for kind in config.get("available_node_types", {}).values():
+        if not kind.get("resources"):
+            undescribed += kind.get("min_workers", 0)
+            continue
+        shape, most = _shape(kind["resources"]), kind.get("max_workers", 0)
+        running = min(most, workers[shape])
+        workers[shape] -= running
+        startable += [shape] * (most - running)
+    return Nodes(
+        alive=[_shape(node) for node in alive],
+        startable=sorted(startable, key=lambda shape: shape[::-1], reverse=True)[:room],
+        joining=max(0, undescribed - workers.total()),
+    )
+
+
+def _shape(resources: dict[str, float]) -> Shape:
+    return Shape(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)))
+
+
+def autoscaler_config() -> dict[str, Any]:
+    """The file that this cluster's autoscaler runs on. Empty without one, or off the head.
+
+    Ray does not publish it, and a ~/ray_bootstrap_config.yaml may be left from an earlier
+    cluster, so the autoscaler's own command line has to name it.
+    """
+    ours = f"--gcs-address={ray.get_runtime_context().gcs_address}"
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        for option, _, path in (word.partition("=") for word in words):
+            if option == "--autoscaling-config" and ours in words:
+                return dict(yaml.safe_load(Path(path).expanduser().read_bytes()))
+    return {}
