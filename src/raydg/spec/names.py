@@ -10,8 +10,12 @@ _SYMBOLS = {"α": "alpha", "β": "beta", "η": "eta", "τ": "temperature"}
 
 
 def fold(name: str) -> str:
-    """What is left of a name without its case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """What is left of a name without its case, spaces, hyphens and underscores.
+
+    Numbers stay apart: `-1` is not `1`, and `1_11` is not `11_1`.
+    """
+    plain = unicodedata.normalize("NFKC", name).casefold().strip()
+    return re.sub(r"(^-(?=\d)|(?<=\d)[\s_-]+(?=\d))|[\s_-]+", lambda m: "-" if m[1] else "", plain)
 
 
 def match_name(name: str, options: Sequence[str], what: str) -> str:

@@ -1,0 +1,105 @@
+"""Which images a data set has, found without decoding any."""
+
+import logging
+import os
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from raydg.data.demo import DEMO_ROOT, read_demo
+from raydg.data.folders import read_folders
+from raydg.data.samples import Found, Sample, Store
+from raydg.data.walk import walk
+from raydg.errors import InputError, suggest
+from raydg.spec.names import fold
+from raydg.spec.schema import DataSpec
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    domains: list[str]
+    classes: list[str]
+    demo: bool
+    layout: str
+    samples: list[Sample] = field(repr=False)
+    """Sorted by domain, class and file name, so that the layout leaves no trace in the order."""
+    store: Store = field(repr=False)
+
+
+def list_data(data: DataSpec) -> Listing:
+    found = _read_root(data.root)
+    pairs = Counter((sample.domain, sample.label) for sample in found.samples)
+    domain_of, class_of = _domain_names(pairs), _class_names(pairs)
+    samples = found.samples
+    for i, sample in enumerate(samples):
+        samples[i] = Sample(domain_of[sample.domain], class_of[sample.label], *sample[2:])
+    classes = sorted(set(class_of.values()), key=fold)
+    rank = {name: i for i, name in enumerate(classes)}
+    samples.sort(key=lambda s: (s.domain, rank[s.label], _file_name(s), s.split or "", s.path))
+    return Listing(
+        name=data.name or _printable(found.name),
+        domains=sorted(set(domain_of.values())),
+        classes=classes,
+        demo=data.root == DEMO_ROOT,
+        layout=found.layout,
+        samples=samples,
+        store=found.store,
+    )
+
+
+def _read_root(root: str) -> Found:
+    if root == DEMO_ROOT:
+        return read_demo()
+    if "://" in root:
+        raise InputError(
+            f"Cannot read {root}: the root is a local path, hf://OWNER/NAME or {DEMO_ROOT}."
+        )
+    path = Path(os.path.abspath(os.path.expanduser(root)))  # noqa: PTH100, PTH111 (never raise)
+    if not os.path.exists(path):  # noqa: PTH110 (never raises)
+        raise InputError(f"The data {path} does not exist. {_near_miss(path)}".strip())
+    return read_folders(walk(path))
+
+
+def _near_miss(path: Path) -> str:
+    folder = next(above for above in path.parents if os.path.isdir(above))  # noqa: PTH112
+    missing, *rest = path.relative_to(folder).parts
+    names = {entry.name: entry for entry in folder.glob("*")}
+    advice = suggest(missing, names)
+    meant = [entry for name, entry in names.items() if advice == f"Did you mean {name!r}?"]
+    return f"Did you mean {str(meant[0].joinpath(*rest))!r}?" if meant else ""
+
+
+def _file_name(sample: Sample) -> str:
+    return unicodedata.normalize("NFC", sample.path.rpartition("/")[2])
+
+
+def _printable(name: str) -> str:
+    """Composed as on Linux and Windows, with any bytes that are not UTF-8 spelt out."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+
+
+def _commonest_spellings(counts: Counter[str]) -> dict[str, str]:
+    chosen: dict[str, str] = {}
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        chosen.setdefault(fold(name), _printable(name))
+    return {name: chosen[fold(name)] for name in counts}
+
+
+def _domain_names(pairs: Counter[tuple[str, str]]) -> dict[str, str]:
+    return _commonest_spellings(Counter(domain for domain, _ in pairs.elements()))
+
+
+def _class_names(pairs: Counter[tuple[str, str]]) -> dict[str, str]:
+    spelling: dict[tuple[str, str], str] = {}
+    for domain, label in pairs:
+        other = spelling.setdefault((fold(domain), fold(label)), label)
+        if _printable(other) != _printable(label):
+            raise InputError(
+                f"The domain {domain!r} has the classes {other!r} and {label!r}. Spell them alike "
+                "if they are one class; if not, make them differ in more than case and spacing."
+            )
+    return _commonest_spellings(Counter(label for _, label in pairs.elements()))

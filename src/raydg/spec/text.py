@@ -1,0 +1,26 @@
+"""Text files as editors and spreadsheets save them."""
+
+import json
+import re
+from pathlib import Path
+
+from raydg.errors import InputError
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """UTF-8, -16 or -32, or else Windows-1252. Every line ends in `\\n`."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(raw) > max_bytes:
+        raise InputError(f"{path} is over the limit of {max_bytes:,} bytes.")
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    if "\0" in text:
+        raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
+    # Files that were joined keep their byte-order marks, and DOS ends a file with Ctrl-Z.
+    return re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "").rstrip("\x1a")
