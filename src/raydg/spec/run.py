@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from raydg.cache import Kind, entry_name
+from raydg.cache import Kind, entry_name, fingerprint_of
 from raydg.spec.methods import TRAIN_PARAMS
 from raydg.spec.schema import DataSpec, Section, Spec, StyleSpec, TrainSpec
 from raydg.spec.space import Params
@@ -82,3 +82,38 @@ def configure_run(
         view_cache_gb=spec.resources.view_cache_gb,
         fingerprints=fingerprints,
     )
+
+
+class DecoderConfig(Section):
+    """Everything that decides one decoder training."""
+
+    data: DataSpec
+    sources: list[str]
+    style: StyleSpec
+    threads: int
+    fingerprints: Fingerprints
+    """Here `decoder` is the model to start from."""
+
+    @property
+    def key(self) -> str:
+        """Within one search, equal keys mean the same decoder."""
+        training = self.style.model_dump(include={"steps", "batch_size", "lr", "size"})
+        return fingerprint_of([self.fingerprints.decoder, self.sources, training])
+
+
+def configure_decoder(run: RunConfig) -> DecoderConfig | None:
+    """The decoder that `run` needs, given that its fingerprints name the starting model."""
+    if not run.style:
+        return None
+    return DecoderConfig(
+        data=run.data,
+        sources=run.sources,
+        style=run.style,
+        threads=run.threads,
+        fingerprints=Fingerprints(data=run.fingerprints.data, decoder=run.fingerprints.decoder),
+    )
+
+
+def with_decoder(run: RunConfig, decoder: str) -> RunConfig:
+    fingerprints = run.fingerprints.model_copy(update={"decoder": decoder})
+    return run.model_copy(update={"fingerprints": fingerprints})

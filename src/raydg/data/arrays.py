@@ -1,0 +1,65 @@
+"""Arrays that are costly to compute, kept on the node's disk under a size cap."""
+
+import math
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+from numpy.typing import NDArray
+from torch import Tensor
+
+from raydg.cache import atomically, cache_root, fingerprint_of
+from raydg.errors import InputError
+
+
+class ArrayCache:
+    def __init__(self, cap_gb: float, device: torch.device) -> None:
+        self._cap_bytes = cap_gb * 1e9
+        self._folder = cache_root() / "views"
+        # Rounding depends on these, and a cached array must equal a fresh one bit for bit.
+        hardware = torch.cuda.get_device_name() if device.type == "cuda" else "cpu"
+        self._arithmetic = (torch.__version__, hardware, torch.get_num_threads())
+
+    def get(
+        self,
+        key: object,
+        shape: tuple[int, ...],
+        dtype: type[np.generic],
+        compute: Callable[[], Iterable[Tensor]],
+    ) -> NDArray[Any]:
+        """The array under `key`, memory-mapped. `compute` yields its rows in order."""
+        name = fingerprint_of([key, self._arithmetic, torch.is_autocast_enabled("cuda")])
+        path = self._folder / f"{name}.bin"
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            with suppress(FileNotFoundError):
+                array = np.memmap(path, dtype, "r", shape=shape)
+                os.utime(path)
+                return array
+            for unfinished in self._folder.glob(f".{path.name}.*"):
+                unfinished.unlink()
+            self._make_room(math.prod(shape) * np.dtype(dtype).itemsize)
+            with atomically(path) as draft:
+                with draft.open("wb") as file:
+                    file.writelines(rows.cpu().numpy().tobytes() for rows in compute())
+                return np.memmap(draft, dtype, "r", shape=shape)
+
+    def _make_room(self, needed: int) -> None:
+        """Drop the arrays unused for longest. A run that has one mapped keeps its copy."""
+        if needed > self._cap_bytes:
+            raise InputError(
+                f"Reused views need {needed / 1e9:.2g} GB, over resources.view_cache_gb "
+                f"({self._cap_bytes / 1e9:g}). Raise it, or lower style.reuse."
+            )
+        with FileLock(self._folder / "room.lock"):
+            stored = {path: path.stat() for path in self._folder.glob("*.bin")}
+            total = needed + sum(stat.st_size for stat in stored.values())
+            for path in sorted(stored, key=lambda path: stored[path].st_mtime):
+                if total <= self._cap_bytes:
+                    break
+                path.unlink()
+                total -= stored[path].st_size

@@ -1,0 +1,96 @@
+"""CCM's queue and the two losses that read it (Miao et al., 2022)."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+HIDDEN = 128
+_EPSILON = 1e-5
+
+
+def similarity(queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
+    """Eq. 3, [queries, keys]. The keys have unit length."""
+    return F.normalize(queries, dim=1) @ keys.T / (temperature * math.sqrt(queries.shape[1]))
+
+
+def contrastive_loss(similarities: Tensor, labels: Tensor, queue_labels: Tensor) -> Tensor:
+    """L_CS, as the authors' code has it: is this queue entry of my class?"""
+    same_class = labels[:, None] == queue_labels
+    return F.binary_cross_entropy_with_logits(similarities, same_class.to(similarities.dtype))
+
+
+class MLP(nn.Module):
+    """Linear, BatchNorm, ReLU, Linear. It only runs in training, so it keeps no statistics."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.first = nn.Linear(inputs, HIDDEN, bias=False)  # BatchNorm would remove a bias
+        self.gain = nn.Parameter(torch.ones(HIDDEN))
+        self.shift = nn.Parameter(torch.zeros(HIDDEN))
+        self.second = nn.Linear(HIDDEN, outputs)
+
+    def normalised_sum(self, *terms: Tensor) -> Tensor:
+        """ReLU(BatchNorm(a + b)) over every pair of rows: [len(a), len(b), HIDDEN]; or of `a`.
+
+        Over all pairs, the means add up and so do the variances. So each term is normalised
+        while it is small.
+        """
+        centred = [term - term.mean(dim=0) for term in terms]
+        variance = torch.stack([term.square().mean(dim=0) for term in centred]).sum(dim=0)
+        scale = self.gain * (variance + _EPSILON).rsqrt()
+        total = torch.addcmul(self.shift, centred[0], scale)
+        for term in centred[1:]:
+            total = total.unsqueeze(-2) + term * scale
+        return total.relu_()
+
+
+class CausalHead(nn.Module):
+    def __init__(self, width: int, queue_size: int, temperature: float) -> None:
+        super().__init__()
+        self.queue_size, self.temperature = queue_size, temperature
+        half = max(1, width // 2)
+        self.h, self.g = MLP(width, half), MLP(2 * half, width)
+        self.queue: Tensor | None = None
+        """Features of F', at unit length, oldest first."""
+        self.queue_labels: Tensor | None = None
+
+    def push(self, features: Tensor, labels: Tensor) -> None:
+        keys = F.normalize(features.detach(), dim=1)
+        if self.queue is not None and self.queue_labels is not None:
+            keys, labels = torch.cat([self.queue, keys]), torch.cat([self.queue_labels, labels])
+        self.queue, self.queue_labels = keys[-self.queue_size :], labels[-self.queue_size :]
+
+    def losses(self, features: Tensor, labels: Tensor, classifier: nn.Linear) -> dict[str, Tensor]:
+        """L_learn and L_CS. Both are zero while the queue is empty."""
+        if self.queue is None or self.queue_labels is None:
+            return dict.fromkeys(["l_learn", "l_cs"], 0 * features.sum())
+        with torch.autocast(features.device.type, enabled=False):
+            to_queue = similarity(features, self.queue, self.temperature)
+            p_z = to_queue.softmax(dim=1)  # Eq. 5
+            to_batch = similarity(features, F.normalize(features, dim=1), self.temperature)
+            p_x = to_batch.sum(dim=1).softmax(dim=0)  # Eq. 6
+            p_y = self.pair_probabilities(self.queue, features, classifier)  # Eq. 7
+            do_x = p_z @ (p_y @ p_x).T  # Eq. 2
+            return {
+                "l_learn": F.nll_loss(do_x.clamp_min(1e-30).log(), labels),  # Eq. 8
+                "l_cs": contrastive_loss(to_queue, labels, self.queue_labels),
+            }
+
+    def pair_probabilities(self, queue: Tensor, features: Tensor, classifier: nn.Linear) -> Tensor:
+        """Eq. 7, softmax C(G([H(z), H(x')])), as [classes, queue, batch].
+
+        No tensor as wide as the features is built per pair: G's first layer splits into a part
+        for z and a part for x', and linear layers that follow each other fold into one.
+        """
+        parts = [
+            F.linear(self.h.normalised_sum(self.h.first(rows)), weight @ self.h.second.weight)
+            for rows, weight in zip((queue, features), self.g.first.weight.chunk(2, 1), strict=True)
+        ]
+        hidden = self.g.normalised_sum(*parts)
+        weight = classifier.weight @ self.g.second.weight
+        logits = torch.addmm(
+            classifier(self.g.second.bias)[:, None], weight, hidden.flatten(0, 1).T
+        )
+        return logits.softmax(dim=0).unflatten(1, hidden.shape[:2])

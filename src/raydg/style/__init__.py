@@ -1,0 +1,1 @@
+"""Stylised views of an image: Fourier and AdaIN."""

@@ -1,0 +1,1 @@
+"""One run, start to finish. Needs neither Ray nor Optuna."""

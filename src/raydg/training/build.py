@@ -1,0 +1,39 @@
+"""A run's method, ready for its first step."""
+
+import torch
+
+from raydg.data.arrays import ArrayCache
+from raydg.data.dataset import open_dataset
+from raydg.data.fold import Fold
+from raydg.methods import Method, Setup
+from raydg.methods.registry import method_class
+from raydg.models.backbones import build_network
+from raydg.models.weights import load_cached_weights
+from raydg.spec.run import RunConfig
+from raydg.style.files import cached_adain
+from raydg.training.device import autocast, place
+
+
+def build_fold(config: RunConfig, device: torch.device) -> Fold:
+    dataset = open_dataset(config.fingerprints.data)
+    return Fold(dataset, config.data, config.sources, config.seed, device)
+
+
+def build_method(config: RunConfig, fold: Fold) -> Method:
+    torch.manual_seed(config.seed)
+    network = build_network(config.train, config.data.image_size, len(fold.dataset.classes))
+    if config.fingerprints.weights:
+        load_cached_weights(network.backbone, config.fingerprints.weights)
+    adain = None
+    if config.style and config.fingerprints.decoder:
+        adain = cached_adain(config.fingerprints.decoder, config.style.size)
+        for held_out in filter(None, [config.target, config.holdout]):
+            adain.provenance.refuse_if_seen(held_out)
+    method = method_class(config)(Setup(config, network, adain))
+    place(method, fold.device)
+    if config.train.compile:
+        # Graphs are cached by code, so a reused worker compiles a backbone once.
+        network.backbone.compile()
+    with torch.no_grad(), autocast(fold.device, config.train.precision):
+        method.attach(fold.train(), ArrayCache(config.view_cache_gb, fold.device))
+    return method
