@@ -20,10 +20,14 @@ from raydg.cluster.embedded import embedded_ray
 from raydg.errors import InputError, RaydgError
 
 CONNECT_SECONDS = 5
-TOKEN_ADVICE = (
-    "Put the cluster's token in ~/.ray/auth_token or in RAY_AUTH_TOKEN; "
-    "`ray get-auth-token` prints it on the head."
-)
+
+
+def refused_token(address: str) -> InputError:
+    return InputError(
+        f"The token for the Ray cluster at {address} is missing or wrong. `ray get-auth-token` "
+        "prints it on the head; put it in ~/.ray/auth_token or in RAY_AUTH_TOKEN. For a cluster "
+        "without authentication, set RAY_AUTH_MODE=disabled."
+    )
 
 
 @contextmanager
@@ -60,8 +64,7 @@ def _joined_ray(address: str) -> Iterator[None]:
         try:
             _init(address=head)
         except AuthenticationError:
-            problem = f"The token for the Ray cluster at {head} is missing or wrong."
-            raise InputError(f"{problem} {TOKEN_ADVICE}") from None
+            raise refused_token(head) from None
         except (ConnectionError, RuntimeError) as error:
             cause = error.__cause__ or error
             raise InputError(f"Cannot join the Ray cluster at {head}: {cause}") from None

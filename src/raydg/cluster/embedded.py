@@ -9,9 +9,9 @@ from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
+from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
 from ray._private.node import Node
 from ray._private.utils import psutil  # Ray ships its own.
-from ray._raylet import AuthenticationTokenLoader
 
 from raydg.cache import cache_root
 
@@ -28,7 +28,7 @@ def embedded_ray(init: Callable[..., None]) -> Iterator[None]:
         tempfile.TemporaryDirectory(
             prefix="raydg-", dir=parent, ignore_cleanup_errors=True
         ) as temp,
-        _private_settings(),
+        private_settings(),
     ):
         earlier, started = set(psutil.Process().children()), set()
         try:
@@ -49,7 +49,8 @@ def embedded_ray(init: Callable[..., None]) -> Iterator[None]:
 
 
 @contextmanager
-def _private_settings() -> Iterator[None]:
+def private_settings() -> Iterator[None]:
+    """While these hold, a Ray that this process starts keeps to this machine."""
     environment = {
         "RAYDG_CACHE": str(cache_root()),  # Workers run in folders of their own.
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Otherwise Ray leaves one in the user's home.

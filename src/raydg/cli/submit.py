@@ -1,0 +1,67 @@
+"""`raydg submit` and `raydg stop`."""
+
+import logging
+import shlex
+from typing import Annotated
+
+import typer
+
+from raydg.cli.arguments import Overrides, SpecArgument
+
+log = logging.getLogger(__name__)
+
+Address = Annotated[
+    str, typer.Option(metavar="URL", help="The head's job server, as in http://127.0.0.1:8265.")
+]
+
+
+def submit(
+    spec: SpecArgument,
+    out: Annotated[
+        str,
+        typer.Option(
+            metavar="DIR",
+            help="A folder on the head (relative to its home), or an s3:// or gs:// URI.",
+        ),
+    ],
+    address: Address,
+    overrides: Overrides = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Do not follow the log.")] = False,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Run the failed runs again.")
+    ] = False,
+) -> None:
+    """Run, resume or extend a search as a job on a Ray cluster, and print the job's id."""
+    from raydg.cluster.parcel import out_on_head
+    from raydg.spec.load import load_spec
+
+    checked, out = load_spec(spec, overrides or (), expand_home=False), out_on_head(out)
+
+    from raydg.cluster.jobs import Jobs
+
+    jobs = Jobs(address)
+    job = jobs.submit(checked, out, retry_failed)
+    print(job, flush=True)
+    # A URI's query can hold credentials.
+    log.info("Results: %s", out.partition("?")[0] if "://" in out else f"{out} on the head")
+    log.info("Log:     ray job logs %s --follow --address %s", job, shlex.quote(jobs.url))
+    log.info("Stop:    raydg stop %s --address %s", job, shlex.quote(jobs.url))
+    if detach:
+        return
+    try:
+        jobs.follow(job, lambda text: print(text, end="", flush=True))
+    except KeyboardInterrupt:
+        log.info("Detached. Job %s goes on.", job)
+
+
+def stop(
+    job: Annotated[str, typer.Argument(metavar="JOB", help="The id that `raydg submit` printed.")],
+    address: Address,
+) -> None:
+    """Stop a submitted search. Its finished runs are kept."""
+    from raydg.cluster.jobs import Jobs
+
+    if Jobs(address).stop(job):
+        print(f"Stopped {job}. Submit the same search again to resume it.")
+    else:
+        print(f"Job {job} had already ended.")
