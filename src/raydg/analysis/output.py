@@ -1,0 +1,43 @@
+"""Printing a result in the format that was asked for."""
+
+import json
+import logging
+import sys
+from collections.abc import Sequence
+
+import pandas as pd
+
+from raydg.analysis.grid import Grid, as_latex, as_markdown, as_text, printable
+
+log = logging.getLogger(__name__)
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    """A spreadsheet would run a name that starts like a formula, so that gets an apostrophe."""
+    safe = frame.copy()
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = [
+            f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+            for value in frame[name]
+        ]
+    return str(safe.to_csv(index=False, lineterminator="\n")).removesuffix("\n")
+
+
+def as_json(frame: pd.DataFrame) -> str:
+    # `to_json` would round, and would write a missing number as NaN inside nested values.
+    records = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    return json.dumps(records, indent=2, allow_nan=False)
+
+
+def show(grids: Sequence[Grid], frame: pd.DataFrame, format: str) -> None:
+    """Print `grids` for people, or `frame` for programs with the captions on standard error."""
+    if format in ("csv", "json"):
+        print(as_csv(frame) if format == "csv" else as_json(frame))
+        for grid in grids:
+            log.info("%s", printable(" ".join([f"{grid.title}.", *grid.caption])))
+    elif format == "text":
+        print("\n\n".join(as_text(grid, sys.stdout.isatty()) for grid in grids))
+    else:
+        print("\n\n".join(map(as_latex if format == "latex" else as_markdown, grids)))

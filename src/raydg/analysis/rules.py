@@ -1,0 +1,36 @@
+"""The rules by which a study's winner can be chosen."""
+
+from typing import NamedTuple
+
+from raydg.results.scores import OBJECTIVES, Score
+from raydg.spec.names import match_name
+
+
+class Rule(NamedTuple):
+    name: str
+    title: str
+    score: Score
+
+    @property
+    def scale(self) -> int:
+        """Accuracies are shown in per cent."""
+        return 1 if self.score.column == "val_loss" else 100
+
+    def show(self, score: float) -> str:
+        return f"{score:.3f}" if self.scale == 1 else f"{100 * score:.1f}"
+
+
+SOURCE = Rule("source", "source validation accuracy", OBJECTIVES["val_acc"])
+SHIFTED = Rule("shifted", "shifted validation accuracy", OBJECTIVES["val_shifted"])
+LOSS = Rule("loss", "source validation loss", OBJECTIVES["val_loss"])
+LODO = Rule("lodo", "leave-one-domain-out accuracy", OBJECTIVES["lodo"])
+ORACLE = Rule("oracle", "target accuracy (oracle)", Score("search", "test_acc", 1))
+RULES = {rule.name: rule for rule in (SOURCE, SHIFTED, LOSS, LODO, ORACLE)}
+
+
+def rule_named(name: str) -> Rule:
+    return RULES[match_name(name, list(RULES), "selection rule")]
+
+
+def rule_of(objective: str) -> Rule:
+    return next(rule for rule in RULES.values() if rule.score == OBJECTIVES[objective])
