@@ -1,6 +1,5 @@
 """Which images a data set has, found without decoding any."""
 
-import logging
 import os
 import unicodedata
 from collections import Counter
@@ -9,13 +8,15 @@ from pathlib import Path
 
 from raydg.data.demo import DEMO_ROOT, read_demo
 from raydg.data.folders import read_folders
+from raydg.data.manifest import read_manifest
+from raydg.data.parquet import read_parquet
 from raydg.data.samples import Found, Sample, Store
 from raydg.data.walk import walk
 from raydg.errors import InputError, suggest
 from raydg.spec.names import fold
 from raydg.spec.schema import DataSpec
 
-log = logging.getLogger(__name__)
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,10 @@ def list_data(data: DataSpec) -> Listing:
 def _read_root(root: str) -> Found:
     if root == DEMO_ROOT:
         return read_demo()
+    if root.startswith("hf://"):
+        from raydg.data.hub import read_hub  # slow to import
+
+        return read_hub(root)
     if "://" in root:
         raise InputError(
             f"Cannot read {root}: the root is a local path, hf://OWNER/NAME or {DEMO_ROOT}."
@@ -61,7 +66,25 @@ def _read_root(root: str) -> Found:
     path = Path(os.path.abspath(os.path.expanduser(root)))  # noqa: PTH100, PTH111 (never raise)
     if not os.path.exists(path):  # noqa: PTH110 (never raises)
         raise InputError(f"The data {path} does not exist. {_near_miss(path)}".strip())
-    return read_folders(walk(path))
+    if not path.is_dir():
+        return _read_file(path)
+    tree = walk(path)
+    tables = tree.tables_ending(".parquet")
+    # A copy of a Hub data set may have pictures for its README, but not in class folders.
+    if tables and all(len(folder) < 2 for folder in tree.images):
+        return read_parquet(path.name, path, tables)
+    return read_folders(tree)
+
+
+def _read_file(path: Path) -> Found:
+    suffix = path.suffix.lower()
+    if suffix in _ARCHIVES:
+        raise InputError(f"{path} is an archive. Unpack it, and name the folder.")
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise InputError(f"{path} is a workbook. Save it as CSV.")
+    if suffix == ".parquet":
+        return read_parquet(path.stem, path.parent, [path])
+    return read_manifest(path)
 
 
 def _near_miss(path: Path) -> str:

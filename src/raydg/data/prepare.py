@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from raydg.cache import atomically, cache_root, entry_path
 from raydg.data.dataset import Dataset, open_dataset
+from raydg.data.housekeeping import POINTERS
 from raydg.data.listing import Listing, list_data
 from raydg.data.rows import Rows, choose_rows
 from raydg.data.samples import some_of
@@ -24,7 +25,6 @@ from raydg.errors import InputError, RaydgError
 from raydg.spec.schema import DataSpec
 
 log = logging.getLogger(__name__)
-POINTERS = "listings"
 # Raise this when the same files would decode to other pixels.
 _DECODER_VERSION = 1
 
@@ -130,7 +130,8 @@ def _build(key: str, listing: Listing, rows: Rows, size: int) -> tuple[Dataset, 
             shutil.rmtree(entry_path("data", fingerprint), ignore_errors=True)
             draft.rename(entry_path("data", fingerprint))
     with atomically(_pointer(key)) as pointer:
-        record = {"fingerprint": fingerprint, "name": listing.name, "skipped": faults}
+        description = f"{listing.name}, {len(rows.samples) - len(faults):,} images at {size} px"
+        record = {"fingerprint": fingerprint, "description": description, "skipped": faults}
         pointer.write_text(json.dumps(record), encoding="utf-8")
     return open_dataset(fingerprint), faults
 

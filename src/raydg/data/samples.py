@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from raydg.errors import InputError, suggest
+from raydg.spec.names import fold
+
 Split = Literal["train", "val", "test"]
 SPLIT_WORDS: dict[str, Split] = {
     "train": "train",
@@ -54,6 +57,13 @@ class FileStore:
 
     def read(self, samples: Sequence[Sample]) -> Iterator[tuple[int, Path | bytes]]:
         return enumerate(self.root / sample.path for sample in samples)
+
+
+def read_split(typed: str | None, place: str) -> Split | None:
+    if typed and fold(typed) not in SPLIT_WORDS:
+        advice = suggest(typed, ("train", "val", "test"))
+        raise InputError(f"{place}: unknown split {typed!r}. {advice}")
+    return SPLIT_WORDS[fold(typed)] if typed else None
 
 
 def stamp_of(path: Path) -> object:

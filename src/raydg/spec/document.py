@@ -4,7 +4,8 @@ Every scalar stays a string until the schema says what it is. So `1e-3` can be a
 domains named `no` or `038` keep their names, and nothing in a spec is ever evaluated.
 """
 
-import json
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import yaml
 from raydg.errors import InputError
 from raydg.spec.limits import MAX_SPEC_BYTES, MAX_SPEC_DEPTH, MAX_SPEC_VALUES
 from raydg.spec.names import parameter_name
+from raydg.spec.text import read_text
 
 Key = tuple[str | int, ...]
 COMMAND_LINE = "command line"
@@ -43,25 +45,34 @@ class Document:
         """Apply one `dotted.key=value`."""
         dotted, equals, text = assignment.partition("=")
         parts = [part.strip() for part in dotted.split(".")]
-        if not equals or not all(parts) or len(parts) > MAX_SPEC_DEPTH:
+        if len(assignment) > MAX_SPEC_BYTES:
+            raise InputError(f"An override is over the limit of {MAX_SPEC_BYTES:,} characters.")
+        if not (equals and all(parts) and dotted.isprintable()) or len(parts) > MAX_SPEC_DEPTH:
             raise InputError(f"{assignment!r} is not KEY=VALUE, as in search.trials=40.")
         key: Key = ()
         holder: Any = self.values
         for part in parts[:-1]:
             key = (*key, _slot(holder, key, part))
             if isinstance(holder, dict) and holder.get(key[-1]) is None:
-                holder[key[-1]] = {}
+                holder[key[-1]], self.places[key] = {}, COMMAND_LINE
             if not isinstance(holder[key[-1]], dict | list):
-                holder[key[-1]] = {"name": holder[key[-1]]} if key[:-1] == ("methods",) else {}
+                holder[key[-1]] = _long_form(key, holder[key[-1]])
             holder = holder[key[-1]]
         key = (*key, _slot(holder, key, parts[-1]))
         self.places = {k: v for k, v in self.places.items() if k[: len(key)] != key}
         self.places[key] = COMMAND_LINE
         holder[key[-1]] = _Reader(f"{dotted}=…", {}).read(text, key)
-        if key[-2:-1] == ("train",) and key[-1] in _ALTERNATIVES:
+        if key[-2:-1] == ("train",) and key[-1] in _ALTERNATIVES and holder[key[-1]] is not None:
             other = _ALTERNATIVES[str(key[-1])]
             if self.places.get((*key[:-1], other)) != COMMAND_LINE:
                 holder.pop(other, None)
+
+
+def _long_form(key: Key, short: Any) -> Any:
+    """What a single value stands for, once an override reaches inside it."""
+    if key == ("methods",):
+        return [short]
+    return {"name": short} if key[:-1] == ("methods",) else {}
 
 
 def _slot(holder: Any, key: Key, part: str) -> str | int:
@@ -73,21 +84,37 @@ def _slot(holder: Any, key: Key, part: str) -> str | int:
 
 
 def _key_name(parent: Key, name: str) -> str:
-    return name if parent[-1:] == ("per_target",) else parameter_name(name)
+    """Domains keep their names, even where they arrive by a `<<` merge."""
+    section = next((part for part in reversed(parent) if _is_section(part)), None)
+    return name if section == "per_target" else parameter_name(name)
+
+
+def _is_section(part: str | int) -> bool:
+    return isinstance(part, str) and part != "<<"
+
+
+def document_of(values: Mapping[str, Any]) -> Document:
+    """A copy of a spec that was built in Python, with its keys read as a file's are."""
+    return Document(_copied(values, ()))
+
+
+def _copied(value: Any, key: Key) -> Any:
+    if len(key) > MAX_SPEC_DEPTH:
+        raise InputError(f"The spec is nested over {MAX_SPEC_DEPTH} levels deep.")
+    if isinstance(value, list | tuple):
+        return [_copied(item, (*key, i)) for i, item in enumerate(value)]
+    if not isinstance(value, Mapping):
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    copy = {}
+    for typed, item in value.items():
+        if (name := _key_name(key, str(typed))) in copy:
+            raise SpecError(key, f"{name!r} is given twice.")
+        copy[name] = _copied(item, (*key, name))
+    return copy
 
 
 def read_document(path: Path) -> Document:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_SPEC_BYTES + 1)
-        if len(raw) > MAX_SPEC_BYTES:
-            raise InputError(f"{path} is larger than a spec may be ({MAX_SPEC_BYTES:,} bytes).")
-        return parse_document(raw.decode(json.detect_encoding(raw)), str(path))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = raw[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+    return parse_document(read_text(path, MAX_SPEC_BYTES), str(path))
 
 
 def parse_document(text: str, source: str) -> Document:
@@ -115,6 +142,10 @@ class _Reader:
             line = f", line {mark.line + 1}" if mark else ""
             problem = " ".join(filter(None, [error.context, error.problem]))
             raise InputError(f"{self.source}{line}: not valid YAML: {problem}.") from None
+        except yaml.reader.ReaderError as error:
+            line = f", line {text.count(chr(10), 0, error.position) + 1}"
+            problem = f"the character U+{error.character:04X} is not allowed"
+            raise InputError(f"{self.source}{line}: {problem}.") from None
         except InputError:
             raise
         except (yaml.YAMLError, ValueError, OverflowError) as error:
@@ -134,16 +165,27 @@ class _Reader:
 
     def _value(self, node: yaml.Node, key: Key) -> Any:
         self.values_read += 1
-        if self.values_read > MAX_SPEC_VALUES or len(key) > 2 * MAX_SPEC_DEPTH:
+        if len(key) > 2 * MAX_SPEC_DEPTH:
+            raise InputError(
+                f"{self._place(node)}: aliases nest over {MAX_SPEC_DEPTH} levels deep."
+            )
+        if self.values_read > MAX_SPEC_VALUES:
             raise InputError(f"{self.source}: expands to over {MAX_SPEC_VALUES:,} values.")
         if not node.tag.endswith((":str", ":seq", ":map", ":int", ":float", ":bool")):
             raise InputError(f"{self._place(node)}: the tag {node.tag!r} is not allowed.")
         if isinstance(node, yaml.ScalarNode):
-            return None if node.style is None and node.value in _NULLS else node.value
+            return None if node.style is None and node.value in _NULLS else self._text(node)
         if isinstance(node, yaml.SequenceNode):
             self.places |= {(*key, i): self._place(item) for i, item in enumerate(node.value)}
             return [self._value(item, (*key, i)) for i, item in enumerate(node.value)]
         return self._mapping(node, key)
+
+    def _text(self, node: yaml.Node) -> str:
+        """JSON writes a character above U+FFFF as two escapes, which PyYAML leaves apart."""
+        try:
+            return node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            raise InputError(f"{self._place(node)}: {node.value!r} is not valid text.") from None
 
     def _mapping(self, node: yaml.Node, key: Key) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -151,13 +193,15 @@ class _Reader:
             place = self._place(name_node)
             if not isinstance(name_node, yaml.ScalarNode):
                 raise InputError(f"{place}: a key must be a plain name.")
-            name = _key_name(key, name_node.value)
+            name = _key_name(key, self._text(name_node))
             if name in own:
                 first = self.places[(*key, name)].rpartition(", ")[2]
                 raise InputError(f"{place}: {name!r} is given twice (first on {first}).")
             self.places[(*key, name)] = place
             own[name] = self._value(value_node, (*key, name))
-        merged = own.pop("<<", {})
-        if not isinstance(merged, dict):
-            raise InputError(f"{self._place(node)}: `<<` takes one mapping.")
-        return merged | own
+        merged = own.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, dict):
+                raise InputError(f"{self._place(node)}: `<<` takes a mapping or a list of them.")
+            own = other | own
+        return own

@@ -1,6 +1,6 @@
 """From a file, a ready spec's name or a mapping to a checked `Spec`."""
 
-import copy
+import glob
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,8 @@ from pydantic_core import ErrorDetails
 
 from raydg.errors import InputError, suggest
 from raydg.spec import schema
-from raydg.spec.document import COMMAND_LINE, Document, Key, SpecError, read_document
+from raydg.spec.document import COMMAND_LINE, Key, SpecError, document_of, read_document
+from raydg.spec.methods import BUILT_IN
 from raydg.spec.resolve import resolve
 from raydg.spec.schema import Spec
 from raydg.spec.studies import check_spaces
@@ -48,16 +49,20 @@ def load_spec(
     `expand_home=False` leaves a leading `~` for another machine to expand.
     """
     if isinstance(source, Mapping):
-        document, folder = Document(copy.deepcopy(dict(source))), Path.cwd()
+        document, folder = document_of(source), Path.cwd()
     else:
         path = _find(os.fspath(source))
-        document, folder = read_document(path), path.absolute().parent
+        # A spec that comes through a pipe has no folder of its own.
+        piped = not path.is_file() or path.absolute().parent == Path("/dev")
+        document, folder = read_document(path), Path.cwd() if piped else path.absolute().parent
     for assignment in overrides:
         document.override(assignment)
     try:
         values = _validate(document.values).given()
         for key, holder in _paths(values):
-            base = Path.cwd() if document.place_of(key) == COMMAND_LINE else folder
+            # `name: own.py` is short for `file: own.py`.
+            typed_at = key if key in document.places or key[-1] != "file" else (*key[:-1], "name")
+            base = Path.cwd() if document.place_of(typed_at) == COMMAND_LINE else folder
             holder[key[-1]] = _absolute(key, holder[key[-1]], base, expand_home)
         spec = resolve(_validate(values))
         check_spaces(spec)
@@ -73,7 +78,7 @@ def _find(name: str) -> Path:
         return path
     if name in ready:
         return ready[name]
-    nearby = [str(file) for file in path.parent.glob("*.y*ml")]
+    nearby = glob.glob(str(Path(glob.escape(str(path.parent)), "*.y*ml")))  # noqa: PTH207
     raise InputError(f"No spec file or ready spec {name!r}. {suggest(name, [*nearby, *ready])}")
 
 
@@ -91,6 +96,8 @@ def _explain(fault: ErrorDetails) -> str:
     if fault["type"] == "extra_forbidden":
         name = str(key[-1])
         homes = [home for home, section in _SECTIONS.items() if name in section.model_fields]
+        if any(name in declared.params for declared in BUILT_IN.values()):
+            homes.append("space")
         if homes:
             return f"unknown key here. Did you mean {f'{homes[0]}.{name}'!r}?"
         return f"unknown key. {suggest(name, _section_at(key[:-1]).model_fields)}"
@@ -117,7 +124,7 @@ def _section_at(key: Key) -> type[schema.Section]:
 def _paths(values: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
     """Each key that holds a path, with the mapping that it is in."""
     for name, value in enumerate(values) if isinstance(values, list) else values.items():
-        if isinstance(value, dict | list) and name != "space":
+        if isinstance(value, dict | list) and (name != "space" or key[-1:] == ("per_target",)):
             yield from _paths(value, (*key, name))
         elif isinstance(value, str) and (
             name in ("root", "file", "decoder")
@@ -133,4 +140,8 @@ def _absolute(key: Key, typed: str, base: Path, expand_home: bool) -> str:
         raise SpecError(key, f"the environment variable {unset[1]} is not set.")
     if "://" in path or (path.startswith("~") and not expand_home):
         return path
-    return os.path.normpath(base / os.path.expanduser(path))  # noqa: PTH111 (never raises)
+    absolute = Path()
+    for part in (base / os.path.expanduser(path)).parts:  # noqa: PTH111 (never raises)
+        # Out of a linked folder, `..` leads to the parent of the folder that is linked to.
+        absolute = Path(os.path.realpath(absolute)).parent if part == ".." else absolute / part
+    return str(absolute)

@@ -139,6 +139,8 @@ class Param:
             raise InputError(f"the range is empty: low {low} is above high {high}.")
         if step is not None and step < 1e-12:
             raise InputError(f"step must be above 0, not {step}.")
+        if step is not None and (high - low) / step > 1e15:
+            raise InputError(f"step {step} is too fine for the range {low} to {high}.")
         if log and (low <= 0 or step is not None):
             raise InputError("a log range needs `low` above 0 and no `step`.")
         span = Range(low=low, high=high, step=step, log=log)
