@@ -31,6 +31,7 @@ for _name, _module in [
     ("data", "data"),
     ("cache", "cache"),
     ("style", "style"),
+    ("dashboard", "dashboard"),
 ]:
     if importlib.util.find_spec(f"raydg.cli.{_module}"):
         _loaded = importlib.import_module(f"raydg.cli.{_module}")

@@ -82,7 +82,12 @@ def _cpu_share(max_concurrent: int | None, shapes: list[Shape]) -> int:
 
 
 def _runs_per_gpu(gpus: float) -> int:
-    return _GPU_PARTS // max(1, round(gpus * _GPU_PARTS))
+    return _GPU_PARTS // _parts(gpus)
+
+
+def _parts(gpus: float) -> int:
+    """Rounded down, so that six sixths fit."""
+    return max(1, math.floor(round(gpus * _GPU_PARTS, 6)))
 
 
 class Allocation:
@@ -92,7 +97,7 @@ class Allocation:
         self, cpus: int, gpus: float, max_concurrent: int | None, read: Callable[[], Nodes]
     ) -> None:
         self.cpus = cpus
-        self.gpus = math.ceil(round(gpus * _GPU_PARTS, 6)) / _GPU_PARTS
+        self.gpus = _parts(gpus) / _GPU_PARTS if gpus else 0.0
         self._max_concurrent, self._read = max_concurrent, read
         self._nodes, self._read_at = read(), time.monotonic()
         self._hopeful_at, self._reminded_at = self._read_at, -math.inf

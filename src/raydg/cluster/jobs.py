@@ -12,6 +12,7 @@ from typing import Any
 from unittest.mock import patch
 
 import aiohttp
+import requests
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 
@@ -23,17 +24,14 @@ from raydg.spec.schema import Spec
 
 STOP_SECONDS = 30
 """From SIGTERM to SIGKILL. Ray's own 3 s are too few for a clean stop."""
-_SECONDS_TO_ANSWER = {"/api/version": 10}
+_REQUEST_SECONDS = 300
 _TUNNEL_ADVICE = "`ray dashboard CLUSTER.yaml` opens a tunnel to it at http://127.0.0.1:8265."
 
 
 class _Client(JobSubmissionClient):
     def _do_request(self, method: str, endpoint: str, **options: Any) -> Any:
         """Ray's client has no time limit, and a dead tunnel never answers."""
-        limits = (CONNECT_SECONDS, _SECONDS_TO_ANSWER.get(endpoint, 120))
-        if method == "PUT":  # An upload, whose sending counts against the first limit.
-            limits = (600, 600)
-        return super()._do_request(method, endpoint, **{"timeout": limits, **options})
+        return super()._do_request(method, endpoint, **{"timeout": _REQUEST_SECONDS, **options})
 
 
 class Jobs:
@@ -46,16 +44,13 @@ class Jobs:
                 f"--address takes the URL of the head's job server, not {address!r}. "
                 + _TUNNEL_ADVICE
             )
-        self.url = url
-        try:
-            with patch.dict(os.environ):
-                for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
-                    os.environ.pop(name, None)  # Ray prefers them to the address that it is given.
-                self._client = _Client(url)
-        except AuthenticationError:
-            raise refused_token(url) from None
-        except (OSError, RuntimeError, ValueError, LookupError, TypeError):
-            raise InputError(f"No Ray job server answers at {url}. {_TUNNEL_ADVICE}") from None
+        self.url = url.rstrip("/")
+        if not _is_job_server(self.url):
+            raise InputError(f"No Ray job server answers at {self.url}. {_TUNNEL_ADVICE}")
+        with self._talking(), patch.dict(os.environ):
+            for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+                os.environ.pop(name, None)  # Ray prefers them to the address that it is given.
+            self._client = _Client(self.url)
 
     def submit(self, spec: Spec, out: str, retry_failed: bool) -> str:
         """Start `raydg search` on the head, and return the job's id."""
@@ -114,6 +109,15 @@ class Jobs:
                 f"The job server at {self.url} failed or is out of reach: {error}\n"
                 "A job that has started goes on; `ray job list` shows it."
             ) from None
+
+
+def _is_job_server(url: str) -> bool:
+    """Asked without the token, which Ray's client demands before it even connects."""
+    try:
+        answer = requests.get(f"{url}/api/version", timeout=2 * CONNECT_SECONDS)
+    except (OSError, ValueError):
+        return False
+    return answer.status_code in (401, 403) or "ray_version" in answer.text
 
 
 def _failure(job: str, ended: JobDetails) -> RaydgError:

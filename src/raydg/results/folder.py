@@ -1,6 +1,7 @@
 """A folder on a disk or in an object store, in which a file appears whole or not at all."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow as pa
@@ -27,6 +28,7 @@ class Folder:
             self._root = root.rstrip("/")
         else:
             raise InputError(f"{text} is not a folder, an s3:// URI or a gs:// URI.")
+        self.before_write: Callable[[], None] = lambda: None
         # A URI's query can hold credentials.
         self._shown = str(self.local or f"{text[:5]}{self._root}")
 
@@ -46,6 +48,7 @@ class Folder:
             return bytes(stream.read())
 
     def write(self, name: str, content: bytes) -> None:
+        self.before_write()
         if self.local:
             with atomically(self.local / name) as draft:
                 draft.write_bytes(content)

@@ -1,5 +1,6 @@
 """Everything that a spec's runs read: checked, and put in this node's cache."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -29,10 +30,10 @@ def make_plan(spec: Spec) -> Plan:
     return Plan(spec, listing, plan_studies(spec, listing.domains))
 
 
-def find_study(studies: list[StudyPlan], method: str, target: str) -> int:
+def find_study(studies: Sequence[StudyPlan], method: str, target: str) -> StudyPlan:
     method = match_name(method, list(dict.fromkeys(s.method for s in studies)), "method")
     target = match_name(target, [s.target for s in studies if s.method == method], "target")
-    return [(study.method, study.target) for study in studies].index((method, target))
+    return next(study for study in studies if (study.method, study.target) == (method, target))
 
 
 class Inputs:

@@ -1,0 +1,17 @@
+# A first search that needs no data, GPU or download: all five hyperparameters of FAGT-CCM,
+# against ERM, on demo digits that are built locally.
+#   raydg search quickstart --out results/quickstart
+# 150 runs.
+name: quickstart
+data: {root: "demo://digits", image_size: 16}
+recipe: general-convnet
+methods: [erm, fagt-ccm]
+train: {width: 24, steps: 120, batch_size: 24, optimizer: adam, lr: 0.006, eval_every: 40}
+style: {encoder: tiny, steps: 300}
+space:
+  alpha: {low: 0.2, high: 1.0, step: 0.05}
+  beta: {low: 0.0, high: 0.9}
+  eta: {low: 0.0, high: 1.0}
+  k: [1, 2]
+  queue_size: {low: 24, high: 192, log: true}
+search: {trials: 4, seeds: 10, objective: val_shifted, save_models: true}

@@ -1,0 +1,66 @@
+"""`raydg plan`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from raydg.cli.arguments import Json, Overrides, SpecArgument
+
+
+def plan(
+    spec: SpecArgument,
+    overrides: Overrides = None,
+    as_json: Json = False,
+    measure: Annotated[
+        bool, typer.Option("--measure", help="Time a few steps here; estimate hours and memory.")
+    ] = False,
+) -> None:
+    """Show the resolved spec and the number of runs."""
+    import yaml
+
+    from raydg.spec.load import load_spec
+    from raydg.spec.resolve import spec_values
+    from raydg.training.inputs import make_plan
+
+    planned = make_plan(load_spec(spec, overrides or []))
+    search = planned.spec.search
+    studies = [
+        study.model_dump(mode="json", include={"method", "target", "trials", "space", "first"})
+        | {"runs": study.run_count(search)}
+        for study in planned.studies
+    ]
+    result: dict[str, Any] = {
+        "spec": spec_values(planned.spec),
+        "runs": sum(study["runs"] for study in studies),
+        "studies": studies,
+    }
+    if measure:
+        from raydg.training.estimate import estimate_search
+
+        result["estimate"] = estimate_search(planned)
+    if as_json:
+        print(json.dumps(result, indent=2))
+        return
+    print(yaml.safe_dump(result["spec"], sort_keys=False, allow_unicode=True))
+    for study in studies:
+        searched = ", ".join(study["space"]) or "nothing"
+        print(
+            f"# {study['method']} on {study['target']}: {study['trials']} trials, "
+            f"{study['runs']} runs, searching {searched}"
+        )
+    print(f"# {'At most ' if search.racing else ''}{result['runs']} runs in {len(studies)} studies")
+    if measure:
+        _print_estimate(result["estimate"])
+
+
+def _print_estimate(estimate: dict[str, Any]) -> None:
+    from raydg.search.progress import duration
+
+    print(f"# Measured on {estimate['device']}, threads per run: {estimate['threads']}")
+    for method in estimate["methods"]:
+        print(
+            f"# {method['method']}: about {duration(method['seconds_per_run'])} a run, "
+            f"{method['memory_gb']:.1f} GB at the space's largest"
+        )
+    print(f"# About {duration(3600 * estimate['hours'])} on one such worker, before any racing")

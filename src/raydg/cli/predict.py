@@ -1,0 +1,33 @@
+"""`raydg predict`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from raydg.cli.arguments import Json
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A file in a search's models/ folder.")],
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", exists=True, dir_okay=False)],
+    method_file: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="The code of your own method."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Classify images with a saved model: prints each one's path, class and probability."""
+    from raydg.training.saved import SavedModel
+
+    saved = SavedModel(model, method_file)
+    results = []
+    for path, row in zip(images, saved.probabilities(images), strict=True):
+        probabilities = dict(zip(saved.card.classes, row.tolist(), strict=True))
+        name = saved.card.classes[int(row.argmax())]
+        results.append({"image": str(path), "class": name, "probabilities": probabilities})
+        if not as_json:
+            print(f"{path}\t{name}\t{probabilities[name]:.3f}")
+    if as_json:
+        print(json.dumps(results))

@@ -1,0 +1,35 @@
+"""`raydg search`."""
+
+from typing import Annotated
+
+import typer
+
+from raydg.cli.arguments import Out, Overrides, SpecArgument
+from raydg.cli.table import table
+from raydg.errors import RaydgError
+
+
+def search(
+    spec: SpecArgument,
+    out: Out,
+    overrides: Overrides = None,
+    address: Annotated[
+        str | None, typer.Option(help="Join a Ray cluster: auto or HOST:PORT.")
+    ] = None,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Run the failed runs again.")
+    ] = False,
+) -> None:
+    """Run, resume or extend a search, then print its table."""
+    try:
+        from raydg.search.driver import run_search
+
+        runs = run_search(spec, out, overrides or [], address=address, retry_failed=retry_failed)
+    except KeyboardInterrupt:
+        raise RaydgError("Stopped. Finished runs are stored; the same command resumes.") from None
+    table([out])
+    if len(errors := runs.loc[runs["status"] != "ok", "error"]):
+        raise RaydgError(
+            f"{len(errors)} of {len(runs)} runs failed, most often with:\n  {errors.mode()[0]}\n"
+            "`raydg status` lists the causes, and --retry-failed runs them again."
+        )

@@ -1,0 +1,110 @@
+"""How far a search is, for `raydg status` and for the terminal while it runs."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from statistics import fmean
+from typing import Self
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from raydg.search.study import Study
+
+_REDRAW_SECONDS = 1
+_PLAIN_SECONDS = 15
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def failures(studies: Sequence[Study]) -> Counter[str]:
+    return Counter(row["error"] for s in studies for row in s.rows.values() if row["error"])
+
+
+def work_left(studies: Sequence[Study]) -> float | None:
+    """Worker-seconds, by each method's mean run so far."""
+    seconds: dict[str, list[float]] = {}
+    for study in studies:
+        timed = [row["seconds"] for row in study.rows.values() if not row["error"]]
+        seconds.setdefault(study.plan.method, []).extend(timed)
+    means = {method: fmean(timed) for method, timed in seconds.items() if timed}
+    if not means:
+        return None
+    return sum(s.runs_left() * means.get(s.plan.method, fmean(means.values())) for s in studies)
+
+
+def headline(studies: Sequence[Study], workers: float) -> str:
+    done, left = sum(len(s.rows) for s in studies), sum(s.runs_left() for s in studies)
+    racing = left and studies[0].search.racing
+    text = f"{done} of {'at most ' if racing else ''}{done + left} runs done"
+    if failed := failures(studies).total():
+        text += f", {failed} failed"
+    if left and workers and (work := work_left(studies)):
+        text += f"; {'at most' if racing else 'about'} {duration(work / workers)} left"
+    return text
+
+
+def best_so_far(study: Study) -> str:
+    if not study.winner or study.winner.value is None:
+        return ""
+    value = study.objective.sign * study.winner.value
+    shown = f"{value:.4f}" if study.search.objective == "val_loss" else f"{value:.2%}"
+    return f"{shown} (trial {study.winner.number})"
+
+
+def study_table(studies: Sequence[Study]) -> Table:
+    best = f"best {studies[0].search.objective}"
+    table = Table("method", "target", "trials", "pruned", "runs", "failed", best, box=None)
+    for study in studies:
+        states = Counter(trial.state for trial in study.trials)
+        cells = [
+            study.plan.method,
+            study.plan.target,
+            f"{len(study.trials) - states['running']}/{study.plan.trials}",
+            states["pruned"] or "",
+            f"{len(study.rows)}/{len(study.rows) + study.runs_left()}",
+            failures([study]).total() or "",
+            best_so_far(study),
+        ]
+        table.add_row(*(Text(str(cell)) for cell in cells))
+    return table
+
+
+class Progress(ExitStack):
+    """A table that redraws itself on a terminal; plain lines anywhere else."""
+
+    def __init__(self, studies: Sequence[Study]) -> None:
+        super().__init__()
+        self._studies, self._console = studies, Console(stderr=True)
+        self._live: Live | None = None
+        self._shown_at = 0.0
+        self._leaders = {study: study.winner for study in studies}
+
+    def __enter__(self) -> Self:
+        if sys.stderr.isatty():
+            live = Live(console=self._console, auto_refresh=False, transient=True)
+            self._live = self.enter_context(live)
+        return self
+
+    def show(self, workers: int, *, now: bool = False) -> None:
+        pause = _REDRAW_SECONDS if self._live else _PLAIN_SECONDS
+        if not now and time.monotonic() - self._shown_at < pause:
+            return
+        self._shown_at, line = time.monotonic(), headline(self._studies, workers)
+        if self._live:
+            self._live.update(Group(Text(line), study_table(self._studies)), refresh=True)
+            return
+        for study in self._studies:
+            if study.winner is not self._leaders[study]:
+                self._leaders[study], plan = study.winner, study.plan
+                best = f"best {study.search.objective} {best_so_far(study)}"
+                print(f"{plan.method} on {plan.target}: {best}", file=sys.stderr)
+        print(line, file=sys.stderr, flush=True)

@@ -1,0 +1,92 @@
+"""Whether a spec may carry on the search in a folder."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from raydg.errors import InputError
+from raydg.results.folder import Folder
+from raydg.results.manifest import MANIFEST, Manifest, StudyRecord, read_manifest
+from raydg.spec.load import is_weight_file
+from raydg.spec.schema import DataSpec
+
+_FREE_SEARCH_KEYS = {"trials", "seeds", "confirm_seeds", "max_hours", "save_models"}
+
+
+def stored_manifest(folder: Folder) -> Manifest | None:
+    """None for a folder that is new or empty."""
+    if folder.local and folder.local.is_file():
+        raise InputError(f"{folder} is a file, not a folder.")
+    try:
+        if folder.exists(MANIFEST):
+            return read_manifest(folder)
+        names = folder.names()
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error}") from None
+    if names:
+        raise InputError(f"{folder} holds other files, such as {names[0]}, and no {MANIFEST}.")
+    return None
+
+
+def check_resumable(old: Manifest, new: Manifest, folder: Folder) -> None:
+    if changes := list(dict.fromkeys(_changes(old, new))):
+        listed = "".join(f"\n  {change}" for change in changes[:8])
+        raise InputError(
+            f"This spec cannot carry on the search in {folder}:{listed}\n"
+            "Undo that, or give another --out."
+        )
+
+
+def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
+    shared = list(_differences(_shared_settings(old), _shared_settings(new)))
+    yield from shared
+    if not shared and old.data.fingerprint != new.data.fingerprint:
+        yield "data.root holds other images, labels or splits than before"
+    for key in ("trials", "seeds"):
+        was, now = getattr(old.search, key), getattr(new.search, key)
+        if now < was:
+            yield f"search.{key} was {was} and is now {now}; it can only grow"
+    studies = {(study.method, study.target): study for study in new.studies}
+    for before in old.studies:
+        if after := studies.get((before.method, before.target)):
+            differences = _differences(_study_settings(before), _study_settings(after))
+            yield from (f"{difference} (in {before.method})" for difference in differences)
+        elif any(method == before.method for method, _ in studies):
+            yield f"targets no longer has {before.target}"
+        else:
+            yield f"methods no longer has {before.method}"
+
+
+def _shared_settings(manifest: Manifest) -> dict[str, Any]:
+    return {
+        "name": manifest.spec["name"],
+        "recipe": manifest.spec["recipe"],
+        "data": DataSpec(**manifest.spec["data"]).model_dump(exclude={"root", "unreadable"}),
+        "search": manifest.search.model_dump(exclude=_FREE_SEARCH_KEYS),
+    }
+
+
+def _study_settings(study: StudyRecord) -> dict[str, Any]:
+    """Files may move, so their content stands in for their paths."""
+    values, prints = study.model_dump(mode="json"), study.fingerprints
+    train, style = values["train"], values["style"] or {}
+    name = "a file" if is_weight_file(train["weights"]) else train["weights"]
+    train["weights"] = f"{name} ({prints.weights})" if prints.weights else name
+    if style:
+        del style["encoder_weights"], style["decoder"]
+        style["encoder_weights or style.decoder"] = prints.decoder
+    fixed = {name: value for name, value in study.first.items() if train.get(name) != value}
+    return {
+        "methods": {"name": study.algorithm, "file": prints.code},
+        "train": train,
+        "style": style,
+        "space": fixed | values["space"],
+    }
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in old | new:
+        was, now = old.get(key), new.get(key)
+        if not prefix and isinstance(was, dict) and isinstance(now, dict):
+            yield from _differences(was, now, f"{key}.")
+        elif was != now:
+            yield f"{prefix}{key} was {was} and is now {now}"

@@ -1,0 +1,166 @@
+"""A real `ray up` of cluster/ssh.yaml, from nothing to a table, with a worker killed on the way.
+
+Run it as root: `python tests/cluster/ray_up.py`. It moves itself into the namespaces that
+machines.sh makes, so it sees no other Ray and reaches no network.
+"""
+
+import io
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+from PIL import Image
+
+HEAD, WORKER = "10.77.0.10", "10.77.0.11"
+ADDRESS = "--address=http://127.0.0.1:8265"
+DOMAINS, METHODS, SEEDS = ["dark", "grey", "pale"], ["erm", "fast", "label_smoothing"], 2
+SPEC = {
+    "data": {"root": "~/data/shades", "image_size": 16},
+    "recipe": "general-convnet",
+    "methods": ["erm", "fast", "label_smoothing.py"],
+    "train": {"width": 8, "steps": 30},
+    "style": {"encoder": "tiny", "steps": 10},
+    "search": {"trials": 1, "seeds": SEEDS},
+}
+STARTED = time.monotonic()
+
+
+def say(text):
+    print(f"[{time.monotonic() - STARTED:4.0f} s] {text}", flush=True)
+
+
+def run(*command, status=0, **options):
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, **options
+    )
+    assert done.returncode == status, f"{command}: {done.returncode}\n{done.stdout}{done.stderr}"
+    return done
+
+
+def on(host, command):
+    return run("ssh", "-o", "ControlMaster=auto", "-S", "/tmp/%h", host, command).stdout
+
+
+def wait_until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.5)
+
+
+def prepare(home):
+    """Edit what a user edits, and put data on the head alone. Returns the cluster file."""
+    config = yaml.safe_load(Path("cluster/ssh.yaml").read_text())
+    config["provider"] |= {"head_ip": HEAD, "worker_ips": [WORKER]}
+    config["auth"]["ssh_user"] = "root"
+    (home / "ssh.yaml").write_text(yaml.safe_dump(config))
+    (home / "spec.yaml").write_text(yaml.safe_dump(SPEC))
+    shutil.copy("examples/label_smoothing.py", home)
+
+    noise = np.random.default_rng(0)
+    for shade, domain in enumerate(DOMAINS):
+        for channel, colour in enumerate(["red", "green"]):
+            (folder := home / "data/shades" / domain / colour).mkdir(parents=True)
+            for number in range(40):
+                pixels = noise.integers(0, 50, (16, 16, 3), dtype=np.uint8) + 40 * shade
+                pixels[..., channel] += 120
+                Image.fromarray(pixels).save(folder / f"{number}.png")
+    run("rsync", "-a", home / "data", f"{HEAD}:")
+    shutil.rmtree(home / "data")
+
+    # The worker gets a logical GPU, so every run has to happen there. The head loses patience with
+    # it sooner than by default, and neither starts a process for each core of a large machine.
+    on(WORKER, """echo 'export RAY_OVERRIDE_RESOURCES={\\"CPU\\":1\\,\\"GPU\\":1}' >> .bashrc""")
+    on(HEAD, """echo 'export RAY_OVERRIDE_RESOURCES={\\"CPU\\":1\\,\\"GPU\\":0}' >> .bashrc""")
+    on(HEAD, "echo 'export AUTOSCALER_HEARTBEAT_TIMEOUT_S=15' >> .bashrc")
+    return home / "ssh.yaml"
+
+
+def rows_on_head(folder, copy):
+    subprocess.run(["rsync", "-a", f"{HEAD}:{folder}/runs/", copy], capture_output=True)
+    return len(pd.read_parquet(copy)) if list(copy.glob("[!.]*")) else 0
+
+
+def tunnel_is_open():
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", 8265)) == 0
+
+
+def search_and_kill_the_worker(home, submit):
+    log, total = home / "job.log", len(METHODS) * len(DOMAINS) * SEEDS
+    with log.open("w") as output:
+        job = subprocess.Popen([*submit, "--out", "my results"], stdout=output, stderr=output)
+    wait_until(lambda: job.poll() is not None or rows_on_head("my results", home / "peek"))
+    on(WORKER, "~/.raydg/bin/ray stop --force")
+    finished = rows_on_head("my results", home / "peek")
+    assert 0 < finished < total, f"the kill was not in mid-search\n{log.read_text()}"
+    say(f"killed the worker's Ray after {finished} of {total} runs")
+    status = job.wait(timeout=400)
+    print(log.read_text())
+    assert status == 0
+    assert "Waiting for a worker to join (see" in log.read_text()
+
+
+def check_results(home, cluster):
+    run("ray", "rsync-down", cluster, "~/my results/", f"{home}/results/")
+    runs = pd.read_parquet(home / "results/runs")
+    expected = [(m, target, seed) for m in METHODS for target in DOMAINS for seed in range(SEEDS)]
+    assert sorted(zip(runs.method, runs.target, runs.seed, strict=True)) == expected
+    assert set(runs.status) == {"ok"}, runs.error.unique()
+    assert set(runs.node) == {"worker"}, "the CPU head trained"
+    table = pd.read_csv(io.StringIO(run("raydg", "table", home / "results", "--format=csv").stdout))
+    assert len(table) == len(METHODS) * (len(DOMAINS) + 1)
+    assert set(table.n) == {SEEDS}
+    assert table[table.method == "erm"]["mean"].min() > 90, "pixels or labels arrived damaged"
+    assert {"data", "decoders", "methods"} <= set(on(WORKER, "ls .cache/raydg").split())
+    assert "data" not in on(WORKER, "ls").split()
+
+
+def stop_a_job(home, submit):
+    more = ["search.seeds=500", "methods=[erm]"]
+    job = run(*submit, *more, "--out=long", "--detach").stdout.strip()
+    wait_until(lambda: rows_on_head("long", home / "long"))
+    assert "Stopped" in run("raydg", "stop", job, ADDRESS).stdout
+    assert "resume" in on(HEAD, f"cat /tmp/ray/session_latest/logs/job-driver-{job}.log").lower()
+    assert "raydg search" not in on(HEAD, "ps -ww -eo args")
+
+
+def main():
+    home = Path.home()
+    cluster, submit = prepare(home), ["raydg", "submit", home / "spec.yaml", ADDRESS]
+    run("ray", "up", "--yes", cluster)
+    say("ray up returned")
+    listening = on(HEAD, "ss -Hltn sport = :8265").split()
+    assert listening[3::5] == ["127.0.0.1:8265"], "the dashboard is not on loopback alone"
+
+    quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    subprocess.Popen(["ray", "dashboard", cluster], **quiet)
+    wait_until(tunnel_is_open)
+    tokenless = os.environ | {"HOME": "/tmp"}
+    refusal = run(*submit, "methods=[erm]", "--out=x", status=2, env=tokenless).stderr
+    assert "token" in refusal and "Traceback" not in refusal, refusal
+
+    search_and_kill_the_worker(home, submit)
+    check_results(home, cluster)
+    say("the table is complete")
+    stop_a_job(home, submit)
+    say("stopped a second job")
+
+    run("ray", "down", "--yes", cluster)
+    assert "gcs_server" not in on(HEAD, "ps -eo comm")
+    say("ray down returned")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] != ["--on-the-laptop"]:
+        script = Path(__file__).absolute()
+        machines, python = script.with_name("machines.sh"), sys.executable
+        os.execvp("bash", ["bash", machines, python, python, script, "--on-the-laptop"])
+    main()

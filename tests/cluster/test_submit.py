@@ -1,0 +1,134 @@
+"""What a job carries and runs, and what `submit` refuses. ray_up.py submits for real."""
+
+import http.server
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from raydg.cli.main import app
+from raydg.cluster import parcel
+from raydg.errors import InputError
+from raydg.spec.load import load_spec
+from raydg.spec.resolve import spec_values
+
+METHOD = "from raydg.spec.methods import Declaration\nclass Mine:\n    declares = Declaration()\n"
+SPEC = {"data": {"root": "~/data/no"}, "methods": ["erm"]}
+
+
+@pytest.fixture
+def run_as_job(tmp_path, monkeypatch):
+    """Run a spec's job in a shell, with a `raydg` that tells its folder and arguments."""
+    (head := tmp_path / "head").mkdir()
+    (head / "raydg").write_text(
+        f"#!{sys.executable}\nimport json, os, sys\nprint(json.dumps([os.getcwd(), *sys.argv[1:]]))"
+    )
+    (head / "raydg").chmod(0o755)
+
+    def run(spec, out="results", retry_failed=False):
+        command = parcel.entrypoint(parcel.pack(spec, tmp_path / "job"), out, retry_failed)
+        monkeypatch.setenv("HOME", str(head))
+        monkeypatch.setenv("PATH", f"{head}:{os.environ['PATH']}")
+        return json.loads(subprocess.check_output(command, shell=True, cwd=tmp_path / "job"))
+
+    return run
+
+
+@pytest.mark.parametrize("out", ["~/a b", "~/it's; touch x", "/$HOME/`id`", "s3://b/k?a=1&b=2"])
+def test_the_job_leaves_its_temporary_folder_and_text_stays_text(run_as_job, out):
+    folder, _, _, *options = run_as_job(load_spec(SPEC), out, retry_failed=True)
+    assert Path(folder) == Path.home()
+    assert options == [f"--out={out}", "--address=auto", "--retry-failed"]
+
+
+def test_the_head_reads_the_same_spec(run_as_job):
+    typed = SPEC | {"name": "null", "targets": ["no", "038", "é😀", "~"], "train": {"lr": 1e-5}}
+    spec = load_spec(typed | {"methods": ["fagt"], "space": {"k": [1, 2]}}, expand_home=False)
+    on_head = load_spec(run_as_job(spec)[2])
+    assert on_head.data.root == str(Path.home() / "data/no")
+    assert (on_head.name, on_head.targets, on_head.train) == (spec.name, spec.targets, spec.train)
+    assert spec_values(on_head)["space"] == {"k": [1, 2]}
+
+
+def test_local_files_travel_and_others_are_left_to_the_head(run_as_job, tmp_path, monkeypatch):
+    files = {"mine.py": METHOD, "a/w.pth": "a", "b/w.pth": "b", "big.pth": "x" * 2000}
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(content)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(parcel, "MAX_PARCEL_BYTES", 1000)
+    methods = [
+        {"file": "mine.py", "per_target": {"sketch": {"train": {"weights": "b/w.pth"}}}},
+        {"name": "fast", "train": {"weights": "big.pth"}, "style": {"decoder": "~/absent.pth"}},
+    ]
+    spec = load_spec(
+        SPEC | {"methods": methods, "train": {"weights": "a/w.pth"}}, expand_home=False
+    )
+    path = run_as_job(spec)[2]
+    assert run_as_job(spec)[2] == path
+    for name in files:
+        (tmp_path / name).unlink()
+
+    on_head = load_spec(path)
+    mine, fast = on_head.methods
+    assert (mine.label, Path(mine.file).read_text()) == ("mine", METHOD)
+    assert Path(on_head.train.weights).read_text() == "a"
+    assert Path(mine.per_target["sketch"].train.weights).read_text() == "b"
+    assert fast.train.weights == str(tmp_path / "big.pth")
+    assert fast.style.decoder == str(Path.home() / "absent.pth")
+
+
+def test_a_relative_out_is_in_the_heads_home():
+    assert parcel.out_on_head("results/pacs") == "~/results/pacs"
+    assert parcel.out_on_head("gs://bucket/pacs") == "gs://bucket/pacs"
+
+
+@pytest.fixture
+def refusal(tmp_path):
+    (tmp_path / "spec.yaml").write_text(yaml.safe_dump(SPEC))
+
+    def submit(address, *more):
+        words = ["submit", str(tmp_path / "spec.yaml"), "--out=x", f"--address={address}", *more]
+        error = CliRunner().invoke(app, words).exception
+        assert isinstance(error, InputError), repr(error)
+        return str(error)
+
+    return submit
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+def test_bad_input_is_refused_before_the_cluster_is_asked(refusal, closed_port):
+    assert "Did you mean 'trials'" in refusal(closed_port, "search.trails=3")
+    assert "--out takes" in refusal(closed_port, "--out=ftp://x")
+    assert "--address takes" in refusal("auto")
+    assert "--address takes" in refusal(f"ray://{closed_port}")
+    assert "No Ray job server answers" in refusal(closed_port)
+
+
+@pytest.mark.parametrize(
+    ("status", "message"), [(401, "token"), (403, "token"), (404, "No Ray"), (200, "No Ray")]
+)
+def test_a_server_that_refuses_or_is_not_ray(refusal, closed_port, monkeypatch, status, message):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(status)
+
+    monkeypatch.setenv("RAY_ADDRESS", f"http://{closed_port}")  # --address must win
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        said = refusal(f"127.0.0.1:{server.server_port}")
+        server.shutdown()
+    assert message in said
