@@ -22,6 +22,7 @@ from raydg.search.worker import Worker
 log = logging.getLogger(__name__)
 
 _TUNE_SETTINGS = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # The newer reporter prints a banner whatever `verbose` says.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
