@@ -126,10 +126,11 @@ def test_every_layout_with_a_split_keeps_it(tmp_path, save):
     assert list(dataset.is_val) == [copies.is_official_val(image[2]) for image in IMAGES]
 
 
-def test_a_domain_that_lacks_a_class_keeps_its_labels(tmp_path):
+def test_a_domain_that_lacks_a_class_keeps_its_labels(tmp_path, caplog):
     kept = [image for image in IMAGES if image[:2] != ("art", CLASSES[0])]
     dataset = dataset_of(plain(tmp_path, kept))
     assert [dataset.classes[i] for i in dataset.labels] == [image[1] for image in kept]
+    assert caplog.messages == ["Classes missing from art: café au lait."]
 
 
 def test_spelling_changes_neither_labels_nor_split(tmp_path):

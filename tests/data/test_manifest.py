@@ -28,6 +28,7 @@ AS_SAVED = {
     "backslashes": TIDY.replace("/", "\\").replace("\nart", "\n.\\art"),
     "decomposed accents": unicodedata.normalize("NFD", TIDY),
     "mixed spelling": TIDY.replace(",real_world,", ",Real World,", 2).replace(",val", ",Valid"),
+    "no-break spaces": TIDY.replace(",café au", ",café\N{NO-BREAK SPACE}au", 1),
     "pasted twice": TIDY + TIDY,
 }
 

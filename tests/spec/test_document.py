@@ -31,6 +31,7 @@ AS_SAVED = {
     "cr": TIDY.replace("\n", "\r"),
     "ctrl-z": TIDY + "\x1a",
     "tabs": TIDY.replace("  ", "\t").replace(": ", ":\t"),
+    "one tab": TIDY.replace("  eta", "\teta"),
     "no-break spaces": TIDY.replace(" ", "\N{NO-BREAK SPACE}"),
     "exponents": TIDY.replace("0.001", "1e-3").replace("0.3", "3E-1").replace("2]", "2e0]"),
     "greek": GREEK,
@@ -80,6 +81,9 @@ methods:
         ("space:\n  beta: 1", r"line 5: space.beta: 1 is outside \[0, 1\)"),
         ("train:\n  lr: 0,001", "line 5: train.lr: .* not '0,001'"),
         ("train:\n  lr: .nan", "line 5: train.lr"),
+        ("style:\n  steps: 20.000", "line 5: style.steps: 20.000 is ambiguous"),
+        ("space:\n  queue_size: 3.000", "line 5: space.queue_size: 3.000 is ambiguous"),
+        ("space:\n  weight_decay: [0,0005]", "line 5: .* a point, not a comma"),
         ("search:\n  seeds: 2.5", "line 5: search.seeds"),
         ("search: {sampler: tep}", "line 4: search.sampler: unknown value 'tep'"),
         ("space: {lr: {low: 1, high: 1e300, step: 1e-9}}", "too fine"),
@@ -91,6 +95,19 @@ methods:
 def test_a_fault_is_named_with_its_line(tmp_path, extra, message):
     with pytest.raises(InputError, match=message):
         load_text(tmp_path, MINIMAL + extra)
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ("      a:\n\t\tspace: {k: 1}", "line 6: .* the width of a tab"),
+        ("      Real World:\n      real_world:", "line 6: .* twice .first as 'Real World'"),
+    ],
+)
+def test_unclear_settings_for_a_target_are_refused(tmp_path, entries, message):
+    start = "data: {root: /d}\nmethods:\n  - name: fagt\n    per_target:\n"
+    with pytest.raises(InputError, match=message):
+        load_text(tmp_path, start + entries)
 
 
 def test_nothing_is_evaluated(tmp_path):

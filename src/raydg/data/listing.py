@@ -102,7 +102,8 @@ def _file_name(sample: Sample) -> str:
 
 def _printable(name: str) -> str:
     """Composed as on Linux and Windows, with any bytes that are not UTF-8 spelt out."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+    raw = name.encode(errors="surrogateescape")
+    return unicodedata.normalize("NFC", raw.decode(errors="backslashreplace"))
 
 
 def _commonest_spellings(counts: Counter[str]) -> dict[str, str]:

@@ -73,13 +73,14 @@ def _sample(cells: dict[str, str], place: str) -> Sample:
             raise InputError(f"{place}: the {column} is missing (the cell is {cells[column]!r}).")
         if "\n" in cells[column]:
             raise InputError(f"{place}: the {column} spans lines. Is a quotation mark unclosed?")
-    domain, label = (_without_decimals(cells[column]) for column in ("domain", "label"))
+    domain, label = (_name(cells[column]) for column in ("domain", "label"))
     path = posixpath.normpath(posixpath.expanduser(cells["path"].replace("\\", "/")))
     return Sample(domain, label, path, read_split(cells.get("split"), place))
 
 
-def _without_decimals(name: str) -> str:
-    """Spreadsheets and pandas write the label 3 as `3.0`."""
+def _name(cell: str) -> str:
+    """Spreadsheets and pandas write the label 3 as `3.0`, and pasting brings no-break spaces."""
+    name = cell.replace("\N{NO-BREAK SPACE}", " ")
     return whole[1] if (whole := _WHOLE_DECIMAL.fullmatch(name)) else name
 
 

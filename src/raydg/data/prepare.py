@@ -53,6 +53,7 @@ def prepare_data(data: DataSpec, listing: Listing | None = None) -> Prepared:
             )
         log.warning("Skipped as unreadable: %s.", named)
     _require_both_splits(dataset)
+    _warn_of_missing_classes(dataset)
     return Prepared(dataset, list(faults))
 
 
@@ -145,3 +146,11 @@ def _require_both_splits(dataset: Dataset) -> None:
                 "validation images, and needs at least one of each. A class is split only if it "
                 "has two images or more."
             )
+
+
+def _warn_of_missing_classes(dataset: Dataset) -> None:
+    """`horse` in one domain and `horses` in another would pass for two classes."""
+    for i, domain in enumerate(dataset.domains):
+        present = set(dataset.labels[dataset.domain_ids == i].tolist())
+        if missing := [name for label, name in enumerate(dataset.classes) if label not in present]:
+            log.warning("Classes missing from %s: %s.", domain, some_of(missing, 5))

@@ -5,6 +5,7 @@ domains named `no` or `038` keep their names, and nothing in a spec is ever eval
 """
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,8 @@ from raydg.spec.text import read_text
 
 Key = tuple[str | int, ...]
 COMMAND_LINE = "command line"
+_INDENT = re.compile(r"^[ \t-]+", re.MULTILINE)
+_TAB_WIDTHS = (4, 2, 8)
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _ALTERNATIVES = {"epochs": "steps", "steps": "epochs"}
 
@@ -118,6 +121,29 @@ def read_document(path: Path) -> Document:
 
 
 def parse_document(text: str, source: str) -> Document:
+    """Editors differ in a tab's width, so all the widths that give valid YAML must agree."""
+    readings, faults = [], []
+    for spaced in dict.fromkeys(_indented_by_spaces(text, width) for width in _TAB_WIDTHS):
+        try:
+            readings.append(_parse(spaced, source))
+        except InputError as fault:
+            faults.append(fault)
+    if not readings:
+        raise faults[0]
+    if any(other.values != readings[0].values for other in readings):
+        line = next(n for n, typed in enumerate(text.split("\n"), 1) if "\t" in typed)
+        raise InputError(
+            f"{source}, line {line}: tabs and spaces are mixed, so the meaning depends on the "
+            "width of a tab. Indent with spaces."
+        )
+    return readings[0]
+
+
+def _indented_by_spaces(text: str, tab_width: int) -> str:
+    return _INDENT.sub(lambda indent: indent[0].expandtabs(tab_width), text)
+
+
+def _parse(text: str, source: str) -> Document:
     places: dict[Key, str] = {(): source}
     values = _Reader(source, places).read(text, ())
     if not isinstance(values, dict):

@@ -48,6 +48,10 @@ def resolve(spec: Spec) -> Spec:
 def _named(method: MethodSpec, key: Key) -> MethodSpec:
     with blaming(*key):
         name = method.name if method.file else match_name(method.name, list(BUILT_IN), "method")
+    spellings: dict[str, str] = {}
+    for target in method.per_target:
+        if (first := spellings.setdefault(fold(target), target)) != target:
+            raise SpecError((*key, "per_target", target), f"given twice (first as {first!r}).")
     return method.model_copy(update={"name": name, "label": method.label or name})
 
 

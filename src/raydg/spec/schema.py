@@ -6,10 +6,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from raydg.spec.limits import MAX_BATCH, MAX_IMAGE_SIZE, MAX_SEEDS, MAX_TRIALS
+from raydg.spec.text import has_thousands_dot
 
 
 def _whole(typed: Any) -> Any:
     """Let `2e4` be a whole number."""
+    if has_thousands_dot(typed):
+        raise ValueError(f"{typed} is ambiguous. Write a whole number without a dot")
     try:
         return float(typed) if isinstance(typed, str) and "e" in typed.lower() else typed
     except ValueError:

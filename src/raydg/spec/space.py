@@ -1,6 +1,7 @@
 """Hyperparameters, and the values that a search may give them."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from raydg.errors import InputError, suggest
 from raydg.spec.names import match_name
+from raydg.spec.text import has_thousands_dot
 
 Value = bool | int | float | str
 Params = dict[str, Value]
@@ -119,8 +121,12 @@ class Param:
             number = math.nan
         if not math.isfinite(number):
             raise InputError(f"{typed!r} is not a number.")
+        if isinstance(typed, str) and re.fullmatch(r"0\d+", typed):  # `[0,0005]` is two values
+            raise InputError(f"{typed} starts with a 0. Write decimals with a point, not a comma.")
         if isinstance(self.default, float):
             return number
+        if has_thousands_dot(typed):
+            raise InputError(f"{typed} is ambiguous. Write a whole number without a dot.")
         if not number.is_integer():
             raise InputError(f"{typed} is not a whole number.")
         return int(number)

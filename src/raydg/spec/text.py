@@ -1,4 +1,4 @@
-"""Text files as editors and spreadsheets save them."""
+"""Text as people type it, and as editors and spreadsheets save it."""
 
 import json
 import re
@@ -24,3 +24,8 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
     # Files that were joined keep their byte-order marks, and DOS ends a file with Ctrl-Z.
     return re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "").rstrip("\x1a")
+
+
+def has_thousands_dot(typed: object) -> bool:
+    """As a count, `20.000` is twenty in one country and twenty thousand in the next."""
+    return isinstance(typed, str) and bool(re.fullmatch(r"[1-9]\d{0,2}\.000", typed))
