@@ -1,0 +1,128 @@
+"""docs/spec.md says what the schema, the methods and the recipes say."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from raydg.errors import InputError
+from raydg.spec import limits
+from raydg.spec.document import parse_document
+from raydg.spec.load import load_spec
+from raydg.spec.methods import BUILT_IN, TRAIN_PARAMS
+from raydg.spec.recipes import RECIPES
+from raydg.spec.resolve import spec_values
+from raydg.spec.schema import MethodSpec, Section, Spec
+from raydg.spec.studies import plan_studies
+from tests.spec.helpers import load_text
+
+PAGE = (Path(__file__).parents[2] / "docs" / "spec.md").read_text(encoding="utf-8")
+MINIMAL = {"data": {"root": "/d"}, "methods": ["erm"]}
+
+
+def tables(heading):
+    """Each table whose first column has this heading, as rows of cells."""
+    for text in re.findall(rf"^\| {heading} \|.*\n(?:\|.*\n)+", PAGE, re.MULTILINE):
+        yield [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
+
+
+def rows(heading):
+    return [row for table in tables(heading) for row in table[2:]]
+
+
+def quoted(cell):
+    return re.findall(r"`([^`]+)`", cell)
+
+
+def fields():
+    found = {f"methods.N.{name}": field for name, field in MethodSpec.model_fields.items()}
+    for name, field in Spec.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            found |= {f"{name}.{key}": own for key, own in field.annotation.model_fields.items()}
+        else:
+            found[name] = field
+    return found
+
+
+def resolved(*overrides):
+    spec = load_spec(MINIMAL, overrides)
+    return spec_values(spec) | {"methods": spec.model_dump()["methods"]}
+
+
+def study_of(method, *overrides):
+    return plan_studies(load_spec(MINIMAL | {"methods": method}, overrides), ["a", "b"])[0]
+
+
+def test_every_key_is_documented_once_and_no_other():
+    assert sorted(quoted(row[0])[0] for row in rows("Key")) == sorted(fields())
+
+
+def test_defaults_and_choices():
+    for key, default, meaning in rows("Key"):
+        field = fields()[key := key.strip("`")]
+        assert field.is_required() == (default == "required"), key
+        if default != "required":
+            assert resolved(f"{key.replace('.N.', '.0.')}={default.strip('`')}") == resolved(), key
+        choices = {choice for choice in get_args(field.annotation) if isinstance(choice, str)}
+        assert choices <= set(quoted(meaning)), key
+
+
+@pytest.mark.parametrize("method", BUILT_IN)
+def test_each_methods_parameters(method):
+    assert f"`{method}`" in PAGE.partition("The built-in methods are")[2].partition(".")[0]
+    own = {r[0].strip("`"): r for r in rows("Parameter") if r[1] == "all" or method in quoted(r[1])}
+    study = study_of(method)
+    assert own.keys() == study.first.keys()
+
+    defaults = [f"space.{n}={r[2].strip('`')}" for n, r in own.items() if r[2].startswith("`")]
+    assert study_of(method, "space={}", *defaults).first == study.paper
+    ranges = [f"space.{name}={row[3].strip('`')}" for name, row in own.items() if row[3]]
+    assert study_of(method, "space={}", *ranges).space == study.space
+    for name, param in BUILT_IN[method].params.items():
+        assert set(param.choices) <= set(quoted(own[name][4]))
+    assert all(study.paper[name] == getattr(study.train, name) for name in TRAIN_PARAMS)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_each_recipe(recipe):
+    ((header, _, *body),) = tables("Set by the recipe")
+    assert sorted(quoted("".join(header))) == sorted(RECIPES)
+    cells = {row[0].strip("`"): row[header.index(f"`{recipe}`")].strip("`") for row in body}
+    for section in ("data", "train", "style"):
+        assert {f"{section}.{key}" for key in getattr(RECIPES[recipe], section)} <= cells.keys()
+    written = [f"{key}={cell}" for key, cell in cells.items() if cell]
+    assert resolved(*written) | {"recipe": recipe} == resolved(f"recipe={recipe}")
+
+
+def test_the_defaults_that_recipes_change():
+    changed = {}
+    for methods, defaults in rows("Changed for"):
+        typed = parse_document(defaults.strip("`"), "docs").values
+        for method in quoted(methods):
+            changed[method] = {name: float(value) for name, value in typed.items()}
+    actual = {name: recipe.paper for name, recipe in RECIPES.items() if recipe.paper}
+    assert actual == {"fast-office-home": changed, "fast-digits": changed}
+
+
+def test_limits():
+    stated = [(quoted(what), int(most.replace(",", ""))) for what, most in rows("Limit on")]
+    constants = {value for name, value in vars(limits).items() if name.startswith("MAX_")}
+    assert constants <= {most for _, most in stated}
+    for keys, most in stated:
+        for key in set(keys) - {"data.root"}:
+            key = key if "." in key else f"space.{key}"
+            study_of("fagt-ccm", f"{key}={most}")
+            with pytest.raises(InputError, match=key):
+                study_of("fagt-ccm", f"{key}={most + 1}")
+
+
+def test_the_examples_load(tmp_path):
+    (example,) = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+    studies = plan_studies(load_text(tmp_path, example), ["fonts", "photos"])
+    assert (studies[-1].method, studies[-1].first["alpha"]) == ("fagt-narrow", 0.6)
+    commands = re.findall(r"^raydg plan (.*)", PAGE, re.MULTILINE)
+    assert commands
+    for spec, *overrides in (shlex.split(command, comments=True) for command in commands):
+        assert load_spec(spec, overrides) != load_spec(spec)
