@@ -1,6 +1,7 @@
 """The `raydg` command. Commands import heavy libraries only once they run."""
 
 import importlib.util
+import io
 import logging
 import sys
 
@@ -53,6 +54,8 @@ class _StderrHandler(logging.Handler):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an ASCII terminal, an accented name
     log = logging.getLogger("raydg")
     log.handlers, log.propagate = [_StderrHandler()], False
     log.setLevel(logging.INFO)

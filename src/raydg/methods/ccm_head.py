@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 HIDDEN = 128
 _EPSILON = 1e-5
+_PAIRS_PER_BLOCK = 1024
 
 
 def similarity(queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
@@ -31,19 +32,15 @@ class MLP(nn.Module):
         self.shift = nn.Parameter(torch.zeros(HIDDEN))
         self.second = nn.Linear(HIDDEN, outputs)
 
-    def normalised_sum(self, *terms: Tensor) -> Tensor:
-        """ReLU(BatchNorm(a + b)) over every pair of rows: [len(a), len(b), HIDDEN]; or of `a`.
+    def normalised(self, *terms: Tensor) -> list[Tensor]:
+        """Terms whose sum, over every choice of one row from each, is BatchNorm of that sum.
 
-        Over all pairs, the means add up and so do the variances. So each term is normalised
-        while it is small.
+        Over all such choices the means add up, and so do the variances.
         """
         centred = [term - term.mean(dim=0) for term in terms]
         variance = torch.stack([term.square().mean(dim=0) for term in centred]).sum(dim=0)
         scale = self.gain * (variance + _EPSILON).rsqrt()
-        total = torch.addcmul(self.shift, centred[0], scale)
-        for term in centred[1:]:
-            total = total.unsqueeze(-2) + term * scale
-        return total.relu_()
+        return [centred[0] * scale + self.shift, *(term * scale for term in centred[1:])]
 
 
 class CausalHead(nn.Module):
@@ -84,13 +81,16 @@ class CausalHead(nn.Module):
         No tensor as wide as the features is built per pair: G's first layer splits into a part
         for z and a part for x', and linear layers that follow each other fold into one.
         """
-        parts = [
-            F.linear(self.h.normalised_sum(self.h.first(rows)), weight @ self.h.second.weight)
-            for rows, weight in zip((queue, features), self.g.first.weight.chunk(2, 1), strict=True)
-        ]
-        hidden = self.g.normalised_sum(*parts)
+        parts = []
+        for rows, weight in zip((queue, features), self.g.first.weight.chunk(2, 1), strict=True):
+            hidden = self.h.normalised(self.h.first(rows))[0].relu()
+            parts.append(F.linear(hidden, weight @ self.h.second.weight))
+        of_z, of_x = self.g.normalised(*parts)
         weight = classifier.weight @ self.g.second.weight
-        logits = torch.addmm(
-            classifier(self.g.second.bias)[:, None], weight, hidden.flatten(0, 1).T
+        # A CPU is several times faster on blocks that stay in its cache.
+        block = len(of_z) if of_z.is_cuda else max(1, _PAIRS_PER_BLOCK // len(of_x))
+        logits = torch.cat(
+            [weight @ (z[:, None] + of_x).relu_().flatten(0, 1).T for z in of_z.split(block)], dim=1
         )
-        return logits.softmax(dim=0).unflatten(1, hidden.shape[:2])
+        logits = logits + classifier(self.g.second.bias)[:, None]
+        return logits.softmax(dim=0).unflatten(1, (len(of_z), len(of_x)))

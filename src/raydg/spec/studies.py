@@ -134,6 +134,8 @@ def _plan_study(spec: Spec, method: MethodSpec, target: str, domains: Sequence[s
         paper |= recipe.paper.get(method.name, {})
         if "queue_size" in paper:
             paper["queue_size"] = 4 * train.batch_size * len(sources)
+        if "temperature" in paper and train.backbone == "convnet":
+            paper["temperature"] = _convnet_temperature(train.width, spec.data.image_size)
     first = paper | {name: nearest(values, paper[name]) for name, values in dimensions.items()}
     space = {name: values for name, values in dimensions.items() if count(values) > 1}
     if spec.search.sampler == "grid":
@@ -151,6 +153,15 @@ def _plan_study(spec: Spec, method: MethodSpec, target: str, domains: Sequence[s
         first=first,
         trials=int(min(spec.search.trials, space_size(space))),
     )
+
+
+def _convnet_temperature(width: int, image_size: int) -> float:
+    """The τ that gives Eq. 3 of Miao et al. the range it has on their 2,048 features.
+
+    With their 0.07 on a few features, L_CS outweighs L_teach and kills the ReLUs.
+    """
+    features = width * (image_size // 16) ** 2
+    return round(0.07 * math.sqrt(2048 / features), 3)
 
 
 def _dimensions(params: dict[str, Param], layers: Sequence[Settings]) -> Space:

@@ -1,5 +1,6 @@
 """The device of a run, and its arithmetic."""
 
+import ctypes
 import platform
 from functools import cache
 from pathlib import Path
@@ -11,8 +12,17 @@ from torch import nn
 def claim_device(threads: int, name: str | None = None) -> torch.device:
     """The visible GPU if there is one, else the CPU."""
     torch.set_num_threads(threads)
+    _keep_freed_memory()
     torch.backends.cudnn.benchmark = True
     return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns a step's tensors to the system, and the next step faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def place(module: nn.Module, device: torch.device) -> None:
