@@ -11,7 +11,9 @@ from raydg.cli.arguments import FolderArgument
 
 def dashboard(
     folder: FolderArgument,
-    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="The journal to write.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", dir_okay=False, help="The journal to write.")
+    ],
 ) -> None:
     """Write a search's studies to a file that optuna-dashboard opens."""
     from raydg.results.folder import Folder

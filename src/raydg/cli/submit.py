@@ -33,6 +33,7 @@ def submit(
 ) -> None:
     """Run, resume or extend a search as a job on a Ray cluster, and print the job's id."""
     from raydg.cluster.parcel import out_on_head
+    from raydg.results.folder import without_secrets
     from raydg.spec.load import load_spec
 
     checked, out = load_spec(spec, overrides or (), expand_home=False), out_on_head(out)
@@ -42,8 +43,7 @@ def submit(
     jobs = Jobs(address)
     job = jobs.submit(checked, out, retry_failed)
     print(job, flush=True)
-    # A URI's query can hold credentials.
-    log.info("Results: %s", out.partition("?")[0] if "://" in out else f"{out} on the head")
+    log.info("Results: %s", without_secrets(out) if "://" in out else f"{out} on the head")
     log.info("Log:     ray job logs %s --follow --address %s", job, shlex.quote(jobs.url))
     log.info("Stop:    raydg stop %s --address %s", job, shlex.quote(jobs.url))
     if detach:

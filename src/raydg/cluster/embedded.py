@@ -16,6 +16,12 @@ from ray._private.utils import psutil  # Ray ships its own.
 from raydg.cache import cache_root
 
 OBJECT_STORE_BYTES = 200 * 2**20
+_SYSTEM_CONFIG = {
+    "enable_metrics_collection": False,
+    # Ray would start a process for each core, and Tune would use none of them.
+    "enable_worker_prestart": False,
+    "prestart_worker_first_driver": False,
+}
 _LONGEST_TEMP_FOLDER = 24  # Ray's sockets lie below it, and a socket's path has 107 bytes.
 
 
@@ -39,7 +45,7 @@ def embedded_ray(init: Callable[..., None]) -> Iterator[None]:
                     object_store_memory=OBJECT_STORE_BYTES,
                     resources={"TPU": 0},  # Ray asks Google's metadata server about any TPU.
                     _temp_dir=temp,
-                    _system_config={"enable_metrics_collection": False},
+                    _system_config=_SYSTEM_CONFIG,
                 )
             finally:
                 started = set(psutil.Process().children()) - earlier

@@ -1,7 +1,9 @@
 """A folder on a disk or in an object store, in which a file appears whole or not at all."""
 
 import os
+import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +13,11 @@ from raydg.cache import atomically
 from raydg.errors import InputError
 
 Location = str | os.PathLike[str]
+
+
+def without_secrets(text: str) -> str:
+    """A URI can hold credentials, before its bucket or in its query."""
+    return re.sub(r"(?<=://)\S*@|\?[^\s']*[^\s':]", "", text)
 
 
 class Folder:
@@ -24,12 +31,11 @@ class Folder:
             try:
                 self._fs, root = fs.FileSystem.from_uri(text)
             except (OSError, pa.ArrowException) as error:
-                raise InputError(f"Cannot open {text}: {error}") from None
+                raise InputError(without_secrets(f"Cannot open {text}: {error}")) from None
             self._root = root.rstrip("/")
         else:
             raise InputError(f"{text} is not a folder, an s3:// URI or a gs:// URI.")
         self.before_write: Callable[[], None] = lambda: None
-        # A URI's query can hold credentials.
         self._shown = str(self.local or f"{text[:5]}{self._root}")
 
     def __str__(self) -> str:
@@ -44,8 +50,13 @@ class Folder:
         return sorted(info.base_name for info in found if not info.base_name.startswith((".", "_")))
 
     def read(self, name: str) -> bytes:
-        with self._fs.open_input_stream(self._path(name), compression=None) as stream:
-            return bytes(stream.read())
+        """An object store is asked for the size and then for that many bytes. A write in between
+        would cut the file short, so the size is asked for again."""
+        while True:
+            with self._fs.open_input_file(self._path(name)) as file:
+                size, content = file.size(), bytes(file.read())
+            if self.local or size == len(content) == self._fs.get_file_info(self._path(name)).size:
+                return content
 
     def write(self, name: str, content: bytes) -> None:
         self.before_write()
@@ -53,11 +64,17 @@ class Folder:
             with atomically(self.local / name) as draft:
                 draft.write_bytes(content)
         else:
-            with self._fs.open_output_stream(self._path(name), compression=None) as stream:
-                stream.write(content)
+            # Ctrl-C interrupts only the main thread, where it would close, and so store, an
+            # empty stream in place of the file.
+            with ThreadPoolExecutor(1) as uploader:
+                uploader.submit(self._upload, name, content).result()
 
     def delete(self, name: str) -> None:
         self._fs.delete_file(self._path(name))
+
+    def _upload(self, name: str, content: bytes) -> None:
+        with self._fs.open_output_stream(self._path(name), compression=None) as stream:
+            stream.write(content)
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}" if name else self._root

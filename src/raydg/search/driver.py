@@ -73,7 +73,9 @@ def describe_search(plan: Plan) -> Manifest:
         log.info("This is demo data: its accuracies say nothing about any benchmark.")
     grid = max(space_size(study.space) for study in plan.studies)
     if plan.spec.search.sampler == "grid" and grid > plan.spec.search.trials:
-        log.warning("search.trials covers %d of the grid's %d points.", plan.spec.search.trials, grid)
+        log.warning(
+            "search.trials covers %d of the grid's %d points.", plan.spec.search.trials, grid
+        )
     inputs = Inputs(plan)
     dataset = inputs.data.dataset
     return Manifest(
@@ -107,7 +109,11 @@ def _run_on_ray(
     from raydg.cluster.connect import ray_session
     from raydg.search.tuner import run_jobs
 
-    logs = folder.local / "logs" if folder.local else cache_root() / "logs" / fingerprint_of(str(folder))
+    logs = (
+        folder.local / "logs"
+        if folder.local
+        else cache_root() / "logs" / fingerprint_of(str(folder))
+    )
     heavy = any(
         study.train.backbone != "convnet" or (study.style and study.style.encoder == "vgg19")
         for study in plan.studies
@@ -116,8 +122,8 @@ def _run_on_ray(
         allocation = plan_resources(plan.spec.resources, heavy)
         schedule.threads = allocation.cpus
         log.info(
-            "Running %d at a time, each on %d CPUs and %g GPUs. Ray's log is %s.",
-            *(allocation.slots(), allocation.cpus, allocation.gpus, logs / "ray.log"),
+            "Running up to %d at a time, each on %d CPUs and %g GPUs. Ray's log is %s.",
+            *(allocation.wanted(), allocation.cpus, allocation.gpus, logs / "ray.log"),
         )
 
         def tick() -> None:

@@ -2,13 +2,19 @@
 
 import logging
 import os
+import re
 import tempfile
+import textwrap
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 from ray import tune
+from ray.air.execution._internal.actor_manager import RayActorManager
+from ray.exceptions import RayActorError, RayTaskError
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
@@ -21,6 +27,7 @@ from raydg.search.worker import Worker
 
 log = logging.getLogger(__name__)
 
+OVERDUE_SECONDS = 45
 _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # The newer reporter prints a banner whatever `verbose` says.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -36,25 +43,21 @@ class _Ended(BaseException):
     and save and reload every trial. Leaving Ray frees the workers."""
 
 
-def run_jobs(
-    schedule: Schedule,
-    allocation: Allocation,
-    tick: Callable[[], None],
-    worker: type[Worker] = Worker,
-) -> None:
+def run_jobs(schedule: Schedule, allocation: Allocation, tick: Callable[[], None]) -> None:
     """Run the schedule to its end. `tick` is called several times a second."""
     searcher = _JobSearcher(schedule, allocation, tick)
     resources = tune.PlacementGroupFactory([allocation.bundle])
     with (
         tempfile.TemporaryDirectory(prefix="raydg-tune-") as scratch,
         patch.dict(os.environ, _TUNE_SETTINGS),
+        patch.object(RayActorManager, "_actor_task_failed", _task_failed),
         suppress(_Ended),
     ):
         tune.Tuner(
-            tune.with_resources(worker, resources),
+            tune.with_resources(Worker, resources),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
-                scheduler=_LossReporter(searcher),
+                scheduler=_Scheduler(searcher),
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -66,14 +69,27 @@ def run_jobs(
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
+        raise KeyboardInterrupt  # Tune returns only on SIGUSR1, which it takes as a request to stop.
     if searcher.error:
         raise searcher.error
 
 
+_tunes_task_failed = RayActorManager._actor_task_failed
+
+
+def _task_failed(self: RayActorManager, tracked_actor_task: Any, exception: Exception) -> None:
+    """Tune ends the whole search on other errors, as when Ray kills a worker for its memory."""
+    if not isinstance(exception, RayActorError | RayTaskError):
+        exception = RayActorError(error_msg=str(exception))
+    _tunes_task_failed(self, tracked_actor_task, exception)
+
+
 class _JobSearcher(Searcher):
-    def __init__(self, schedule: Schedule, allocation: Allocation, tick: Callable[[], None]) -> None:
+    def __init__(
+        self, schedule: Schedule, allocation: Allocation, tick: Callable[[], None]
+    ) -> None:
         super().__init__(metric="done", mode="max")
-        self._schedule, self._allocation, self._tick = schedule, allocation, tick
+        self._schedule, self.allocation, self._tick = schedule, allocation, tick
         self._courier = Courier()
         self._out: dict[str, Job] = {}
         self.error: Exception | None = None
@@ -89,11 +105,15 @@ class _JobSearcher(Searcher):
         self._out[trial_id] = job
         return {"job": job, "courier": self._courier}
 
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        job = self._out.pop(trial_id)
+        self._guarded(lambda: self._schedule.finish(job, result["report"]))
+
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
-        if result and "report" in result and (job := self._out.pop(trial_id, None)):
-            self._guarded(lambda: self._schedule.finish(job, result["report"]))
+        if result:
+            self.on_trial_result(trial_id, result)
         else:
             self.lose(trial_id, "Ray stopped it")
 
@@ -104,8 +124,8 @@ class _JobSearcher(Searcher):
 
     def _next_job(self) -> Job | None:
         self._tick()
-        self._allocation.check()
-        if len(self._out) >= max(1, self._allocation.wanted()):
+        self.allocation.check()
+        if len(self._out) >= max(1, self.allocation.wanted()):
             return None
         job = self._schedule.next_job()
         if job is None and not self._out:
@@ -120,16 +140,38 @@ class _JobSearcher(Searcher):
             raise _Ended from None
 
 
-class _LossReporter(FIFOScheduler):
-    """Only a scheduler is shown why a trial failed."""
+class _Scheduler(FIFOScheduler):
+    """Only a scheduler is shown why a trial failed, and which trials wait."""
 
     def __init__(self, searcher: _JobSearcher) -> None:
         super().__init__()
         self._jobs = searcher
+        self._added_at: dict[Trial, float] = {}
+        self._busy_at = time.monotonic()
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._added_at[trial] = time.monotonic()
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        lines = str(trial.get_error() or "no reason given").strip().splitlines()
-        self._jobs.lose(trial.trial_id, lines[-1][:300])
+        self._jobs.lose(trial.trial_id, _cause(Path(trial.error_file).read_text()))
 
-    def choose_trial_to_run(self, tune_controller: Any) -> None:
-        """Tune starts pending trials in order anyway; FIFOScheduler would scan all past ones."""
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """Tune gives a free worker to the newest trial, so one that waits for a node would starve."""
+        now = time.monotonic()
+        self._added_at = {t: at for t, at in self._added_at.items() if not t.is_finished()}
+        waiting = [trial for trial in self._added_at if trial.status == Trial.PENDING]
+        if len(waiting) < len(self._added_at) or not self._jobs.allocation.slots():
+            self._busy_at = now
+        elif now - self._busy_at > OVERDUE_SECONDS:
+            self._busy_at = now
+            log.info(
+                "No run has started yet. `ray status` shows whether other jobs fill the nodes."
+            )
+        return next((t for t in waiting if now - self._added_at[t] > OVERDUE_SECONDS), None)
+
+
+def _cause(error_file: str) -> str:
+    """The telling line of what Tune recorded, which is a heading and then Ray's message."""
+    lines = [line.strip() for line in error_file.splitlines()[1:] if line.strip()]
+    telling = lines[0] if "low on memory" in lines[0] else lines[-1]
+    return textwrap.shorten(re.sub(r"\x1b\[\d+m", "", telling), 300)

@@ -1,7 +1,9 @@
 """The Tune trial that does one job. Its actor is reused for the next."""
 
+import os
 from typing import Any
 
+import ray
 from ray import tune
 
 from raydg.cache import entry_name
@@ -11,16 +13,22 @@ from raydg.spec.run import DecoderConfig
 
 
 class Worker(tune.Trainable):
-    _broken = False
+    def setup(self, config: dict[str, Any]) -> None:
+        self._broken = False
+        if not ray.get_gpu_ids():
+            # Ray leaves every GPU visible to a worker that was given none.
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
     def step(self) -> dict[str, Any]:
+        if self._broken:
+            raise RuntimeError("CUDA stays broken within a process, so this worker retires.")
         report = self.work(self.config["job"], self.config["courier"])
-        # CUDA stays broken within a process, so the next job must get a new one.
-        self._broken = "CUDA error" in report.measured.get("error", "")
-        return {"done": True, "report": report}
+        # Tune replaces an actor only when its trial raises, so a broken one asks for another step.
+        self._broken = "CUDA error" in (report.measured.get("error") or "")
+        return {"done": not self._broken, "report": report}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        return not self._broken
+        return True
 
     def work(self, job: Job, courier: Courier) -> Report:
         """A failure to move files raises, and so counts as a lost worker and is retried."""

@@ -1,0 +1,54 @@
+"""ERM as a user's method file. It logs where each run starts, and suffers the faults it is told to.
+
+Its folder, $RAYDG_PROBE, may hold `faults.json` (a fault by seed) and `hold` (runs of this seed
+and later ones wait for the file to go).
+"""
+
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import ray
+import torch
+import torch.nn.functional as F
+
+from raydg.methods import Declaration, Method, Param
+
+FOLDER = Path(os.environ["RAYDG_PROBE"])
+
+
+class Probe(Method):
+    declares = Declaration({"smoothing": Param(0.1, low=0, high=1)})
+
+    def attach(self, train, arrays):
+        run = self.config
+        start = {
+            "run": [run.target, run.trial, run.seed],
+            "at": time.time(),
+            "pid": os.getpid(),
+            "node": ray.get_runtime_context().get_node_id(),
+            "gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
+        }
+        with (FOLDER / "starts").open("a") as starts:
+            starts.write(json.dumps(start) + "\n")
+        with suppress(FileNotFoundError):
+            while int((FOLDER / "hold").read_text()) <= run.seed:
+                time.sleep(0.05)
+        match json.loads((FOLDER / "faults.json").read_text()).get(str(run.seed)):
+            case "out of memory":
+                raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 9 GiB.")
+            case "broken cuda":
+                raise RuntimeError("CUDA error: an illegal memory access was encountered")
+            case "crash":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "bug":
+                raise ValueError(f"shapes differ at seed {run.seed}")
+            case "slow":
+                time.sleep(0.1)
+
+    def loss(self, batch):
+        logits = self.network(batch.images)
+        return F.cross_entropy(logits, batch.labels, label_smoothing=self.params["smoothing"])

@@ -1,0 +1,106 @@
+"""What each fault costs, on a real embedded Ray."""
+
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from raydg import run_search
+from raydg.errors import RaydgError
+from tests.cluster.searches import is_alive, raydg
+
+pytestmark = pytest.mark.ray
+
+
+def seeds_started(search):
+    return [start["run"][2] for start in search.starts()]
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=2m", "none", disk]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("making a small disk needs root")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_ctrl_c_and_sigterm_stop_cleanly_and_a_second_driver_is_refused(search):
+    for stored, stop in enumerate([search.press_ctrl_c, lambda: search.driver.terminate()], 1):
+        search.hold(from_seed=stored)
+        search.start()
+        search.wait_for(lambda seed=stored: seed in seeds_started(search))
+        if stored == 1:
+            second = raydg("search", search.spec, "--out", search.out)
+            assert second.returncode == 2 and "Another search is writing" in second.stderr
+        started = search.processes()
+        stop()
+        assert "the same command resumes" in search.ends_with(1)
+        assert not list(filter(is_alive, started))
+        assert not list(Path(os.environ["TMPDIR"]).glob("raydg-*"))
+        assert list(search.runs().status) == ["ok"] * stored
+    assert seeds_started(search) == [0, 1, 1, 2]
+
+
+def test_a_full_disk_stops_the_search_and_keeps_its_runs(small_disk, search):
+    search.out = small_disk / "out"
+    search.hold(from_seed=2)
+    search.start()
+    search.wait_for(lambda: 2 in seeds_started(search))
+    before = search.runs()
+    with suppress(OSError):
+        (small_disk / "filler").write_bytes(bytes(2**21))
+    search.release()
+    assert "The disk is full" in search.ends_with(1)
+    assert len(before) == 2
+    pd.testing.assert_frame_equal(search.runs(), before)
+    assert "2 of 4 runs done" in raydg("status", search.out).stdout
+
+
+def test_a_failure_is_a_row_and_harms_no_other_run(search):
+    search.set_faults({0: "out of memory", 2: "broken cuda", 4: "crash"})
+    search.start("search.seeds=5", "resources.retries=1")
+    said = search.ends_with(1)
+    assert "3 of 5 runs failed" in said and "--retry-failed" in said
+    runs = search.runs()
+    assert list(runs.status) == ["failed", "ok", "failed", "ok", "failed"]
+    out_of_memory, _, broken, _, lost = runs.error
+    assert out_of_memory.startswith("Out of GPU memory: raise resources.gpus_per_run")
+    assert "illegal memory access" in broken
+    assert lost.startswith("Lost its worker on each of 2 attempts") and "has died" in lost
+
+    assert seeds_started(search) == [0, 1, 2, 3, 4, 4]
+    pids = [start["pid"] for start in search.starts()]
+    assert pids[0] == pids[1] == pids[2] != pids[3], "only broken CUDA calls for a new process"
+    assert {start["gpus"] for start in search.starts()} == {""}, "a CPU run must see no GPU"
+
+
+def test_a_worker_that_ray_kills_for_memory_does_not_end_the_search(search, monkeypatch):
+    monkeypatch.setenv("RAY_memory_usage_threshold", "0.0001")
+    search.start("search.seeds=2", "resources.retries=0")
+    search.ends_with(1)
+    assert [("low on memory" in error) for error in search.runs().error] == [True, True]
+
+
+def test_runs_that_all_fail_alike_stop_the_search_and_can_be_retried(search):
+    """Both searches run in this process, as in a user's script."""
+    more = ["search.seeds=3", "space.smoothing=[0.1, 0.2, 0.3, 0.4]"]
+    search.set_faults(dict.fromkeys(range(3), "bug"))
+    with pytest.raises(RaydgError, match=r"all 8 runs so far failed alike:\s+ValueError: shapes"):
+        run_search(search.spec, search.out, more)
+    assert list(search.runs().status) == ["failed"] * 8
+
+    search.set_faults({})
+    runs = run_search(search.spec, search.out, more, retry_failed=True)
+    assert list(runs.status) == ["ok"] * 12
+    assert list(pd.read_parquet(search.out / "attempts").status) == ["failed"] * 8
+
+
+def test_a_request_that_no_node_can_meet_is_refused(search):
+    search.start("resources.cpus_per_run=3")
+    assert "No node has the 3 CPUs and 0 GPUs of a run (nodes: 1 with 2 CPUs" in search.ends_with(2)
