@@ -32,6 +32,9 @@ class CCM(Method):
         l_teach, features = self.teach(batch)
         losses = self.head.losses(features, batch.labels, self.network.classifier)
         losses["l_teach"] = l_teach
+        if self.config.train.weights == "none":
+            # Until L_teach has shaped them, L_CS drives random features onto one ReLU.
+            losses["l_cs"] = losses["l_cs"] * min(1, 2 * self.progress) ** 2
         return torch.stack([losses[name] for name in self.terms]).sum()
 
     def after_step(self, batch: Batch) -> None:
