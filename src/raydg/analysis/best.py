@@ -29,11 +29,8 @@ def tied_trials(choice: Choice) -> list[int]:
         return []
     scores = {t.number: study.by_seed(t, choice.rule) for t in study.having("complete")}
     best = scores.pop(choice.winners[0].trial)
-    return [
-        number
-        for number, rival in scores.items()
-        if not stats.paired(best, rival, len(scores)).p < stats.LEVEL  # One seed gives no p.
-    ]
+    tests = {n: stats.t_test(stats.gaps(best, rival), len(scores)) for n, rival in scores.items()}
+    return [n for n, test in tests.items() if not test.p < stats.LEVEL]  # One seed gives no p.
 
 
 def best_frame(choices: Sequence[Choice]) -> pd.DataFrame:
@@ -98,8 +95,7 @@ def best_grid(choices: Sequence[Choice]) -> Grid:
 
 
 def _texts(choice: Choice, winner: Winner) -> list[str]:
-    study, tied = choice.study, tied_trials(choice)
-    searched = study.plan.space if isinstance(study, SearchStudy) else winner.params
+    searched, tied = choice.study.searched_params(), tied_trials(choice)
     score, accuracy = choice.rule.show(winner.score), f"{100 * winner.test_acc:.1f}"
     if winner.confirmed_score is not None:
         score += f" → {choice.rule.show(winner.confirmed_score)}"

@@ -6,7 +6,7 @@ from raydg.analysis.domainbed import SweepStudy
 from raydg.analysis.naming import grouped
 from raydg.analysis.rules import ORACLE
 from raydg.analysis.study import Choice, Study, differences
-from raydg.analysis.trials import SearchStudy
+from raydg.analysis.trials import searches
 from raydg.analysis.wording import DEMO, listed, span
 from raydg.results.scores import mean
 
@@ -20,14 +20,14 @@ def titled(title: str, choices: Sequence[Choice]) -> str:
 
 def provenance(choices: Sequence[Choice]) -> list[str]:
     studies = [choice.study for choice in choices]
-    searches = [study for study in studies if isinstance(study, SearchStudy)]
+    own = searches(studies)
     sentences = [_selection(choices), _budget(studies)]
     if any(choice.rule == ORACLE for choice in choices):
         sentences.append("The oracle chooses on the target itself, so its numbers are optimistic.")
-    if stopped := sum(len(study.having("pruned")) for study in searches):
-        total = sum(len(study.trials) for study in searches)
+    if stopped := sum(len(study.having("pruned")) for study in own):
+        total = sum(len(study.trials) for study in own)
         sentences.append(f"Racing stopped {stopped} of {total} trials early; those cannot win.")
-    if names := listed(s.method for s in searches if s.plan.style and s.plan.style.reuse):
+    if names := listed(s.method for s in own if s.plan.style and s.plan.style.reuse):
         sentences.append(f"AdaIN views were reused, an approximation, for {names}.")
     if names := listed(study.method for study in studies if isinstance(study, SweepStudy)):
         sentences.append(f"From DomainBed, by its rule of one selection per seed: {names}.")
@@ -83,9 +83,10 @@ def _budget(studies: Sequence[Study]) -> str:
 def _mismatches(studies: Sequence[Study]) -> list[str]:
     sentences = []
     for dataset, alike in grouped(studies, lambda study: study.dataset).items():
-        # Within a target, since one method's targets may be set up differently on purpose.
+        # Not along a row, since one method's targets may be set up differently on purpose.
         columns = grouped(alike, lambda study: study.target).values()
-        keys = [key for column in columns for key in differences([s.protocol for s in column])]
+        folders = [own[0] for own in grouped(alike, lambda study: str(study.folder)).values()]
+        keys = [k for some in [folders, *columns] for k in differences([s.protocol for s in some])]
         if keys:
             sentences.append(f"Not like for like: the rows of {dataset} differ in {listed(keys)}.")
     return sentences

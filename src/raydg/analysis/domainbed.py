@@ -10,7 +10,7 @@ import pandas as pd
 
 from raydg.analysis.domainbed_jobs import Job, read_job
 from raydg.analysis.rules import LODO, ORACLE, SOURCE, Rule
-from raydg.analysis.study import Choice, Study, Winner, differences
+from raydg.analysis.study import BySeed, Choice, Study, Winner, differences
 from raydg.analysis.wording import counted, settings
 from raydg.errors import InputError
 from raydg.results.folder import Folder
@@ -37,6 +37,9 @@ _ENVIRONMENTS = {
 class SweepStudy(Study):
     runs: pd.DataFrame
     seeds: int
+
+    def searched_params(self) -> list[str]:
+        return differences([json.loads(text) for text in self.runs.params.unique()])
 
     def lacks(self, rule: Rule) -> str:
         return "" if rule in _COLUMNS else f"DomainBed does not record {rule.title}"
@@ -68,6 +71,14 @@ class SweepStudy(Study):
         note = f"provisional: {done} of {counted(due, 'run')} finished" if done < due else ""
         accuracies = dict(zip(best.seed.tolist(), best[accuracy].tolist(), strict=True))
         return Choice(self, rule, winners, accuracies, note=note)
+
+    def untuned(self, rule: Rule) -> tuple[BySeed, str]:
+        if self.lacks(rule):
+            return {}, ""
+        accuracy = _COLUMNS[rule][1]
+        rows = self.runs[self.runs.trial == 0].dropna(subset=accuracy)
+        by_seed = dict(zip(rows.seed.tolist(), rows[accuracy].tolist(), strict=True))
+        return by_seed, "" if by_seed else "no result with DomainBed's default hyperparameters"
 
 
 class Sweep:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -17,7 +18,7 @@ from raydg.results.folder import Folder, Location
 from raydg.results.manifest import MANIFEST
 from raydg.results.schema import RUN_KEY, RUNS
 
-Results = Location | Iterable[Location] | pd.DataFrame
+Results: TypeAlias = Location | Iterable[Location] | pd.DataFrame
 """One folder, several, or a frame from `load_runs`."""
 
 _PARAM_COLUMNS = {"alpha", "beta", "eta", "k", "queue_size"}

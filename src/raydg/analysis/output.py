@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from raydg.analysis.grid import Grid, as_latex, as_markdown, as_text, printable
+from raydg.spec.names import match_name
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ def as_json(frame: pd.DataFrame) -> str:
 
 def show(grids: Sequence[Grid], frame: pd.DataFrame, format: str) -> None:
     """Print `grids` for people, or `frame` for programs with the captions on standard error."""
+    format = match_name(format, ["text", "markdown", "latex", "csv", "json"], "format")
     if format in ("csv", "json"):
         print(as_csv(frame) if format == "csv" else as_json(frame))
         for grid in grids:

@@ -9,6 +9,8 @@ from raydg.spec.names import match_name
 class Rule(NamedTuple):
     name: str
     title: str
+    label: str
+    """Short enough for an axis."""
     score: Score
 
     @property
@@ -20,11 +22,15 @@ class Rule(NamedTuple):
         return f"{score:.3f}" if self.scale == 1 else f"{100 * score:.1f}"
 
 
-SOURCE = Rule("source", "source validation accuracy", OBJECTIVES["val_acc"])
-SHIFTED = Rule("shifted", "shifted validation accuracy", OBJECTIVES["val_shifted"])
-LOSS = Rule("loss", "source validation loss", OBJECTIVES["val_loss"])
-LODO = Rule("lodo", "leave-one-domain-out accuracy", OBJECTIVES["lodo"])
-ORACLE = Rule("oracle", "target accuracy (oracle)", Score("search", "test_acc", 1))
+SOURCE = Rule("source", "source validation accuracy", "Source validation", OBJECTIVES["val_acc"])
+SHIFTED = Rule(
+    "shifted", "shifted validation accuracy", "Shifted validation", OBJECTIVES["val_shifted"]
+)
+LOSS = Rule("loss", "source validation loss", "Validation loss", OBJECTIVES["val_loss"])
+LODO = Rule("lodo", "leave-one-domain-out accuracy", "Left-out source", OBJECTIVES["lodo"])
+ORACLE = Rule(
+    "oracle", "target accuracy (oracle)", "Target accuracy", Score("search", "test_acc", 1)
+)
 RULES = {rule.name: rule for rule in (SOURCE, SHIFTED, LOSS, LODO, ORACLE)}
 
 

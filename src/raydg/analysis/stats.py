@@ -52,15 +52,33 @@ def seed_averages(samples: Sequence[BySeed]) -> BySeed:
     return {seed: mean([sample[seed] for sample in samples]) for seed in shared_seeds(samples)}
 
 
-def paired(first: BySeed, second: BySeed, comparisons: int = 1) -> Difference:
-    """A two-sided paired t-test of `first - second`, Bonferroni-corrected for `comparisons`."""
+def gaps(first: BySeed, second: BySeed) -> BySeed:
+    return {seed: first[seed] - second[seed] for seed in shared_seeds([first, second])}
+
+
+def t_test(differences: BySeed, comparisons: int = 1) -> Difference:
+    """A two-sided test of paired differences, Bonferroni-corrected for `comparisons`."""
     from scipy.special import stdtr
 
-    # Rounding keeps float noise between equal accuracies from passing as a steady gap.
-    gaps = [round(first[seed] - second[seed], 12) for seed in shared_seeds([first, second])]
-    centre, error = mean(gaps), spread(gaps, "sem")
-    if len(gaps) < 2:
-        return Difference(centre, math.nan, math.nan, math.nan, len(gaps))
-    p = 2 * float(stdtr(len(gaps) - 1, -abs(centre) / error)) if error else float(centre == 0)
-    reach = spread(gaps, "ci", LEVEL / comparisons)
-    return Difference(centre, centre - reach, centre + reach, min(1.0, p * comparisons), len(gaps))
+    values = [_denoised(value) for value in differences.values()]
+    centre, error, n = mean(values), spread(values, "sem"), len(values)
+    if n < 2:
+        return Difference(centre, math.nan, math.nan, math.nan, n)
+    p = 2 * float(stdtr(n - 1, -abs(centre) / error)) if error else float(centre == 0)
+    reach = spread(values, "ci", LEVEL / comparisons)
+    return Difference(centre, centre - reach, centre + reach, min(1.0, p * comparisons), n)
+
+
+def spearman(first: Sequence[float], second: Sequence[float]) -> float:
+    """Not a number for fewer than three pairs, or where one side is constant."""
+    from scipy.stats import spearmanr
+
+    sides = [[_denoised(value) for value in side] for side in (first, second)]
+    if len(first) < 3 or any(len(set(side)) == 1 for side in sides):
+        return math.nan
+    return float(spearmanr(*sides).statistic)
+
+
+def _denoised(value: float) -> float:
+    """Float noise between equal accuracies must not pass for a difference."""
+    return round(value, 12)

@@ -62,11 +62,18 @@ class Study(ABC):
     demo: bool = False
 
     @abstractmethod
+    def searched_params(self) -> list[str]: ...
+
+    @abstractmethod
     def lacks(self, rule: Rule) -> str:
         """Why `rule` cannot be applied here, if it cannot."""
 
     @abstractmethod
     def choose(self, rule: Rule) -> Choice: ...
+
+    @abstractmethod
+    def untuned(self, rule: Rule) -> tuple[BySeed, str]:
+        """Trial 0's target accuracy, and what a reader must know about it."""
 
 
 def differences(mappings: Sequence[dict[str, Any]]) -> list[str]:

@@ -1,12 +1,13 @@
 """A study of a raydg search: its trials, and the choice among them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from raydg.analysis.rules import LODO, ORACLE, SOURCE, Rule
 from raydg.analysis.study import BySeed, Choice, Study, Winner
-from raydg.analysis.wording import counted
+from raydg.analysis.wording import counted, settings
 from raydg.results.manifest import Manifest, StudyRecord
 from raydg.results.scores import best_trial, mean
 from raydg.spec.run import FIRST_CONFIRM_SEED
@@ -77,11 +78,18 @@ class SearchStudy(Study):
     search: SearchSpec
     trials: dict[int, Trial]
 
+    @property
+    def runs(self) -> list[Run]:
+        return [run for t in self.trials.values() for run in [*t.runs, *t.confirmations]]
+
     def having(self, *states: State) -> list[Trial]:
         return [trial for trial in self.trials.values() if trial.state in states]
 
     def by_seed(self, trial: Trial, rule: Rule) -> BySeed:
         return trial.by_seed(rule, len(self.plan.sources))
+
+    def searched_params(self) -> list[str]:
+        return list(self.plan.space)
 
     def lacks(self, rule: Rule) -> str:
         if rule == LODO and not self.search.runs_folds:
@@ -109,6 +117,15 @@ class SearchStudy(Study):
         return Choice(
             self, rule, [winner], self.by_seed(trial, ORACLE), confirmed, "; ".join(notes)
         )
+
+    def untuned(self, rule: Rule) -> tuple[BySeed, str]:
+        if 0 not in self.trials or self.trials[0].state != "complete":
+            return {}, "trial 0 lacks some of its seeds"
+        first, paper = self.trials[0].params, self.plan.paper
+        moved = {name: value for name, value in first.items() if value != paper[name]}
+        original = settings({name: paper[name] for name in moved})
+        caveat = f"trial 0 has {settings(moved)}, not the paper's {original}" if moved else ""
+        return self.by_seed(self.trials[0], ORACLE), caveat
 
     def _confirmation(self, trial: Trial, rule: Rule) -> tuple[list[Run], str]:
         """The winner's fresh runs if they all succeeded, or else why they are not used."""
@@ -142,3 +159,8 @@ class SearchStudy(Study):
             return "no run has finished"
         waiting = f"no trial has finished all of its {counted(self.search.seeds, 'seed')}"
         return "; ".join(filter(None, [waiting, self._failures()]))
+
+
+def searches(studies: Iterable[Study]) -> list[SearchStudy]:
+    """Those that raydg ran. A DomainBed sweep has no trials that seeds share, and no curves."""
+    return [study for study in studies if isinstance(study, SearchStudy)]

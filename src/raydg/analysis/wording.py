@@ -7,7 +7,8 @@ DEMO = "Demo data: these numbers show the tool, not the methods."
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
 
 
 def span(numbers: Iterable[int], noun: str) -> str:

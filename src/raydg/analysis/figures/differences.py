@@ -1,0 +1,41 @@
+"""A comparison's differences and intervals, side by side."""
+
+from matplotlib.ticker import MaxNLocator
+
+from raydg.analysis.compare import Comparison
+from raydg.analysis.figures import plate
+from raydg.analysis.grid import printable
+from raydg.analysis.naming import grouped
+
+_COLOURS = {"better": plate.GREEN, "unclear": plate.MUTED, "worse": plate.RED}
+
+
+@plate.styled()
+def differences_plate(comparison: Comparison) -> plate.Plate | None:
+    if not any(contrast.difference for contrast in comparison.contrasts):
+        return None
+    columns = grouped(comparison.contrasts, lambda contrast: contrast.target)
+    methods = [printable(contrast.method) for contrast in columns[None]]
+    titles = [target or "Average" for target in columns]
+    figure, stacks = plate.panels(titles, height=0.6 + 0.24 * len(methods), most_across=5)
+    for (axes,), column in zip(stacks, columns.values(), strict=True):
+        axes.axvline(0, color=plate.INK, lw=0.8)
+        for row, contrast in enumerate(column):
+            if gap := contrast.difference:
+                colour = _COLOURS[contrast.verdict]
+                axes.plot([gap.low, gap.high], [row, row], color=colour, lw=1.8)
+                axes.plot([gap.mean], [row], **plate.DOT | {"color": colour, "ms": 6})
+        first = axes.get_subplotspec().is_first_col()
+        axes.set_yticks(range(len(methods)), methods if first else [""] * len(methods))
+        axes.set_ylim(len(methods) - 0.4, -0.6)
+        axes.tick_params(axis="y", length=0)
+        axes.spines["left"].set_visible(False)
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        if axes is not stacks[0][0]:
+            axes.sharex(stacks[0][0])
+    plate.legend(figure, {name: plate.DOT | {"color": c} for name, c in _COLOURS.items()})
+    return plate.Plate(
+        f"Points gained over {comparison.against} on {comparison.dataset}",
+        "Paired differences in target accuracy, with corrected 95% intervals.",
+        figure,
+    )

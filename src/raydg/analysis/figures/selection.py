@@ -1,0 +1,52 @@
+"""Validation against target accuracy, with what each rule's pick loses to the oracle's."""
+
+from collections.abc import Sequence
+
+from matplotlib.ticker import MaxNLocator
+
+from raydg.analysis.figures import plate
+from raydg.analysis.rules import ORACLE, SHIFTED, SOURCE
+from raydg.analysis.trials import SearchStudy
+from raydg.results.scores import mean
+
+_ORACLE = plate.DOT | {"marker": "D", "ms": 9, "mfc": "none", "color": plate.GREEN, "zorder": 4}
+
+
+@plate.styled()
+def selection_plate(studies: Sequence[SearchStudy]) -> plate.Plate | None:
+    studies = [s for s in studies if s.having("complete") and s.having("complete", "pruned")[1:]]
+    if not studies:
+        return None
+    rules = list(dict.fromkeys([studies[0].own_rule, SOURCE, SHIFTED]))
+    figure, stacks = plate.panels([study.target for study in studies], len(rules), height=1.95)
+    for study, stack in zip(studies, stacks, strict=True):
+        oracle = study.choose(ORACLE).winners[0]
+        for rule, axes in zip(rules, stack, strict=True):
+            pick = study.choose(rule).winners[0]
+            for trials, style in [
+                (study.having("complete"), plate.DOT),
+                (study.having("pruned"), plate.STOPPED),
+                ([study.trials[oracle.trial]], _ORACLE),
+                ([study.trials[pick.trial]], plate.WINNER),
+            ]:
+                x, y = (
+                    [axis.scale * mean(study.by_seed(trial, axis).values()) for trial in trials]
+                    for axis in (rule, ORACLE)
+                )
+                axes.plot(x, y, **style)
+            regret = max(0.0, 100 * (oracle.test_acc - pick.test_acc))
+            axes.set_title(f"regret {regret:.1f}", loc="right", fontsize=8, color=plate.GREEN)
+            axes.set_xlabel(plate.axis_label(rule), labelpad=1)
+            axes.xaxis.set_major_locator(MaxNLocator(4))
+            axes.yaxis.set_major_locator(MaxNLocator(4))
+            axes.margins(0.1)
+    figure.supylabel(plate.axis_label(ORACLE), fontsize=9)
+    keys = {"trial": plate.DOT, "the rule's pick": plate.WINNER, "the oracle's pick": _ORACLE}
+    raced = any(study.having("pruned") for study in studies)
+    plate.legend(figure, keys | ({"stopped by racing": plate.STOPPED} if raced else {}))
+    return plate.Plate(
+        f"Validation against the target: {studies[0].method} on {studies[0].dataset}",
+        "Regret is the points of target accuracy that a rule's pick loses to the oracle's, which "
+        "is chosen on the target itself. Both pick among the complete trials.",
+        figure,
+    )

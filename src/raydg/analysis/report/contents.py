@@ -1,0 +1,113 @@
+"""What the report says, and in which order."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from raydg.analysis.best import best_grid
+from raydg.analysis.compare import Comparison
+from raydg.analysis.figures.curves import curves_plate
+from raydg.analysis.figures.differences import differences_plate
+from raydg.analysis.figures.features import features_plate
+from raydg.analysis.figures.importance import importance_plate
+from raydg.analysis.figures.plate import Plate
+from raydg.analysis.figures.progress import progress_plate
+from raydg.analysis.figures.selection import selection_plate
+from raydg.analysis.figures.sensitivity import sensitivity_plate
+from raydg.analysis.grid import Column, Entry, Grid
+from raydg.analysis.naming import grouped
+from raydg.analysis.objectives import quality_frame, quality_grids
+from raydg.analysis.rules import ORACLE
+from raydg.analysis.sensitivity import TRIALS_PER_PARAMETER
+from raydg.analysis.study import Choice
+from raydg.analysis.table import DomainTable
+from raydg.analysis.trials import SearchStudy, searches
+from raydg.analysis.wording import counted, settings
+
+
+class Folded(NamedTuple):
+    """A figure that the reader opens."""
+
+    plate: Plate
+
+
+Item = Grid | Plate | Folded | str
+
+
+class Section(NamedTuple):
+    title: str
+    items: Sequence[Item | None]
+    nested: bool = False
+    """It is one method's."""
+
+
+def sections(table: DomainTable, found: Sequence[Comparison], tsne: bool) -> Iterator[Section]:
+    """Lazily, so that only one section's figures are in memory."""
+    choices = table.choices
+    studies = searches(choice.study for choice in choices)
+    yield Section("Accuracy", [table.grid()])
+    for question, title in [("control", "Against the control"), ("tuning", "Did tuning help?")]:
+        asked = [comparison for comparison in found if comparison.question == question]
+        yield Section(title, [item for c in asked for item in (differences_plate(c), c.grid())])
+    yield Section("Winners", [best_grid(choices)])
+    yield Section("Objectives", quality_grids(quality_frame(studies)))
+    datasets = grouped(choices, lambda choice: choice.study.dataset)
+    yield Section("Learning curves", [curves_plate(_winners(b)) for b in datasets.values()])
+    for dataset, block in datasets.items():
+        for method, row in grouped(block, lambda choice: choice.study.method).items():
+            title = f"{method} on {dataset}" if len(datasets) > 1 else method
+            yield Section(title, _method_items(row, tsne), nested=True)
+    yield Section("Failures", [_failures(studies)])
+    yield Section("Setup", [_setup(choices)])
+
+
+def _winners(choices: Sequence[Choice]) -> list[tuple[SearchStudy, int]]:
+    return [(s, w.trial) for c in choices for s in searches([c.study]) for w in c.winners]
+
+
+def _method_items(row: Sequence[Choice], tsne: bool) -> list[Item | None]:
+    if not (studies := searches(choice.study for choice in row)):
+        return []
+    on_target = sensitivity_plate(studies, ORACLE)
+    on_objective = sensitivity_plate(studies, studies[0].own_rule)
+    importance: Item | None = importance_plate(studies)
+    if not importance and (searched := max(len(study.plan.space) for study in studies)) > 1:
+        importance = (
+            f"No importances: {searched} parameters take "
+            f"{TRIALS_PER_PARAMETER * searched} finished trials that differ in score."
+        )
+    return [
+        progress_plate(studies),
+        on_target,
+        on_objective and Folded(on_objective),
+        importance,
+        selection_plate(studies),
+        features_plate(_winners(row)) if tsne else None,
+    ]
+
+
+def _failures(studies: Sequence[SearchStudy]) -> Grid | None:
+    causes = Counter(
+        (study.dataset, study.method, study.target, run.error or "no reason")
+        for study in studies
+        for run in study.runs
+        if run.status != "ok"
+    )
+    names = ["Data set", "Method", "Target", "Error"]
+    columns = [*(Column(name, numeric=False) for name in names), Column("Runs")]
+    rows = [[*map(Entry, cause), Entry(str(n))] for cause, n in sorted(causes.items())]
+    return Grid(counted(causes.total(), "failed run"), columns, [rows]) if causes else None
+
+
+def _setup(choices: Sequence[Choice]) -> Grid:
+    rows = []
+    for folder, alike in grouped((c.study for c in choices), lambda s: str(s.folder)).items():
+        protocols = [study.protocol for study in alike]
+        shared = {
+            key: value
+            for key, value in protocols[0].items()
+            if value is not None and all(other.get(key) == value for other in protocols)
+        }
+        rows.append([Entry(folder), Entry(settings(shared))])
+    names = ["Folder", "Settings that all its methods share"]
+    return Grid("Where the runs come from", [Column(name, numeric=False) for name in names], [rows])

@@ -1,0 +1,76 @@
+"""Rendering the report."""
+
+from base64 import b64encode
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+import raydg
+from raydg.analysis.caption import titled
+from raydg.analysis.compare import comparisons
+from raydg.analysis.figures.plate import FigureFolder, Plate
+from raydg.analysis.grid import Grid
+from raydg.analysis.report.contents import Folded, Item, sections
+from raydg.analysis.report.headline import facts, findings
+from raydg.analysis.table import DomainTable
+from raydg.analysis.wording import DEMO, listed
+from raydg.cache import atomically
+from raydg.errors import InputError
+
+_PIXELS_PER_INCH = 100
+
+
+def write_report(
+    table: DomainTable,
+    out: Path,
+    *,
+    control: str | None = None,
+    tsne: bool = True,
+    figures: Path | None = None,
+) -> None:
+    """Write the page to `out`, and each figure as a PDF into `figures` if that is given."""
+    if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is one .html file, which {out} is not.")
+    if figures and figures.is_file():
+        raise InputError(f"{figures} is a file, not a folder for figures.")
+    choices, found = table.choices, comparisons(table.choices, control)
+    pdfs = FigureFolder(figures) if figures else None
+    shown = [
+        section._asdict() | {"items": items}
+        for section in sections(table, found, tsne)
+        if (items := [_shown(item, pdfs) for item in section.items if item])
+    ]
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("page.html").render(
+        title=titled(listed(choice.study.dataset for choice in choices), choices),
+        warning=DEMO if all(choice.study.demo for choice in choices) else "",
+        facts=facts(choices),
+        findings=findings(found),
+        sections=shown,
+        version=raydg.__version__,
+    )
+    with atomically(out) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _shown(item: Item, pdfs: FigureFolder | None) -> dict[str, Any]:
+    if isinstance(item, Grid | str):
+        return {"grid" if isinstance(item, Grid) else "remark": item}
+    plate = item if isinstance(item, Plate) else item.plate
+    if pdfs:
+        pdfs.save(plate)
+    return {
+        "title": plate.title,
+        "caption": plate.caption,
+        # As an image, so that nothing in a figure can act on the page.
+        "svg": b64encode(plate.render("svg")).decode(),
+        "width": round(_PIXELS_PER_INCH * plate.figure.get_figwidth()),
+        "folded": isinstance(item, Folded),
+    }

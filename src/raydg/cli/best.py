@@ -1,0 +1,29 @@
+"""`raydg best`."""
+
+from enum import StrEnum
+
+from raydg.cli.arguments import Folders
+from raydg.cli.table import Selection
+
+
+class BestFormat(StrEnum):
+    text = "text"
+    markdown = "markdown"
+    yaml = "yaml"
+    json = "json"
+
+
+def best(
+    folders: Folders, format: BestFormat = BestFormat.text, selection: Selection = None
+) -> None:
+    """Print each study's winner. As YAML, a spec that runs the winners again."""
+    from raydg.analysis.best import best_frame, best_grid
+    from raydg.analysis.loading import load_choices
+    from raydg.analysis.output import show
+    from raydg.analysis.winners_spec import winners_yaml
+
+    choices = load_choices(folders, selection)
+    if format == BestFormat.yaml:
+        print(winners_yaml(choices))
+    else:
+        show([best_grid(choices)], best_frame(choices), format)

@@ -1,0 +1,28 @@
+"""`raydg compare`."""
+
+from typing import Annotated
+
+import typer
+
+from raydg.cli.arguments import Folders
+from raydg.cli.table import Format, Selection
+
+Control = Annotated[
+    str | None,
+    typer.Option(metavar="METHOD", help="The row to beat. By default ERM, or else the first."),
+]
+
+
+def compare(
+    folders: Folders,
+    control: Control = None,
+    format: Format = Format.text,
+    selection: Selection = None,
+) -> None:
+    """Test methods against a control, and tuning against the paper's setting."""
+    from raydg.analysis.compare import comparison_frame, comparisons
+    from raydg.analysis.loading import load_choices
+    from raydg.analysis.output import show
+
+    found = comparisons(load_choices(folders, selection), control)
+    show([comparison.grid() for comparison in found], comparison_frame(found), format)

@@ -1,0 +1,63 @@
+import pytest
+
+from raydg.analysis import domain_table, objective_quality
+from raydg.analysis.grid import as_text
+from raydg.analysis.objectives import quality_grids
+from raydg.errors import InputError
+from tests.analysis.folders import Search
+
+PROPOSALS = [{"beta": n / 10} for n in range(3)]
+
+
+def four_trials():
+    def score(run):
+        luck = [0.1, -0.1, 0.0][run.seed]  # Seed 0 flatters every trial.
+        columns = {
+            "test_acc": [0.60, 0.62, 0.64, 0.70],
+            "val_acc": [0.84, 0.83, 0.82, 0.81],
+            "val_shifted": [0.50, 0.53, 0.52, 0.54],
+            "val_loss": [0.9, 0.8, 0.7, 0.6],
+        }
+        return {name: values[run.trial] + luck for name, values in columns.items()}
+
+    return Search(score, proposals=PROPOSALS, targets="a")
+
+
+def measured(folder, pool):
+    frame = objective_quality(folder)
+    return frame[frame.pool == pool].set_index("objective")
+
+
+def test_correlation_and_regret_by_hand(tmp_path):
+    rows = measured(four_trials().write(tmp_path), "complete")
+    assert set(rows.method) == {"faft"}
+    expected = {"source": -1, "shifted": 0.8, "loss": 1}
+    assert rows.spearman.dropna().to_dict() == pytest.approx(expected)
+    expected = {"source": 10, "shifted": 0, "loss": 0, "first": 10, "random": 6}
+    assert rows.regret.to_dict() == pytest.approx(expected)
+
+
+def test_pruned_trials_are_compared_on_the_seeds_that_all_share(tmp_path):
+    four_trials().prune(1, after=1).prune(3, after=2).write(tmp_path)
+    everything, complete = measured(tmp_path, "all"), measured(tmp_path, "complete")
+    assert (set(everything.trials), set(everything.seeds)) == ({4}, {1})
+    assert everything.spearman["source"] == pytest.approx(-1)
+    assert (everything.trial["source"], everything.regret["source"]) == (0, pytest.approx(10))
+    assert (set(complete.trials), set(complete.seeds)) == ({2}, {3})
+    assert complete.spearman.isna().all() and complete.regret["source"] == pytest.approx(4)
+    text = " ".join(as_text(*quality_grids(objective_quality(tmp_path))).split())
+    assert "source validation accuracy 1 - 60.0 4.00 1 -1.00 70.0 10.00" in text
+    assert "All trials, shared seeds: 4 trials on 1 seed" in text
+
+
+@pytest.mark.parametrize("rule", ["source", "shifted", "lodo"])
+def test_regret_is_the_gap_between_two_tables(tmp_path, rule):
+    search = Search(methods="faft", proposals=PROPOSALS, search={"lodo": True})
+    search.prune(2, after=1).write(tmp_path)
+    gaps = domain_table(tmp_path, "oracle")["mean"] - domain_table(tmp_path, rule)["mean"]
+    assert list(measured(tmp_path, "complete").regret[rule]) == pytest.approx(list(gaps[:3]))
+
+
+def test_nothing_to_choose_between(tmp_path):
+    with pytest.raises(InputError, match="two finished trials"):
+        objective_quality(Search(methods="erm").write(tmp_path))
