@@ -125,6 +125,17 @@ def test_differences_are_the_comparisons(tmp_path):
     assert [x for line in lines[1:] for x in line.get_xdata()] == [gap.low, gap.high, gap.mean]
 
 
+def test_every_interval_fits_its_panel(tmp_path):
+    def score(run):
+        return {"test_acc": 0.5} if run.target == "a" else {}
+
+    comparison = comparisons(load_choices(Search(score).write(tmp_path)))[0]
+    panels = differences_plate(comparison).figure.axes
+    for axes, contrast in zip(panels, comparison.contrasts, strict=True):
+        left, right = axes.get_xlim()
+        assert left < contrast.difference.low <= contrast.difference.high < right
+
+
 def test_tsne_keeps_classes_apart(studies, tmp_path):
     assert features_plate([(studies[0], 1)]) is None
     labels = np.arange(40) % 2

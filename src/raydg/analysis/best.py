@@ -9,6 +9,7 @@ from raydg.analysis import stats
 from raydg.analysis.caption import provenance, shrinkage, titled
 from raydg.analysis.grid import Column, Entry, Grid
 from raydg.analysis.loading import Results, load_choices
+from raydg.analysis.naming import grouped
 from raydg.analysis.study import Choice, Winner
 from raydg.analysis.trials import SearchStudy
 from raydg.analysis.wording import listed, settings
@@ -73,8 +74,7 @@ def best_grid(choices: Sequence[Choice]) -> Grid:
             Column("Target (%)"),
             Column("Tied trials", numeric=False),
         ],
-        [[]],
-        [
+        caption=[
             "Parameters are the searched ones, and the score is what the winner was chosen by.",
             "Tied trials cannot be told from the winner by a paired t-test over seeds "
             "(5%, Bonferroni).",
@@ -84,14 +84,15 @@ def best_grid(choices: Sequence[Choice]) -> Grid:
             *provenance(choices),
         ],
     )
-    for choice in choices:
-        study = choice.study
-        place = [Entry(name) for name in [study.dataset] * several + [study.method, study.target]]
-        for winner in _winners(choice):
-            trial, *rest = _texts(choice, winner) if winner else ["-", "", "", "", ""]
-            note = grid.footnote(choice.note)
-            grid.sections[0].append([*place, Entry(trial, note=note), *map(Entry, rest)])
+    for row in grouped(choices, lambda c: (c.study.dataset, c.study.method)).values():
+        grid.sections.append([_row(c, w, grid, several) for c in row for w in _winners(c)])
     return grid
+
+
+def _row(choice: Choice, winner: Winner | None, grid: Grid, with_dataset: bool) -> list[Entry]:
+    place = [choice.study.dataset] * with_dataset + [choice.study.method, choice.study.target]
+    trial, *rest = _texts(choice, winner) if winner else ["-", "", "", "", ""]
+    return [*map(Entry, place), Entry(trial, note=grid.footnote(choice.note)), *map(Entry, rest)]
 
 
 def _texts(choice: Choice, winner: Winner) -> list[str]:
@@ -104,7 +105,7 @@ def _texts(choice: Choice, winner: Winner) -> list[str]:
     more = f" and {len(tied) - TIES_SHOWN} more" if len(tied) > TIES_SHOWN else ""
     return [
         str(winner.trial) + ("" if winner.seed is None else f" (seed {winner.seed})"),
-        settings({name: winner.params[name] for name in searched}),
+        settings({name: winner.params[name] for name in searched}) or "-",
         score,
         accuracy,
         listed(map(str, tied[:TIES_SHOWN])) + more,

@@ -119,6 +119,8 @@ def _grid(dataset: str, block: pd.DataFrame) -> Grid:
 def _means(rows: pd.DataFrame) -> list[Entry]:
     shown = [(rows.spearman, "+.2f"), (rows.test_acc, ".1f"), (rows.regret, ".2f")]
     means = [format(values.mean(), form) if values.count() else "-" for values, form in shown]
+    if 0 < (ranked := rows.spearman.count()) < len(rows):
+        means[0] += f" ({ranked})"
     return [Entry(text) for text in [str(len(rows)), *means]]
 
 
@@ -126,7 +128,8 @@ def _caption(block: pd.DataFrame, pools: Sequence[Pool]) -> list[str]:
     sentences = [
         "Means over studies.",
         "The rank correlation is Spearman's, between a trial's mean score and its mean target "
-        "accuracy, signed so that positive is good; a study needs three trials to count in it.",
+        "accuracy, signed so that positive is good. It takes three trials that differ; where some "
+        "studies lack those, brackets count the rest.",
         "Regret is the points lost against the oracle, which picks on the target itself; the "
         "oracle also picks lucky noise, so no objective can expect zero.",
     ]

@@ -12,8 +12,10 @@ _COLOURS = {"better": plate.GREEN, "unclear": plate.MUTED, "worse": plate.RED}
 
 @plate.styled()
 def differences_plate(comparison: Comparison) -> plate.Plate | None:
-    if not any(contrast.difference for contrast in comparison.contrasts):
+    if not (gaps := [one.difference for one in comparison.contrasts if one.difference]):
         return None
+    ends = [0, *(end for gap in gaps for end in ([gap.low, gap.high] if gap.n > 1 else [gap.mean]))]
+    margin = 0.08 * (max(ends) - min(ends)) or 1
     columns = grouped(comparison.contrasts, lambda contrast: contrast.target)
     methods = [printable(contrast.method) for contrast in columns[None]]
     titles = [target or "Average" for target in columns]
@@ -30,9 +32,8 @@ def differences_plate(comparison: Comparison) -> plate.Plate | None:
         axes.set_ylim(len(methods) - 0.4, -0.6)
         axes.tick_params(axis="y", length=0)
         axes.spines["left"].set_visible(False)
-        axes.xaxis.set_major_locator(MaxNLocator(4))
-        if axes is not stacks[0][0]:
-            axes.sharex(stacks[0][0])
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.set_xlim(min(ends) - margin, max(ends) + margin)
     plate.legend(figure, {name: plate.DOT | {"color": c} for name, c in _COLOURS.items()})
     return plate.Plate(
         f"Points gained over {comparison.against} on {comparison.dataset}",

@@ -44,6 +44,9 @@ _STYLE: dict[Any, Any] = {
     "axes.labelcolor": INK,
     "xtick.color": "#55616f",
     "ytick.color": "#55616f",
+    "figure.constrained_layout.wspace": 0.05,
+    "figure.constrained_layout.h_pad": 0.06,
+    "legend.handletextpad": 0.4,
     "legend.frameon": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "raydg",
@@ -102,7 +105,7 @@ def panels(
     for i, title in enumerate(titles):
         line, column = divmod(i, across)
         stacks.append([figure.add_subplot(grid[line * rows + row, column]) for row in range(rows)])
-        stacks[-1][0].set_title(printable(title), fontweight="bold")
+        stacks[-1][0].set_title(printable(title), fontweight="bold", loc="left")
     return figure, stacks
 
 

@@ -24,7 +24,7 @@ def sensitivity_plate(studies: Sequence[SearchStudy], measure: Rule) -> plate.Pl
     if not studies:
         return None
     names = list(dict.fromkeys(name for study in studies for name in study.plan.space))
-    figure, stacks = plate.panels([study.target for study in studies], len(names), height=1.65)
+    figure, stacks = plate.panels([study.target for study in studies], len(names), height=1.7)
     lines: list[str] = []
     for study, stack in zip(studies, stacks, strict=True):
         for name, axes in zip(names, stack, strict=True):

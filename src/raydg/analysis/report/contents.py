@@ -1,5 +1,6 @@
 """What the report says, and in which order."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from raydg.analysis.figures.plate import Plate
 from raydg.analysis.figures.progress import progress_plate
 from raydg.analysis.figures.selection import selection_plate
 from raydg.analysis.figures.sensitivity import sensitivity_plate
-from raydg.analysis.grid import Column, Entry, Grid
+from raydg.analysis.grid import Column, Entry, Grid, printable
 from raydg.analysis.naming import grouped
 from raydg.analysis.objectives import quality_frame, quality_grids
 from raydg.analysis.rules import ORACLE
@@ -23,6 +24,8 @@ from raydg.analysis.study import Choice
 from raydg.analysis.table import DomainTable
 from raydg.analysis.trials import SearchStudy, searches
 from raydg.analysis.wording import counted, settings
+
+log = logging.getLogger(__name__)
 
 
 class Folded(NamedTuple):
@@ -68,6 +71,7 @@ def _winners(choices: Sequence[Choice]) -> list[tuple[SearchStudy, int]]:
 def _method_items(row: Sequence[Choice], tsne: bool) -> list[Item | None]:
     if not (studies := searches(choice.study for choice in row)):
         return []
+    log.info("Drawing the figures of %s.", printable(studies[0].method))
     on_target = sensitivity_plate(studies, ORACLE)
     on_objective = sensitivity_plate(studies, studies[0].own_rule)
     importance: Item | None = importance_plate(studies)
