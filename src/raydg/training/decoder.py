@@ -32,7 +32,7 @@ def trained_decoder(config: DecoderConfig) -> str:
             return known
         model = cached_adain(start, config.style.size)
         place(model, device)
-        _fit(model, train, config.style)
+        fit_decoder(model, train, config.style)
         seen = sorted({*model.provenance.trained_on, *config.sources})
         model.provenance = Provenance(encoder=model.provenance.encoder, trained_on=seen)
         with atomically(pointer) as draft:
@@ -40,7 +40,7 @@ def trained_decoder(config: DecoderConfig) -> str:
     return fingerprint
 
 
-def _fit(model: AdaIN, train: ImageSet, style: StyleSpec) -> None:
+def fit_decoder(model: AdaIN, train: ImageSet, style: StyleSpec) -> None:
     generator = generator_for("decoder")
     optimizer = torch.optim.Adam(model.decoder.parameters(), style.lr or model.architecture.lr)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, style.steps)

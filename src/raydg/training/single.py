@@ -4,6 +4,7 @@ import logging
 import os
 
 from raydg.spec.run import RunConfig, Slot, configure_decoder, configure_run, with_decoder
+from raydg.spec.schema import Spec
 from raydg.spec.studies import StudyPlan
 from raydg.training.decoder import trained_decoder
 from raydg.training.inputs import Inputs, Plan
@@ -11,11 +12,14 @@ from raydg.training.inputs import Inputs, Plan
 log = logging.getLogger(__name__)
 
 
+def local_threads(spec: Spec) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return spec.resources.cpus_per_run or cores or 1
+
+
 def first_run(plan: Plan, study: StudyPlan, seed: int) -> RunConfig:
     """The study's first configuration, with its decoder trained."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = plan.spec.resources.cpus_per_run or cores or 1
-    fingerprints = Inputs(plan).fingerprints(study)
+    fingerprints, threads = Inputs(plan).fingerprints(study), local_threads(plan.spec)
     config = configure_run(plan.spec, study, Slot(0, seed), study.first, fingerprints, threads)
     if decoder := configure_decoder(config):
         log.info("Preparing the decoder of %s.", ", ".join(config.sources))

@@ -24,13 +24,17 @@ def make_optimizer(
     return adam(parameters, lr, weight_decay=decay, fused=fused)
 
 
+def training_length(settings: TrainSpec, epoch: int) -> tuple[int, int]:
+    """The steps of a run, and those between validations. `epoch` is in steps."""
+    total = settings.steps or epoch * (settings.epochs or 1)
+    return total, settings.eval_every or (epoch if settings.epochs else math.ceil(total / 10))
+
+
 class Trainer:
     def __init__(self, method: Method, train: ImageSet) -> None:
         self.method, self.settings, self.device = method, method.config.train, train.pixels.device
         self.steps_per_epoch = steps_per_epoch(train, self.settings)
-        self.total_steps = self.settings.steps or self.steps_per_epoch * (self.settings.epochs or 1)
-        usual = self.steps_per_epoch if self.settings.epochs else math.ceil(self.total_steps / 10)
-        self.eval_every = self.settings.eval_every or usual
+        self.total_steps, self.eval_every = training_length(self.settings, self.steps_per_epoch)
         self.steps_done = 0
         single_domain = method.declares.single_domain_batches
         self._batches = training_steps(train, self.settings, single_domain, method.config.seed)

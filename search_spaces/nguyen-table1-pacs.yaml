@@ -1,0 +1,15 @@
+# Table 1 of Nguyen et al. on PACS: α and β on the grid of their Table 4, with K = 3 and η = 1.
+#   raydg search nguyen-table1-pacs data.root=~/data/PACS --out results/nguyen-table1-pacs
+# 2,040 runs.
+name: nguyen-table1-pacs
+data: {root: ~/data/PACS, name: pacs}
+recipe: fast-pacs
+methods:
+  - erm
+  - name: fast
+    space: {alpha: {low: 0.6, high: 0.8, step: 0.05}, beta: {low: 0.25, high: 0.45, step: 0.05}}
+  - name: faft
+    space: {beta: {low: 0.25, high: 0.45, step: 0.05}}
+  - name: fagt
+    space: {alpha: {low: 0.6, high: 0.8, step: 0.05}, beta: {low: 0.15, high: 0.3, step: 0.05}}
+search: {sampler: grid, trials: 25, objective: val_acc}

@@ -1,0 +1,32 @@
+# A search on your own images. Copy this file and edit it; docs/spec.md lists every key.
+#   raydg search template data.root=~/data/my-images --out results/my-search
+# At most 920 runs, for four domains.
+name: my-search
+data:
+  root: ~/data/my-images   # domain/class/image.jpg, or another layout of docs/data.md
+  image_size: 224
+  # max_per_class: 50      # a cap per domain, class and split, for a quick look
+recipe: general            # general-convnet trains a small network from scratch at 32 px
+methods:
+  - erm                    # the control
+  - fagt                   # AdaIN and Fourier views; faft needs no AdaIN model
+targets: all               # each domain is held out in turn; or a list
+train:
+  backbone: resnet18       # any timm model, or torchvision/NAME
+  epochs: 30
+style:
+  encoder: resnet18        # vgg19 is the paper's; tiny needs no download
+  steps: 2000              # of decoder training, once per target
+space:                     # a range, a list of choices, or one fixed value
+  alpha: {low: 0.2, high: 1.0, step: 0.05}
+  beta: {low: 0.0, high: 0.9}
+  eta: {low: 0.0, high: 1.0}
+  k: [1, 2, 3, 4]
+  # lr: {low: 1e-5, high: 1e-3, log: true}
+search:
+  trials: 20               # per method and target
+  seeds: 10
+  objective: val_shifted   # source validation images under fixed corruptions
+  racing: true             # stop a losing trial before all its seeds have run
+  confirm_seeds: 10        # report each winner on fresh seeds
+  save_models: true        # for `raydg predict`

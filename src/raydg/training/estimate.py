@@ -1,0 +1,141 @@
+"""A search's hours and memory, from a few timed steps of each method."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from multiprocessing import get_context
+from typing import Any
+
+import torch
+
+from raydg.data.batches import steps_per_epoch
+from raydg.data.fold import Fold
+from raydg.data.images import CHUNK, ImageSet
+from raydg.methods.ccm import CCM
+from raydg.spec.run import RunConfig, Slot, configure_run
+from raydg.spec.space import Params, Range, count
+from raydg.spec.studies import StudyPlan
+from raydg.style.files import cached_adain
+from raydg.training.build import build_fold, build_method
+from raydg.training.decoder import fit_decoder
+from raydg.training.device import claim_device, device_name, place
+from raydg.training.evaluate import evaluate
+from raydg.training.inputs import Inputs, Plan
+from raydg.training.single import local_threads
+from raydg.training.trainer import Trainer, training_length
+
+_TIMED_STEPS = 4
+_COSTLY_PARAMS = ("k", "queue_size", "batch_size")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Seconds, but for `memory_gb`."""
+
+    run: float
+    views: float
+    """Rendering the reused views of one α."""
+    decoder: float
+    memory_gb: float
+    device: str
+
+
+def estimate_search(plan: Plan) -> dict[str, Any]:
+    """Each method is timed on its first target, and its other targets are taken to be alike."""
+    inputs, threads, search = Inputs(plan), local_threads(plan.spec), plan.spec.search
+    costs: dict[str, Cost] = {}
+    decoders: dict[tuple[object, ...], float] = {}
+    seconds = 0.0
+    for study in plan.studies:
+        if study.method not in costs:
+            first, largest = (
+                configure_run(
+                    plan.spec, study, Slot(0, 0), params, inputs.fingerprints(study), threads
+                )
+                for params in (study.first, _largest(study))
+            )
+            # A process of its own, so that its peak memory is this method's alone.
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                costs[study.method] = pool.submit(_measure, first, largest).result()
+        cost, folds = costs[study.method], 1 + len(study.sources) * search.runs_folds
+        alphas = min(study.trials, count(study.space.get("alpha", [0])))
+        seconds += study.run_count(search) * cost.run + folds * alphas * cost.views
+        decoders[study.target, repr(study.style)] = folds * cost.decoder
+    return {
+        "device": cost.device,
+        "threads": threads,
+        "hours": (seconds + sum(decoders.values())) / 3600,
+        "methods": [
+            {"method": method, "seconds_per_run": cost.run, "memory_gb": cost.memory_gb}
+            for method, cost in costs.items()
+        ],
+    }
+
+
+def _largest(study: StudyPlan) -> Params:
+    searched = {name: study.space[name] for name in _COSTLY_PARAMS if name in study.space}
+    return study.first | {
+        name: values.high if isinstance(values, Range) else max(values)
+        for name, values in searched.items()
+    }
+
+
+class _Sample(Fold):
+    """Trains on a few images of each source, so that looking up and rendering views is quick."""
+
+    def train(self) -> ImageSet:
+        whole = super().train()
+        return self._image_set([rows[:CHUNK] for rows in whole.rows.split(whole.sizes.tolist())])
+
+
+def _measure(first: RunConfig, largest: RunConfig) -> Cost:
+    device = claim_device(first.threads)
+    fold = build_fold(first, device)
+    sample = _Sample(**vars(fold))
+    images, trainer = sample.train(), _trainer(first, sample)
+
+    def seconds(action: Callable[[], object], times: int = 1) -> float:
+        started = time.perf_counter()
+        for _ in range(times):
+            action()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return (time.perf_counter() - started) / times
+
+    first_step, step = seconds(trainer.step), seconds(trainer.step, _TIMED_STEPS)
+    first_pass, later_pass = (seconds(lambda: evaluate(trainer.method, images)) for _ in range(2))
+    train, val, test = (len(part) for part in (fold.train(), fold.val(), fold.test(first.target)))
+    steps, eval_every = training_length(first.train, steps_per_epoch(fold.train(), first.train))
+    predicted = val * (-(-steps // eval_every) + 1) + test
+    cost = Cost(steps * step + predicted * later_pass / len(images), 0, 0, 0, device_name(device))
+    if first.style and first.style.reuse:
+        rendering = train * (first_step - step) + (2 * val + test) * (first_pass - later_pass)
+        cost = replace(cost, views=max(0, rendering) / len(images))
+    if first.style and first.style.steps:
+        model = cached_adain(str(first.fingerprints.decoder), first.style.size)
+        place(model, device)
+        brief = first.style.model_copy(update={"steps": _TIMED_STEPS})
+        step = seconds(lambda: fit_decoder(model, images, brief)) / _TIMED_STEPS
+        cost = replace(cost, decoder=first.style.steps * step)
+    trainer = _trainer(largest, sample)
+    trainer.step()
+    return replace(cost, memory_gb=_peak_bytes(device) / 1e9)
+
+
+def _trainer(config: RunConfig, fold: Fold) -> Trainer:
+    method = build_method(config, fold).train()
+    if isinstance(method, CCM):  # A full queue, as for most of a run.
+        shape = (method.head.queue_size, method.network.classifier.in_features)
+        labels = torch.zeros(shape[0], dtype=torch.long, device=fold.device)
+        method.head.push(torch.rand(shape, device=fold.device), labels)
+    return Trainer(method, fold.train())
+
+
+def _peak_bytes(device: torch.device) -> float:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_reserved(device)
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
