@@ -26,7 +26,9 @@ def status(folder: FolderArgument) -> None:
     ]
     print(headline(studies, sorted(overlaps)[len(overlaps) // 2] if overlaps else 0))
     if recent:
-        print(f"The last run finished {duration(datetime.now(UTC).timestamp() - recent[-1][0])} ago.")
+        print(
+            f"The last run finished {duration(datetime.now(UTC).timestamp() - recent[-1][0])} ago."
+        )
     Console(width=200).print(study_table(studies))
     for error, count in failures(studies).most_common(10):
         print(f"{count} failed: {error}")

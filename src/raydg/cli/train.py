@@ -49,7 +49,15 @@ def train(
     if as_json:
         print(json.dumps(row | {"finished_at": row["finished_at"].isoformat()}))
     elif not row["error"]:
-        shown = ["params", "val_acc", "val_shifted", "val_loss", "test_acc", "holdout_acc", "seconds"]
+        shown = [
+            "params",
+            "val_acc",
+            "val_shifted",
+            "val_loss",
+            "test_acc",
+            "holdout_acc",
+            "seconds",
+        ]
         print("\n".join(f"{name:12} {row[name]}" for name in shown if row[name] is not None))
     if row["error"]:
         raise RaydgError(f"The run failed: {row['error']}")

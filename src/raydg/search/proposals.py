@@ -100,7 +100,9 @@ class Proposer:
         seed, name = self._seed(number, attempt), self._study.search.sampler
         if name == "random" or attempt >= _TRIES_BEFORE_RANDOM:
             return RandomSampler(seed)
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        with warnings.catch_warnings(
+            action="ignore", category=optuna.exceptions.ExperimentalWarning
+        ):
             sampler = GPSampler if name == "gp" else TPESampler
             return sampler(seed=seed, n_startup_trials=STARTUP_TRIALS)
 
@@ -120,7 +122,10 @@ class Proposer:
             else:
                 self._optuna.add_trial(stored)
         for number in [n for n in self._asked if self._study.trials[n].state != "running"]:
-            asked, ended = self._asked.pop(number), optuna_trial(self._study, self._study.trials[number])
+            asked, ended = (
+                self._asked.pop(number),
+                optuna_trial(self._study, self._study.trials[number]),
+            )
             for seeds, value in ended.intermediate_values.items():
                 asked.report(value, seeds)
             self._optuna.tell(asked, ended.value, ended.state)

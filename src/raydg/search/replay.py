@@ -47,7 +47,9 @@ def gather_inputs(folder: Folder, config: RunConfig, overrides: Sequence[str]) -
         from raydg.models.weights import cache_weights
 
         if cache_weights(moved.train, config.data.image_size) != wanted.weights:
-            raise InputError(f"{moved.train.weights} is not the weights that this run started from.")
+            raise InputError(
+                f"{moved.train.weights} is not the weights that this run started from."
+            )
     if wanted.code:
         add_entry("methods", folder.read(code_file(wanted.code)))
     if wanted.decoder:

@@ -28,7 +28,6 @@ from raydg.spec.run import (
 from raydg.spec.schema import Spec
 
 
-
 class Schedule:
     def __init__(self, spec: Spec, store: Store, *, retry_failed: bool = False) -> None:
         self._spec, self._store = spec, store
@@ -103,12 +102,16 @@ class Schedule:
         if study not in self._awaited:
             holdouts = study.plan.sources if study.search.runs_folds else []
             busy = study.runs_left() or self._missing_model(study)
-            runs = [self._configure(study, Slot(0, 0, holdout=h)) for h in [None, *holdouts] if busy]
+            runs = [
+                self._configure(study, Slot(0, 0, holdout=h)) for h in [None, *holdouts] if busy
+            ]
             self._awaited[study] = list(filter(None, map(configure_decoder, runs)))
         for config in self._awaited[study]:
             if self._decoders.needs_job(config):
                 return Job(config)
-        self._awaited[study] = [c for c in self._awaited[study] if c.key not in self._decoders.reports]
+        self._awaited[study] = [
+            c for c in self._awaited[study] if c.key not in self._decoders.reports
+        ]
         return None
 
     def _run_job(self, study: Study, start: Callable[[], Slot | None]) -> Job | None:

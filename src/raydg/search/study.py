@@ -138,7 +138,9 @@ class Study:
         return [objective.sign * row[objective.column] for row in scored]
 
     def _complete(self, trial: Trial) -> None:
-        trial.value = mean([s for seed in range(self.search.seeds) for s in self._scores(trial, seed)])
+        trial.value = mean(
+            [s for seed in range(self.search.seeds) for s in self._scores(trial, seed)]
+        )
         rivals = {t.number: t.value for t in (self.winner, trial) if t and t.value is not None}
         self.winner, self._race = self.trials[best_trial(rivals)], None
 
