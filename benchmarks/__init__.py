@@ -1,0 +1,1 @@
+"""Measurements of speed and memory. Run each from the checkout: python -m benchmarks.NAME."""

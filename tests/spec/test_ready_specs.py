@@ -1,0 +1,41 @@
+import re
+
+import pytest
+
+from raydg.spec.load import load_spec, ready_specs
+from raydg.spec.studies import plan_studies
+
+DOMAINS = {
+    "office-home": ["Art", "Clipart", "Product", "Real World"],
+    "quickstart": ["fonts", "handwriting", "photos"],
+}
+FIVE = {"alpha", "beta", "eta", "k", "queue_size"}
+
+
+def planned(name):
+    spec = load_spec(name)
+    return spec, plan_studies(spec, DOMAINS.get(spec.data.name or name, list("abcd")))
+
+
+@pytest.mark.parametrize("name", ready_specs())
+def test_a_ready_spec_resolves_and_its_header_is_true(name, caplog):
+    spec, studies = planned(name)
+    text = ready_specs()[name].read_text(encoding="utf-8")
+    stated = re.search(r"^# (At most )?([\d,]+) runs", text, re.MULTILINE)
+    assert int(stated[2].replace(",", "")) == sum(s.run_count(spec.search) for s in studies)
+    assert bool(stated[1]) == spec.search.racing
+    assert f"#   raydg search {name} " in text
+    assert spec.search.seeds == 10
+    assert (spec.search.objective == "val_acc") == name.startswith(("nguyen", "miao"))
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("name", [n for n in ready_specs() if n.startswith(("five", "quick"))])
+def test_five_parameter_specs_search_all_five(name):
+    assert set(planned(name)[1][-1].space) == FIVE
+
+
+def test_clipart_has_its_own_range_of_alpha():
+    studies = planned("nguyen-table1-office-home")[1]
+    lows = {s.target: s.space["alpha"].low for s in studies if s.method == "fast"}
+    assert lows == {"Art": 0.4, "Clipart": 0.5, "Product": 0.4, "Real World": 0.4}
