@@ -29,6 +29,15 @@ SPEC = {
     "style": {"encoder": "tiny", "steps": 10},
     "search": {"trials": 1, "seeds": SEEDS},
 }
+# Added to the user's method, so that the kill finds a run under way however fast the machine is.
+HOLD = """
+    def attach(self, train, arrays):
+        import pathlib, time
+
+        if not (held := pathlib.Path.home() / "held").exists():
+            held.touch()
+            time.sleep(600)
+"""
 STARTED = time.monotonic()
 
 
@@ -62,7 +71,7 @@ def prepare(home):
     config["auth"]["ssh_user"] = "root"
     (home / "ssh.yaml").write_text(yaml.safe_dump(config))
     (home / "spec.yaml").write_text(yaml.safe_dump(SPEC))
-    shutil.copy("examples/label_smoothing.py", home)
+    (home / "label_smoothing.py").write_text(Path("examples/label_smoothing.py").read_text() + HOLD)
 
     noise = np.random.default_rng(0)
     for shade, domain in enumerate(DOMAINS):
@@ -97,7 +106,7 @@ def search_and_kill_the_worker(home, submit):
     log, total = home / "job.log", len(METHODS) * len(DOMAINS) * SEEDS
     with log.open("w") as output:
         job = subprocess.Popen([*submit, "--out", "my results"], stdout=output, stderr=output)
-    wait_until(lambda: job.poll() is not None or rows_on_head("my results", home / "peek"))
+    wait_until(lambda: job.poll() is not None or "held" in on(WORKER, "ls").split())
     on(WORKER, "~/.raydg/bin/ray stop --force")
     finished = rows_on_head("my results", home / "peek")
     assert 0 < finished < total, f"the kill was not in mid-search\n{log.read_text()}"
@@ -118,7 +127,7 @@ def check_results(home, cluster):
     table = pd.read_csv(io.StringIO(run("raydg", "table", home / "results", "--format=csv").stdout))
     assert len(table) == len(METHODS) * (len(DOMAINS) + 1)
     assert set(table.n) == {SEEDS}
-    assert table[table.method == "erm"]["mean"].min() > 90, "pixels or labels arrived damaged"
+    assert set(runs.val_acc[runs.method == "erm"]) == {1}, "pixels or labels arrived damaged"
     assert {"data", "decoders", "methods"} <= set(on(WORKER, "ls .cache/raydg").split())
     assert "data" not in on(WORKER, "ls").split()
 

@@ -81,8 +81,9 @@ class Search:
             )
 
     def wait_for(self, condition):
-        wait_until(lambda: self.driver.poll() is not None or condition())
+        found = wait_until(lambda: self.driver.poll() is not None or condition())
         assert self.driver.poll() is None, self.said()
+        return found
 
     def said(self, stream="stderr"):
         return (self.folder / stream).read_text()
@@ -97,7 +98,7 @@ class Search:
         return psutil.Process(self.driver.pid).children(recursive=True)
 
     def kill_driver(self):
-        """kill -9 of the driver alone. Returns the processes that it leaves to end by themselves."""
+        """kill -9 of the driver alone. Returns the processes that it leaves behind."""
         self.driver.send_signal(signal.SIGSTOP)  # It starts nothing more.
         orphans = self.processes()
         self.driver.kill()

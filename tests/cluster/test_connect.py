@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from ray._private.utils import psutil
 
 from raydg.cluster import connect
 from raydg.cluster.connect import ray_session
@@ -14,21 +15,27 @@ from raydg.errors import InputError
 
 
 @pytest.fixture
-def silent_address():
+def silent_server():
     with socket.create_server(("127.0.0.1", 0)) as server:
-        yield f"127.0.0.1:{server.getsockname()[1]}"
+        yield server
+
+
+@pytest.fixture
+def silent_address(silent_server):
+    return f"127.0.0.1:{silent_server.getsockname()[1]}"
+
+
+def has_only_loopback():
+    return [name for name, link in psutil.net_if_stats().items() if link.isup] == ["lo"]
 
 
 @pytest.mark.ray
-def test_embedded_ray_keeps_to_itself_and_leaves_nothing(tmp_path, silent_address):
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
-    trace, log, token = tmp_path / "trace", tmp_path / "ray.log", Path.home() / ".ray/auth_token"
+def test_embedded_ray_keeps_to_itself_and_leaves_nothing(tmp_path, silent_server, silent_address):
+    log, token = tmp_path / "ray.log", Path.home() / ".ray/auth_token"
     had_token = token.exists()
     (long_temp := tmp_path / ("long" * 20)).mkdir()
-    strace = ["strace", "-f", "--seccomp-bpf", "-s200", "-etrace=connect,bind,execve", "-o", trace]
     done = subprocess.run(
-        [*strace, sys.executable, Path(__file__).with_name("embedded_twice.py"), log],
+        [sys.executable, Path(__file__).with_name("embedded_twice.py"), log],
         env=os.environ
         | {"RAY_ADDRESS": silent_address, "RAYDG_CACHE": "relative", "TMPDIR": str(long_temp)},
         cwd=tmp_path,
@@ -38,13 +45,34 @@ def test_embedded_ray_keeps_to_itself_and_leaves_nothing(tmp_path, silent_addres
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert "a library's warning" in log.read_text()
     assert token.exists() == had_token
+    silent_server.setblocking(False)
+    with pytest.raises(BlockingIOError):
+        silent_server.accept()  # No one went to RAY_ADDRESS.
+
+
+@pytest.mark.ray
+def test_a_search_makes_no_outbound_request_and_ray_says_nothing(search):
+    if not shutil.which("strace") or not has_only_loopback():
+        pytest.skip("needs strace, and a network namespace in which a request could go nowhere")
+    # As on a user's machine: nothing in the home or the environment tells Ray to keep quiet.
+    (home := search.folder / "home").mkdir()
+    quieting = [name for name in os.environ if re.match("RAY_(USAGE|ENABLE)|AWS_", name)]
+    plain = ["env", *(f"--unset={name}" for name in quieting), f"HOME={home}"]
+    trace = search.folder / "trace"
+    watched = "-etrace=connect,sendto,sendmmsg,execve"
+    search.start(under=[*plain, "strace", "-f", "--seccomp-bpf", "-s200", watched, "-o", trace])
+    said = search.ends_with(0)
+    assert search.said("stdout").startswith("Target accuracy")
+    ours = r"This is demo|Decoding|Running up to|\d of 4 runs done|probe on fonts: best"
+    assert [line for line in said.splitlines() if not re.match(ours, line)] == []
+    assert "Started a local Ray instance" in (search.out / "logs/ray.log").read_text()
 
     calls = trace.read_text()
     assert "raylet/raylet" in calls
     assert "dashboard/dashboard.py" not in calls, "this process asks for cloud metadata"
-    assert f"htons({silent_address.split(':')[1]})" not in calls
+    assert "htons(53)" not in calls, "a name was looked up"
     address = r'(?:inet_addr\(|inet_pton\(AF_INET6, )"(?:::ffff:)?([^"]+)"'
-    assert {"127.0.0.1"} <= set(re.findall(rf"connect\(.*{address}", calls)) <= {"127.0.0.1", "::1"}
+    assert {"127.0.0.1"} <= set(re.findall(address, calls)) <= {"127.0.0.1", "::1"}
 
 
 @pytest.mark.parametrize("form", ["http://{}", "ray://{}", "local", "nonsense", ""])

@@ -8,9 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from ray.util import placement_group, remove_placement_group
 
 from raydg import run_search
+from raydg.cluster import capacity
+from raydg.cluster.capacity import plan_resources
 from raydg.errors import RaydgError
+from raydg.search import tuner
 from tests.cluster.searches import is_alive, raydg
 
 pytestmark = pytest.mark.ray
@@ -104,3 +108,25 @@ def test_runs_that_all_fail_alike_stop_the_search_and_can_be_retried(search):
 def test_a_request_that_no_node_can_meet_is_refused(search):
     search.start("resources.cpus_per_run=3")
     assert "No node has the 3 CPUs and 0 GPUs of a run (nodes: 1 with 2 CPUs" in search.ends_with(2)
+
+
+def test_a_busy_cluster_is_reported_and_waiting_runs_keep_their_turn(search, monkeypatch):
+    """Another job holds both CPUs, and then one of them, so that one run always waits."""
+    others = []
+
+    def crowded(*arguments):
+        others.extend(placement_group([{"CPU": 1}]) for _ in range(2))
+        assert all(other.wait(120) for other in others)
+        return plan_resources(*arguments)
+
+    def free_one_cpu(message):
+        assert "Waiting for other jobs" in message
+        if len(others) == 2:
+            remove_placement_group(others.pop())
+
+    monkeypatch.setattr(capacity, "plan_resources", crowded)
+    monkeypatch.setattr(tuner, "REMIND_SECONDS", 0.5)
+    monkeypatch.setattr(tuner.log, "info", free_one_cpu)
+    runs = run_search(search.spec, search.out, ["resources.max_concurrent=2"])
+    assert list(runs.status) == ["ok"] * 4
+    assert seeds_started(search) == [0, 1, 2, 3]

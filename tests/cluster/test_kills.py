@@ -32,8 +32,7 @@ def workers(search):
 
 
 def kill_a_worker(search, chance):
-    search.wait_for(lambda: workers(search))
-    victim = chance.choice(workers(search))
+    victim = chance.choice(search.wait_for(lambda: workers(search)))
     victim.kill()
     wait_until(lambda: not is_alive(victim))
     return [victim]

@@ -99,7 +99,10 @@ class _Lease:
                 self._write()
 
     def _read(self) -> str:
-        return self._folder.read(_LOCK).decode() if self._folder.exists(_LOCK) else ""
+        try:
+            return self._folder.read(_LOCK).decode()
+        except FileNotFoundError:
+            return ""
 
     def _write(self) -> None:
         started = time.time()

@@ -19,7 +19,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from raydg.cluster.capacity import Allocation
+from raydg.cluster.capacity import REMIND_SECONDS, Allocation
 from raydg.cluster.courier import Courier
 from raydg.search.jobs import Job
 from raydg.search.schedule import Schedule
@@ -27,7 +27,6 @@ from raydg.search.worker import Worker
 
 log = logging.getLogger(__name__)
 
-OVERDUE_SECONDS = 45
 _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # The newer reporter prints a banner whatever `verbose` says.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -69,7 +68,7 @@ def run_jobs(schedule: Schedule, allocation: Allocation, tick: Callable[[], None
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
-        raise KeyboardInterrupt  # Tune returns only on SIGUSR1, which it takes as a request to stop.
+        raise KeyboardInterrupt  # Tune returns only on SIGUSR1, its request to stop.
     if searcher.error:
         raise searcher.error
 
@@ -146,28 +145,32 @@ class _Scheduler(FIFOScheduler):
     def __init__(self, searcher: _JobSearcher) -> None:
         super().__init__()
         self._jobs = searcher
-        self._added_at: dict[Trial, float] = {}
+        self._waiting: list[Trial] = []
         self._busy_at = time.monotonic()
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        self._added_at[trial] = time.monotonic()
+        self._waiting.append(trial)
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         self._jobs.lose(trial.trial_id, _cause(Path(trial.error_file).read_text()))
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        """Tune gives a free worker to the newest trial, so one that waits for a node would starve."""
+        """The oldest trial with no worker. Tune would give each free worker to the newest, and
+        those that await a node would hold their studies up."""
+        tune_controller = tune_controller._tune_controller
+        workers, actors = tune_controller._actor_manager, tune_controller._trial_to_actor
+        self._waiting = [
+            trial
+            for trial in self._waiting
+            if trial.status == Trial.PENDING and not workers.is_actor_started(actors.get(trial))
+        ]
         now = time.monotonic()
-        self._added_at = {t: at for t, at in self._added_at.items() if not t.is_finished()}
-        waiting = [trial for trial in self._added_at if trial.status == Trial.PENDING]
-        if len(waiting) < len(self._added_at) or not self._jobs.allocation.slots():
+        if workers.num_live_actors or not self._jobs.allocation.slots():
             self._busy_at = now
-        elif now - self._busy_at > OVERDUE_SECONDS:
+        elif now - self._busy_at > REMIND_SECONDS:
             self._busy_at = now
-            log.info(
-                "No run has started yet. `ray status` shows whether other jobs fill the nodes."
-            )
-        return next((t for t in waiting if now - self._added_at[t] > OVERDUE_SECONDS), None)
+            log.info("Waiting for other jobs to free a node. `ray status` shows what they hold.")
+        return next(iter(self._waiting), None)
 
 
 def _cause(error_file: str) -> str:

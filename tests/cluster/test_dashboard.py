@@ -1,0 +1,52 @@
+import json
+from wsgiref.util import setup_testing_defaults
+
+import pytest
+from typer.testing import CliRunner
+
+from raydg.cli.main import app
+from raydg.results.folder import Folder
+from raydg.results.store import Store
+from raydg.search.driver import describe_search
+from raydg.search.jobs import Report
+from raydg.search.schedule import Schedule
+from raydg.spec.load import load_spec
+from raydg.training.inputs import make_plan
+from raydg.training.run import run
+from tests.cluster.searches import SPEC
+
+
+def ask(server, path):
+    request, statuses = {"PATH_INFO": path}, []
+    setup_testing_defaults(request)
+    body = b"".join(server(request, lambda status, *_: statuses.append(status)))
+    assert statuses == ["200 OK"]
+    return json.loads(body)
+
+
+def test_the_studies_open_in_optuna_dashboard(tmp_path):
+    dashboard = pytest.importorskip("optuna_dashboard")
+    from optuna_dashboard._storage_url import get_storage  # As its command opens a file.
+
+    more = ["methods=[erm]", "space.lr=[0.1, 0.01, 0.001]", "search.objective=val_loss"]
+    plan = make_plan(load_spec(SPEC, [*more, "search.seeds=2"]))
+    schedule = Schedule(plan.spec, Store(Folder(tmp_path / "out"), describe_search(plan)))
+    losses = {}
+    for _ in range(5):  # The third trial is left unfinished.
+        job = schedule.next_job()
+        schedule.finish(job, Report(measured := run(job.config).measured))
+        losses.setdefault(job.config.params["lr"], []).append(measured["val_loss"])
+
+    journal = tmp_path / "my studies.log"
+    for _ in range(2):  # Writing again replaces the file.
+        said = CliRunner().invoke(app, ["dashboard", str(tmp_path / "out"), f"--out={journal}"])
+    assert said.stdout == f"optuna-dashboard '{journal}'\n"
+
+    server = dashboard.wsgi(get_storage(str(journal)))
+    [summary] = ask(server, "/api/studies")["study_summaries"]
+    assert (summary["study_name"], summary["directions"]) == ("erm on fonts", ["minimize"])
+    trials = ask(server, f"/api/studies/{summary['study_id']}")["trials"]
+    assert [trial["state"] for trial in trials] == ["Complete", "Complete", "Running"]
+    for trial in trials[:2]:
+        [lr] = [float(param["param_external_value"]) for param in trial["params"]]
+        assert trial["values"] == [pytest.approx(sum(losses[lr]) / 2)]

@@ -1,0 +1,93 @@
+import io
+import signal
+import threading
+import time
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from raydg import load_runs, run_search
+from raydg.cli.main import app
+from raydg.errors import InputError
+from raydg.results import lock
+from raydg.results.folder import Folder
+from tests.cluster.s3 import s3_folder
+
+
+def output_of(*words):
+    result = CliRunner().invoke(app, list(words), catch_exceptions=False)
+    assert result.exit_code == 0
+    return result.stdout
+
+
+@pytest.mark.ray
+def test_a_search_on_s3_is_killed_resumed_and_tabled(search, monkeypatch):
+    with s3_folder(monkeypatch) as uri:
+        search.out = uri
+        search.hold(from_seed=2)
+        search.start()
+        search.wait_for(lambda: len(search.starts()) == 3)
+        search.close()
+        assert Folder(uri).exists(".lock")
+        assert "2 of 4 runs done" in output_of("status", uri)
+        before = load_runs(uri)
+
+        search.release()
+        monkeypatch.setattr(lock, "LEASE_SECONDS", 2 * lock.BEAT_SECONDS)
+        runs = run_search(search.spec, uri)
+        assert [start["run"][2] for start in search.starts()] == [0, 1, 2, 2, 3]
+        assert list(runs.finished_at[:2]) == list(before.finished_at)
+        assert list(runs.status) == ["ok"] * 4 and not Folder(uri).exists(".lock")
+
+        table = pd.read_csv(io.StringIO(output_of("table", uri, "--format=csv")))
+        [cell] = table[table.target == "fonts"].to_dict("records")
+        assert (cell["n"], cell["mean"]) == (4, pytest.approx(100 * runs.test_acc.mean()))
+        assert "probe" in output_of("best", uri)
+        output_of("report", uri, f"--out={search.folder}/report.html")
+        page = (search.folder / "report.html").read_text()
+        assert "probe" in page and "endpoint_override" not in page
+
+
+def test_ctrl_c_during_an_upload_leaves_a_whole_file(monkeypatch):
+    armed = threading.Event()
+
+    def press_ctrl_c(request):
+        if armed.is_set():
+            armed.clear()
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.05)
+
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with s3_folder(monkeypatch, press_ctrl_c) as uri:
+        folder = Folder(uri)
+        folder.write("file", b"old")
+        armed.set()
+        with pytest.raises(KeyboardInterrupt):
+            folder.write("file", b"new")
+        assert folder.read("file") in (b"old", b"new")
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.parametrize("new", [b"longer than before", b"short"])
+def test_a_file_replaced_while_it_is_read_is_read_whole(monkeypatch, new):
+    due = []
+
+    def replace(request):
+        if due and request["REQUEST_METHOD"] == "GET":
+            folder.write("file", due.pop())
+
+    with s3_folder(monkeypatch, replace) as uri:
+        folder = Folder(uri)
+        folder.write("file", b"the old one")
+        due.append(new)
+        assert folder.read("file") == new
+
+
+def test_a_uris_credentials_are_not_shown(monkeypatch):
+    with s3_folder(monkeypatch) as uri:
+        with_key = uri.replace("s3://", "s3://me:hush@")
+        assert str(Folder(with_key)) == uri.partition("?")[0]
+        with pytest.raises(InputError, match=r"Cannot open s3://\w+/search: ") as refusal:
+            Folder(f"{with_key}&nonsense=hush")
+    assert "hush" not in str(refusal.value)
