@@ -11,7 +11,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -71,7 +70,7 @@ def _raising_on_synchronisation() -> Iterator[None]:
 def faults_of(config: RunConfig, device: torch.device) -> list[str]:
     reference, faults = outputs(config, CPU, "float32"), []
     for precision, tolerance in TOLERANCE.items():
-        with patch.object(torch.backends.cudnn, "allow_tf32", False):
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             if (found := gap(outputs(config, device, precision), reference)) > tolerance:
                 faults.append(f"{precision} is {found:.2g} from the CPU")
     if device.type == "cuda":

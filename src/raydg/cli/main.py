@@ -1,12 +1,23 @@
 """The `raydg` command. Commands import heavy libraries only once they run."""
 
-import importlib.util
 import io
 import logging
 import sys
 
 import typer
 
+from raydg.cli import cache, data, style
+from raydg.cli.best import best
+from raydg.cli.compare import compare
+from raydg.cli.dashboard import dashboard
+from raydg.cli.plan import plan
+from raydg.cli.predict import predict
+from raydg.cli.report import report
+from raydg.cli.search import search
+from raydg.cli.status import status
+from raydg.cli.submit import stop, submit
+from raydg.cli.table import table
+from raydg.cli.train import train
 from raydg.errors import InputError, RaydgError
 
 app = typer.Typer(
@@ -17,34 +28,14 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for _name, _module in [
-    ("search", "search"),
-    ("plan", "plan"),
-    ("submit", "submit"),
-    ("stop", "submit"),
-    ("status", "status"),
-    ("train", "train"),
-    ("table", "table"),
-    ("best", "best"),
-    ("compare", "compare"),
-    ("report", "report"),
-    ("predict", "predict"),
-    ("data", "data"),
-    ("cache", "cache"),
-    ("style", "style"),
-    ("dashboard", "dashboard"),
-]:
-    if importlib.util.find_spec(f"raydg.cli.{_module}"):
-        _loaded = importlib.import_module(f"raydg.cli.{_module}")
-        if hasattr(_loaded, "app"):
-            app.add_typer(_loaded.app, name=_name)
-        else:
-            app.command(_name)(getattr(_loaded, _name))
-
-
-@app.callback()
-def _options() -> None:
-    pass
+for command in (
+    *(search, plan, submit, stop, status, train),
+    *(table, best, compare, report, predict, dashboard),
+):
+    app.command()(command)
+app.add_typer(data.app, name="data")
+app.add_typer(cache.app, name="cache")
+app.add_typer(style.app, name="style")
 
 
 class _StderrHandler(logging.Handler):

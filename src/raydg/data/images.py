@@ -48,8 +48,8 @@ class Pixels:
             return to_float(self._resident[rows.to(self.device, non_blocking=True)])
         pixels = torch.from_numpy(self.array[rows.numpy()])
         if self.device.type == "cuda":
-            pixels = pixels.pin_memory().to(self.device, non_blocking=True)
-        return to_float(pixels)
+            pixels = pixels.pin_memory()
+        return to_float(pixels.to(self.device, non_blocking=True))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,58 @@
+"""A folder that format 1 wrote. Every later release must open, table and resume it as it is."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from raydg import best_configs, domain_table, load_runs
+from raydg.training.saved import SavedModel
+from tests.search.searches import search_here
+
+STORED = Path(__file__).with_name("format-1")
+RUN_COUNT, WINNERS = 15, [0, 1]
+
+
+def write_shapes(root):
+    """The folder's data. RandomState's numbers never change."""
+    random = np.random.RandomState(0)
+    for channel, domain in enumerate(["red", "green", "blue"]):
+        for number in range(40):
+            pixels, at = random.randint(0, 160, (16, 16, 3)).astype(np.uint8), random.randint(14)
+            lines = pixels if number % 2 else pixels.swapaxes(0, 1)
+            lines[at : at + 2, :, channel] = 255
+            (folder := root / domain / ["upright", "flat"][number % 2]).mkdir(0o777, True, True)
+            Image.fromarray(pixels).save(folder / f"{number}.png")
+    return root
+
+
+def test_it_tables_what_its_rows_say():
+    runs = pd.read_parquet(STORED / "runs")
+    assert len(load_runs(STORED)) == len(runs) == RUN_COUNT
+    confirmed = 100 * runs[runs.phase == "confirm"].groupby("method").test_acc.mean()
+    table = domain_table(STORED).query("target == 'blue'").set_index("method")
+    assert dict(table["mean"]) == pytest.approx(dict(confirmed))
+    assert list(best_configs(STORED).trial) == WINNERS
+
+
+def test_its_spec_resumes_and_extends_it(tmp_path):
+    out, root = shutil.copytree(STORED, tmp_path / "out"), write_shapes(tmp_path / "shapes")
+    spec, before = STORED.with_suffix(".yaml"), pd.read_parquet(STORED / "runs")
+    assert len(search_here(out, f"data.root={root}", spec=spec)) == RUN_COUNT
+    runs = search_here(out, f"data.root={root}", "search.trials=5", spec=spec)
+    assert (runs.trial.max(), set(runs.status)) == (4, {"ok"})
+    assert runs.decoder_fingerprint.nunique() == 1
+    pd.testing.assert_frame_equal(pd.read_parquet(out / "runs").head(RUN_COUNT), before)
+
+
+def test_its_saved_models_still_score_as_they_did(tmp_path):
+    images = sorted(write_shapes(tmp_path).glob("blue/*/*.png"))
+    models = [SavedModel(path) for path in STORED.rglob("trial-*.safetensors")]
+    assert len(models) == 2
+    for model in models:
+        answers = [model.card.classes[row.argmax()] for row in model.probabilities(images)]
+        right = [answer == path.parent.name for answer, path in zip(answers, images, strict=True)]
+        assert np.mean(right) == pytest.approx(model.card.scores["test_acc"], abs=0.03)
