@@ -31,12 +31,12 @@ def channel_statistics(features: Tensor) -> Tensor:
     features = features.float() if features.element_size() < 4 else features
     mean = features.mean(dim=(2, 3), keepdim=True)
     # torch.var is several times slower on channels-last tensors.
-    variance = (features - mean).square().sum(dim=(2, 3)) / (features[0, 0].numel() - 1)
+    variance = (features - mean).square().sum(dim=(2, 3)) / max(1, features[0, 0].numel() - 1)
     return torch.stack([mean.flatten(1), (variance + _EPSILON).sqrt()], dim=1)
 
 
 def restyle(features: Tensor, own: Tensor, style: Tensor, alpha: float) -> Tensor:
-    """Eq. 12 and 13, α·AdaIN(z, z') + (1-α)·z, as one scale and shift per channel."""
+    """Eq. 10 and 13, α·AdaIN(z, z') + (1-α)·z, as one scale and shift per channel."""
     ratio = style[:, 1] / own[:, 1]
     scale = alpha * ratio + (1 - alpha)
     shift = alpha * (style[:, 0] - own[:, 0] * ratio)
