@@ -86,6 +86,8 @@ def _require_code(config: RunConfig, method_file: Path | None) -> None:
     code = config.fingerprints.code
     if code and method_file and add_entry("methods", method_file.read_bytes()) != code:
         raise InputError(f"{method_file} is not the file that this model was trained with.")
+    if code and not code.isalnum():  # it becomes a path in the cache, and that file is run
+        raise InputError(f"The model names its code {code!r}, which is not a fingerprint.")
     if code and not entry_path("methods", code).exists():
         raise InputError(
             f"This model needs the code of {config.algorithm!r}. Pass --method-file; the search "
