@@ -1,0 +1,85 @@
+"""Small real runs on the demo digits, without Ray."""
+
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+
+from raydg.data.batches import training_steps
+from raydg.data.images import Query
+from raydg.spec.load import load_spec
+from raydg.spec.methods import BUILT_IN
+from raydg.training.build import build_fold, build_method
+from raydg.training.inputs import make_plan
+from raydg.training.single import first_run
+from raydg.training.trainer import Trainer
+
+CPU = torch.device("cpu")
+OWN_METHOD = Path(__file__).parents[2] / "examples" / "label_smoothing.py"
+METHODS = {name: name for name in BUILT_IN} | {
+    "own": {"file": str(OWN_METHOD)},
+    "fast-reused": {"name": "fast", "style": {"reuse": 2}},
+}
+BATCH_NORM = ("train.backbone=test_resnet", "train.weights=none")
+_SPEC = {
+    "data": {"root": "demo://digits", "image_size": 16, "max_per_class": 6},
+    "recipe": "general-convnet",
+    "targets": ["photos"],
+    "train": {"width": 24, "steps": 5, "batch_size": 8, "optimizer": "adam", "lr": 0.006},
+    "style": {"encoder": "tiny", "steps": 100},
+    "space": {},
+    "resources": {"cpus_per_run": 1},
+}
+
+
+@pytest.fixture(autouse=True)
+def on_cpu(monkeypatch):
+    """Only a CPU repeats a run bit for bit."""
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+
+
+def keys(section, **values):
+    """Overrides that leave the rest of the section as it is."""
+    return [f"{section}.{key}={value}" for key, value in values.items()]
+
+
+def planned(method, *overrides):
+    return make_plan(load_spec(_SPEC | {"methods": [METHODS[method]]}, overrides))
+
+
+@cache
+def configured(method, *overrides, seed=0):
+    plan = planned(method, *overrides)
+    return first_run(plan, plan.studies[0], seed)
+
+
+def fold_of(config):
+    return build_fold(config, CPU)
+
+
+def untrained(config):
+    return build_method(config, fold_of(config))
+
+
+def trained(config):
+    method = untrained(config).train()
+    trainer = Trainer(method, fold_of(config).train())
+    for _ in range(trainer.total_steps):
+        trainer.step()
+    return method
+
+
+def first_batch(config):
+    return next(training_steps(fold_of(config).train(), config.train, False, config.seed))[0]
+
+
+def target_images(config, n=12):
+    target = fold_of(config).test(config.target)
+    return target.take(torch.linspace(0, len(target) - 1, n).long())
+
+
+@torch.no_grad()
+def predicted(method, images=None):
+    images = target_images(method.config) if images is None else images
+    return method.eval().predict(Query(images))

@@ -1,0 +1,152 @@
+"""What every method must do, a user's own included."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.testing import assert_close
+
+from raydg.methods.registry import METHODS as IMPLEMENTED
+from raydg.methods.registry import method_class
+from raydg.spec.methods import BUILT_IN
+from raydg.spec.run import Slot, configure_run
+from raydg.training.run import run
+from tests.methods.runs import (
+    BATCH_NORM,
+    METHODS,
+    configured,
+    first_batch,
+    fold_of,
+    keys,
+    planned,
+    predicted,
+    target_images,
+    trained,
+    untrained,
+)
+
+every_method = pytest.mark.parametrize("name", METHODS)
+SOURCE_SCORES = ["val_acc", "val_loss", "val_shifted", "source_acc", "checkpoint_step"]
+
+
+def measured(config):
+    columns = run(config).measured
+    assert columns.get("error") is None
+    return columns
+
+
+@pytest.fixture(scope="module")
+def copies(tmp_path_factory):
+    """A few demo digits as folders: whole, with `photos` scrambled, and with one source."""
+    root = tmp_path_factory.mktemp("copies")
+    dataset, random = fold_of(configured("erm")).dataset, np.random.default_rng(0)
+    for i, image in enumerate(dataset.images):
+        domain, label = dataset.domains[dataset.domain_ids[i]], dataset.labels[i]
+        versions = {"whole": (image, label), "scrambled": (image, label)}
+        if domain == "photos":
+            noise = random.integers(256, size=image.shape, dtype=np.uint8)
+            versions["scrambled"] = (noise, random.integers(10))
+        for copy, (pixels, digit) in versions.items():
+            (folder := root / copy / domain / str(digit)).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(folder / f"{i}.png")
+    shutil.copytree(root / "whole", root / "one-source", ignore=shutil.ignore_patterns("fonts"))
+    return root
+
+
+def test_every_declared_method_is_implemented():
+    assert {name: method.declares for name, method in IMPLEMENTED.items()} == BUILT_IN
+
+
+@every_method
+def test_it_learns_digits(name):
+    longer = keys("train", steps=100, batch_size=16, eval_every=100)
+    space = "space={k: 1, queue_size: 32}"
+    scores = measured(configured(name, "data.max_per_class=40", *longer, space))
+    assert scores["val_acc"] > 0.6  # chance is 0.1
+    assert scores["test_acc"] > 0.4
+
+
+@every_method
+def test_its_seed_decides_the_result(name):
+    result = predicted(trained(configured(name)))
+    assert not torch.equal(predicted(trained(configured(name, seed=1))), result)
+    assert torch.equal(predicted(trained(configured(name))), result)
+
+
+def other_values(value, param):
+    if isinstance(value, bool):
+        return [not value]
+    if isinstance(value, str):
+        return [choice for choice in param.choices if choice != value]
+    return [value // 3 if isinstance(value, int) else value / 10]
+
+
+@every_method
+def test_each_of_its_hyperparameters_changes_the_result(name):
+    config, plan = configured(name), planned(name)
+    declared, result = method_class(config).declares.params, predicted(trained(config))
+    assert config.params.keys() >= declared.keys() | {"lr", "weight_decay", "batch_size"}
+    for key, value in config.params.items():
+        for other in other_values(value, declared.get(key)):
+            params = config.params | {key: other}
+            changed = configure_run(
+                plan.spec, plan.studies[0], Slot(1, 0), params, config.fingerprints, threads=1
+            )
+            assert (predicted(trained(changed)) - result).abs().max() > 1e-5, f"{key}={other}"
+
+
+@every_method
+def test_a_prediction_depends_on_its_image_alone(name):
+    config = configured(name, *BATCH_NORM, *keys("train", steps=2, batch_size=4))
+    method, images = trained(config), target_images(config, 6)
+    together = predicted(method, images)
+    assert (together - together[0]).abs().max() > 1e-4
+    alone = torch.cat([predicted(method, image[None]) for image in images[:3]])
+    assert_close(alone, together[:3])
+    assert_close(predicted(method, images.flip(0)), together.flip(0))
+    among_strangers = torch.cat([images[:2], 1 - images])
+    assert_close(predicted(method, among_strangers)[:2], together[:2])
+
+
+@every_method
+def test_scrambling_the_target_changes_neither_decoder_nor_validation(name, copies):
+    whole, scrambled = (configured(name, f"data.root={copies / c}") for c in ("whole", "scrambled"))
+    assert not torch.equal(target_images(whole), target_images(scrambled))
+    assert whole.fingerprints.decoder == scrambled.fingerprints.decoder
+    before, after = measured(whole), measured(scrambled)
+    assert [after[key] for key in SOURCE_SCORES] == [before[key] for key in SOURCE_SCORES]
+
+
+@every_method
+def test_it_trains_on_one_source(name, copies):
+    config = configured(name, f"data.root={copies / 'one-source'}")
+    assert config.sources == ["handwriting"]
+    assert (predicted(trained(config)) - predicted(untrained(config))).abs().max() > 0.01
+
+
+@every_method
+def test_blank_images_give_finite_numbers(name):
+    config = configured(name)
+    method, batch = untrained(config), first_batch(config)
+    greys = torch.tensor([0.0, 0.5, 1.0, 1.0]).repeat(
+        2
+    )  # the ConvNet's first features of 0.5 are 0
+    batch = replace(batch, images=greys[:, None, None, None].expand_as(batch.images))
+    with torch.no_grad():
+        method.after_step(batch)
+    method.loss(batch).backward()
+    assert all(parameter.grad.isfinite().all() for parameter in method.network.parameters())
+    assert_close(predicted(method, batch.images).exp().sum(dim=1), torch.ones(8))
+
+
+@every_method
+def test_with_averaging_the_averaged_weights_alone_predict(name):
+    method = trained(configured(name, "train.average=true"))
+    result = predicted(method)
+    assert not torch.equal(result, predicted(untrained(method.config)))
+    for parameter in method.network.parameters():
+        parameter.data.zero_()
+    assert torch.equal(predicted(method), result)
