@@ -65,6 +65,11 @@ def test_tuning_is_the_validation_winner_against_trial_0(tmp_path):
     assert list(tuning.note) == ["", "", "trial 0 won", ""]
 
 
+def test_an_answer_during_the_search_is_provisional(tmp_path, raydg):
+    Search(methods="faft").drop(lambda row: row["trial"] > 0).write(tmp_path)
+    assert "no, the same (provisional)" in raydg("compare", tmp_path)[1]
+
+
 def test_a_space_without_the_papers_setting_is_noted(tmp_path):
     Search(space={"beta": [0.5, 0.6]}, proposals=[{"beta": 0.6}], methods="faft").write(tmp_path)
     assert "trial 0 has beta=0.5, not the paper's beta=0.35" in compare_methods(tmp_path).note[0]

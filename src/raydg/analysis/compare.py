@@ -121,9 +121,9 @@ def comparison_frame(found: Sequence[Comparison]) -> pd.DataFrame:
 
 
 def answer(average: Contrast) -> str:
-    if average.difference and average.difference.mean == average.difference.high == 0:
-        return "no, the same"
-    return _ANSWERS[average.verdict] + " (provisional)" * ("provisional" in average.note)
+    same = average.difference and average.difference.mean == average.difference.high == 0
+    words = "no, the same" if same else _ANSWERS[average.verdict]
+    return words + " (provisional)" * ("provisional" in average.note)
 
 
 def _default_control(block: Sequence[Choice]) -> str:

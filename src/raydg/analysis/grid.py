@@ -51,6 +51,12 @@ class Grid:
         return runs if any(name for name, _ in runs) else []
 
     @property
+    def full_caption(self) -> str:
+        return " ".join(
+            [self.title if self.title.endswith("?") else f"{self.title}.", *self.caption]
+        )
+
+    @property
     def numbered_notes(self) -> list[str]:
         return [f"[{number}] {note}" for number, note in enumerate(self.notes, 1)]
 
@@ -138,8 +144,8 @@ def as_latex(grid: Grid) -> str:
     kind = "table*" if grid.groups else "table"
     lines = [
         rf"\begin{{{kind}}}[t]",
-        r"\centering\small" + (r"\setlength{\tabcolsep}{3pt}" if grid.groups else ""),
-        rf"\caption{{{escape_latex(' '.join([f'{grid.title}.', *grid.caption]))}}}",
+        r"\centering\small\setlength{\tabcolsep}{3pt}",
+        rf"\caption{{{escape_latex(grid.full_caption)}}}\smallskip",
         rf"\begin{{tabular}}{{{''.join('c' if c.numeric else 'l' for c in grid.columns)}}}",
         r"\toprule",
         *_latex_groups(grid),

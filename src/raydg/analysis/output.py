@@ -38,7 +38,7 @@ def show(grids: Sequence[Grid], frame: pd.DataFrame, format: str) -> None:
     if format in ("csv", "json"):
         print(as_csv(frame) if format == "csv" else as_json(frame))
         for grid in grids:
-            log.info("%s", printable(" ".join([f"{grid.title}.", *grid.caption])))
+            log.info("%s", printable(grid.full_caption))
     elif format == "text":
         print("\n\n".join(as_text(grid, sys.stdout.isatty()) for grid in grids))
     else:

@@ -35,7 +35,8 @@ def selection_plate(studies: Sequence[SearchStudy]) -> plate.Plate | None:
                 )
                 axes.plot(x, y, **style)
             regret = max(0.0, 100 * (oracle.test_acc - pick.test_acc))
-            axes.set_title(f"regret {regret:.1f}", loc="right", fontsize=8, color=plate.GREEN)
+            verdict = f"regret {regret:.1f}" if study.having("complete")[1:] else "no choice"
+            axes.set_title(verdict, loc="right", fontsize=8, color=plate.GREEN)
             axes.set_xlabel(plate.axis_label(rule), labelpad=1)
             axes.xaxis.set_major_locator(MaxNLocator(4))
             axes.yaxis.set_major_locator(MaxNLocator(4))
