@@ -3,7 +3,7 @@
 from raydg.analysis.best import best_grid
 from raydg.analysis.grid import as_text
 from raydg.analysis.loading import load_choices
-from raydg.analysis.script import run_script
+from raydg.cli.running import run_script
 
 
 def best_configs(folders: list[str], selection: str | None = None) -> None:

@@ -3,7 +3,7 @@
 from raydg.analysis.compare import comparison_frame, comparisons
 from raydg.analysis.loading import load_choices
 from raydg.analysis.output import show
-from raydg.analysis.script import run_script
+from raydg.cli.running import run_script
 
 
 def compare(folders: list[str], control: str | None = None, format: str = "text") -> None:

@@ -2,8 +2,8 @@
 
 from raydg.analysis.loading import load_choices
 from raydg.analysis.output import show
-from raydg.analysis.script import run_script
 from raydg.analysis.table import DomainTable
+from raydg.cli.running import run_script
 
 
 def domain_tables(

@@ -2,7 +2,7 @@
 
 from raydg.analysis.objectives import objective_quality, quality_grids
 from raydg.analysis.output import show
-from raydg.analysis.script import run_script
+from raydg.cli.running import run_script
 
 
 def objectives(folders: list[str], format: str = "text") -> None:

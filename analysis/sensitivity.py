@@ -10,9 +10,9 @@ from raydg.analysis.loading import load_studies
 from raydg.analysis.naming import grouped
 from raydg.analysis.output import as_csv
 from raydg.analysis.rules import ORACLE
-from raydg.analysis.script import run_script
 from raydg.analysis.sensitivity import sensitivity_frame
 from raydg.analysis.trials import searches
+from raydg.cli.running import run_script
 
 
 def sensitivity(folders: list[str], out: Path | None = None) -> None:

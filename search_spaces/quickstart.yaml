@@ -6,7 +6,7 @@ name: quickstart
 data: {root: "demo://digits", image_size: 16}
 recipe: general-convnet
 methods: [erm, fagt-ccm]
-train: {width: 24, steps: 120, batch_size: 24, optimizer: adam, lr: 0.006, eval_every: 40}
+train: {width: 24, steps: 100, batch_size: 24, optimizer: adam, lr: 0.006, augment: none, eval_every: 50}
 style: {encoder: tiny, steps: 300}
 space:
   alpha: {low: 0.2, high: 1.0, step: 0.05}

@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -13,3 +14,11 @@ def private_cache(tmp_path_factory):
     os.environ["RAYDG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
         os.environ.pop(name, None)
+
+
+@pytest.fixture(autouse=True)
+def unconfigured_log():
+    """A command that ran in this process has taken the log over."""
+    log = logging.getLogger("raydg")
+    log.handlers, log.propagate = [], True
+    log.setLevel(logging.NOTSET)
