@@ -78,7 +78,6 @@ def test_the_decoders_loss_is_content_and_twice_style_and_reconstruction():
     literal.assert_same_value_and_gradient(model.loss(x, style), expected, decoder.parameters())
 
 
-@torch.no_grad()
 def test_a_trained_decoder_keeps_the_digit_and_takes_the_colours():
     config = configured("fast", "style.steps=300")
     model, train = cached_adain(config.fingerprints.decoder, None), fold_of(config).train()
