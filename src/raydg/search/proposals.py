@@ -3,6 +3,7 @@
 import random
 import warnings
 from itertools import count, product
+from typing import Literal
 
 import optuna
 from optuna.distributions import (
@@ -41,7 +42,7 @@ def distributions_of(space: Space) -> dict[str, BaseDistribution]:
     return {name: _distribution(dimension) for name, dimension in space.items()}
 
 
-def direction_of(study: Study) -> str:
+def direction_of(study: Study) -> Literal["maximize", "minimize"]:
     return "maximize" if study.objective.sign > 0 else "minimize"
 
 
