@@ -93,7 +93,7 @@ def test_facts_loss_crosses_each_image_with_the_teachers_view_of_its_mix(progres
         literal.softened_divergence(student(a), teacher(b), 2) for a, b in [(x, mixed), (mixed, x)]
     )
     loss = method.loss(replace(first_batch(config), images=x, labels=y))
-    expected = supervised / 2 + ramp * 50 * crossed / 2
+    expected = supervised / 2 + ramp * 50 * crossed
     literal.assert_same_value_and_gradient(loss, expected, student.parameters(), 1e-4)
 
 

@@ -40,7 +40,8 @@ class FACT(Method):
         # Rolled, so that each half learns from the teacher's view of the other.
         teacher = self.average.network(images).roll(n, dims=0)
         ramp = math.exp(-5 * (1 - min(self.progress / _RAMP_UP, 1)) ** 2)
-        agreement = consistency(student, teacher, self.params["consistency_temperature"])
+        # The sum of the two halves' divergences.
+        agreement = 2 * consistency(student, teacher, self.params["consistency_temperature"])
         supervised = F.cross_entropy(student, batch.labels.repeat(2))
         return supervised + ramp * self.params["consistency_weight"] * agreement
 
