@@ -1,6 +1,7 @@
 import io
 import signal
-import threading
+import subprocess
+import sys
 import time
 
 import pandas as pd
@@ -13,6 +14,13 @@ from raydg.errors import InputError
 from raydg.results import lock
 from raydg.results.folder import Folder
 from tests.cluster.s3 import s3_folder
+
+WRITER = """
+import signal, sys
+from raydg.results.folder import Folder
+signal.signal(signal.SIGINT, signal.default_int_handler)
+Folder(sys.argv[1]).write("file", b"new")
+"""
 
 
 def output_of(*words):
@@ -50,23 +58,18 @@ def test_a_search_on_s3_is_killed_resumed_and_tabled(search, monkeypatch):
 
 
 def test_ctrl_c_during_an_upload_leaves_a_whole_file(monkeypatch):
-    armed = threading.Event()
+    writers = []
 
     def press_ctrl_c(request):
-        if armed.is_set():
-            armed.clear()
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        if writers:
+            writers.pop().send_signal(signal.SIGINT)
             time.sleep(0.05)
 
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
     with s3_folder(monkeypatch, press_ctrl_c) as uri:
-        folder = Folder(uri)
-        folder.write("file", b"old")
-        armed.set()
-        with pytest.raises(KeyboardInterrupt):
-            folder.write("file", b"new")
-        assert folder.read("file") in (b"old", b"new")
-    signal.signal(signal.SIGINT, earlier)
+        Folder(uri).write("file", b"old")
+        writers.append(writer := subprocess.Popen([sys.executable, "-c", WRITER, uri]))
+        assert writer.wait() == -signal.SIGINT
+        assert Folder(uri).read("file") in (b"old", b"new")
 
 
 @pytest.mark.parametrize("new", [b"longer than before", b"short"])
