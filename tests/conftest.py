@@ -1,8 +1,11 @@
 import logging
 import os
+import sys
 
 import pytest
 from hypothesis import settings
+
+from raydg.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -22,3 +25,16 @@ def unconfigured_log():
     log = logging.getLogger("raydg")
     log.handlers, log.propagate = [], True
     log.setLevel(logging.NOTSET)
+
+
+@pytest.fixture
+def raydg(monkeypatch, capsys):
+    """Runs the command in this process, and returns its status, output and errors."""
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["raydg", *map(str, words)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return run

@@ -1,22 +1,8 @@
 import json
-import sys
 
 import pytest
 
-from raydg.cli.main import main
-
 TINY = ["data.max_per_class=5", "train.steps=3", "style.steps=3", "resources.cpus_per_run=1"]
-
-
-@pytest.fixture
-def raydg(monkeypatch, capsys):
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["raydg", *map(str, words)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def search_here(out, *overrides, spec=SPEC, jobs=None):
         for done, job in enumerate(iter(schedule.next_job, None)):
             if done == jobs:
                 return
-            schedule.finish(job, Worker.work(None, job, one_node))
+            schedule.finish(job, Worker.work(job, one_node))
 
     with patch("raydg.search.driver._run_on_ray", work), patch("torch.cuda.is_available", bool):
         return run_search(spec, out, overrides)

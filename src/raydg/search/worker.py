@@ -30,7 +30,8 @@ class Worker(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
 
-    def work(self, job: Job, courier: Courier) -> Report:
+    @staticmethod
+    def work(job: Job, courier: Courier) -> Report:
         """A failure to move files raises, and so counts as a lost worker and is retried."""
         # Here, so that the driver need not import torch.
         from raydg.training.decoder import trained_decoder
