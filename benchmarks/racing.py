@@ -103,7 +103,7 @@ def main() -> None:
         return
     spreads = (0, 0.25, 0.5, 1, 2)
     print("shared workers" + "".join(f"{f'spread {spread}':>16}" for spread in spreads))
-    for shared, workers in [(0.0, 1), (0.5, 1), (0.0, 8)]:
+    for shared, workers in [(0.0, 1), (0.5, 1), (0.0, 4), (0.0, 8)]:
         cells = (
             simulate(spread=spread, shared=shared, workers=workers, studies=options.studies)
             for spread in spreads

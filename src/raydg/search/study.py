@@ -151,7 +151,10 @@ class Study:
     def _last_released(self, trial: Trial) -> int:
         sets_the_bar = not self.winner and trial.number == next(iter(self._open))
         raced = self._is_raced(trial) and not sets_the_bar
-        return (len(trial.scores) if self.winner else 0) if raced else self.search.seeds
+        if not raced:
+            return self.search.seeds
+        # Waves grow, so that a good trial finishes soon and raises the bar for the others.
+        return len(trial.scores) * 3 // 2 if self.winner else 0
 
 
 def restore_studies(manifest: Manifest, trials: Iterable[Row], runs: Iterable[Row]) -> list[Study]:
