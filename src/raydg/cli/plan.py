@@ -25,7 +25,7 @@ def plan(
 
     planned = make_plan(load_spec(spec, overrides or []))
     search = planned.spec.search
-    studies = [
+    studies: list[dict[str, Any]] = [
         study.model_dump(mode="json", include={"method", "target", "trials", "space", "first"})
         | {"runs": study.run_count(search)}
         for study in planned.studies

@@ -41,7 +41,7 @@ class Method(nn.Module, ABC):
         """The share of training that is done."""
         self.average: MovingAverage | None = None
         if self.declares.averages or self.config.train.average:
-            self.average = MovingAverage(self.network, self.params["ema_momentum"])
+            self.average = MovingAverage(self.network, float(self.params["ema_momentum"]))
 
     def attach(self, train: ImageSet, arrays: ArrayCache) -> None:
         """Called once before training, with the sources' training images."""

@@ -138,7 +138,7 @@ def _fill_convolutions(
     for convolution, name in zip(convolutions, names, strict=True):
         for part, parameter in convolution.named_parameters():
             tensor = state.get(f"{name}.{part}")
-            if getattr(tensor, "shape", None) != parameter.shape:
+            if not isinstance(tensor, torch.Tensor) or tensor.shape != parameter.shape:
                 raise InputError(
                     f"{source} is in no layout that raydg knows: it lacks {name}.{part} of shape "
                     f"{list(parameter.shape)}."
