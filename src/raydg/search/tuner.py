@@ -15,6 +15,7 @@ from unittest.mock import patch
 from ray import tune
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.exceptions import RayActorError, RayTaskError
+from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
@@ -50,6 +51,8 @@ def run_jobs(schedule: Schedule, allocation: Allocation, tick: Callable[[], None
         tempfile.TemporaryDirectory(prefix="raydg-tune-") as scratch,
         patch.dict(os.environ, _TUNE_SETTINGS),
         patch.object(RayActorManager, "_actor_task_failed", _task_failed),
+        # The searcher says when to end. Tune would look at every past trial, several times a run.
+        patch.object(TuneController, "is_finished", lambda _: False),
         suppress(_Ended),
     ):
         tune.Tuner(
