@@ -127,3 +127,9 @@ def test_each_lodo_fold_has_a_decoder_that_never_saw_its_holdout(tmp_path):
         assert run.holdout not in json.loads(run.config)["sources"]
         assert pd.isna(run.test_acc)
         assert 0 <= run.holdout_acc <= 1
+
+
+def test_a_resumed_search_gives_the_next_trial_to_the_study_with_the_fewest(tmp_path):
+    for _ in range(2):
+        runs = search_here(tmp_path, "methods=[faft]", "targets=all", "search.seeds=1", jobs=1)
+    assert list(runs.trial) == [0, 0]

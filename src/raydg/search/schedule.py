@@ -38,7 +38,8 @@ class Schedule:
         self._by_name = {(study.plan.method, study.plan.target): study for study in self.studies}
         # Methods alternate, so that a method that cannot run shows early.
         targets = list(dict.fromkeys(study.plan.target for study in self.studies))
-        self._turns = deque(sorted(self.studies, key=lambda s: targets.index(s.plan.target)))
+        turns = sorted(self.studies, key=lambda s: (len(s.trials), targets.index(s.plan.target)))
+        self._turns = deque(turns)
         self._proposers: dict[Study, Proposer] = {}
         self._decoders = Decoders(store.folder)
         self._awaited: dict[Study, list[DecoderConfig]] = {}
