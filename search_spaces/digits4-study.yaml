@@ -1,7 +1,7 @@
 # The digits study of docs/results.md: the front-door methods against their controls, on a small
 # ConvNet and a part of the data, so that ten seeds fit on two CPU cores.
 #   raydg search digits4-study data.root=~/data/digits4 --out results/digits4
-# At most 1,080 runs.
+# At most 880 runs.
 name: digits4-study
 data: {root: ~/data/digits4, name: digits4, image_size: 16, max_per_class: 60}
 recipe: general-convnet
@@ -22,5 +22,5 @@ space:
   eta: {low: 0.0, high: 1.0}
   k: [1, 2]
   queue_size: {low: 48, high: 384, log: true}
-search: {trials: 5, seeds: 10, objective: val_shifted, racing: true}
+search: {trials: 4, seeds: 10, objective: val_shifted, racing: true}
 resources: {cpus_per_run: 1}
