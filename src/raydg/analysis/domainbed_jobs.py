@@ -43,7 +43,7 @@ def job_files(folder: Folder) -> list[str]:
 
 def read_job(folder: Folder, path: str) -> Job | None:
     """None for a job that has not reached its first checkpoint."""
-    lines = folder.read(path).split(b"\n")
+    lines = folder.read(path).splitlines()
     records: list[dict[str, Any]] = []
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -81,7 +81,7 @@ def _job(path: str, records: list[dict[str, Any]], finished: bool) -> Job:
         dataset=str(args["dataset"]),
         algorithm=str(args["algorithm"]),
         protocol=json.dumps({key: args.get(key) for key in _PROTOCOL}),
-        test_envs=frozenset(args["test_envs"]),
+        test_envs=frozenset(map(int, args["test_envs"])),
         hparams_seed=int(args["hparams_seed"]),
         trial_seed=int(args["trial_seed"]),
         hparams=dict(records[0]["hparams"]),
