@@ -93,6 +93,7 @@ def test_a_sweep_shares_a_table_with_a_search(tmp_path, raydg):
 def test_a_job_that_another_tool_saved_again_reads_the_same(tmp_path):
     results = write_job(tmp_path, [1], 0, 0, [step(0.5, 0.5), step(0.6, 0.7)])
     before = domain_table(tmp_path)
-    assert '"test_envs": [1]' in (text := results.read_text())
+    text = results.read_text()
+    assert '"test_envs": [1]' in text
     results.write_bytes(text.replace("[1]", "[1.0]").replace("\n", "\r").encode())
     assert domain_table(tmp_path).equals(before)
