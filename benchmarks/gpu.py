@@ -17,11 +17,11 @@ from torch import Tensor
 from torch._dynamo.utils import counters
 
 from benchmarks import ccm_head, runs
-from benchmarks.workloads import configure, median_seconds, scratch_folder, seconds
+from benchmarks.workloads import configure, median_seconds, scratch_folder
 from raydg.spec.methods import BUILT_IN
 from raydg.spec.run import RunConfig
 from raydg.training.build import build_fold, build_method
-from raydg.training.device import autocast, claim_device, device_name
+from raydg.training.device import autocast, claim_device, device_name, seconds
 from raydg.training.trainer import Trainer
 
 CPU = torch.device("cpu")

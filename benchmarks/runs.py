@@ -17,12 +17,12 @@ from torch import Tensor
 from torch.utils.data import DataLoader, RandomSampler
 
 from benchmarks import plain
-from benchmarks.workloads import configure, median_seconds, scratch_folder, seconds
+from benchmarks.workloads import configure, median_seconds, scratch_folder
 from raydg.data.images import Query
 from raydg.methods.front_door import FrontDoor
 from raydg.spec.run import RunConfig
 from raydg.training.build import build_fold, build_method
-from raydg.training.device import autocast, claim_device, device_name
+from raydg.training.device import autocast, claim_device, device_name, seconds
 from raydg.training.trainer import Trainer, make_optimizer
 
 EPOCHS = 50

@@ -3,7 +3,6 @@
 import os
 import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +14,7 @@ from raydg.spec.load import load_spec
 from raydg.spec.run import RunConfig, with_decoder
 from raydg.style.adain import AdaIN, Provenance
 from raydg.style.files import cache_adain
+from raydg.training.device import seconds
 from raydg.training.inputs import make_plan
 from raydg.training.single import first_run
 
@@ -45,14 +45,6 @@ def configure(scratch: Path, method: str, recipe: str, images: int, *overrides: 
         return config
     torch.manual_seed(0)
     return with_decoder(config, cache_adain(AdaIN(Provenance(encoder="vgg19-normalised"))))
-
-
-def seconds(action: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    action()
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return time.perf_counter() - started
 
 
 def median_seconds(actions: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:

@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+import time
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -45,6 +47,16 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
     dtype = half_type(device, precision)
     # Cached casts of the weights would go stale when a step or an average changes them.
     return torch.autocast(device.type, dtype, enabled=dtype is not None, cache_enabled=False)
+
+
+def seconds(action: Callable[[], object], times: int = 1) -> float:
+    """The mean time of `action`, with the work that it leaves queued on the GPU."""
+    started = time.perf_counter()
+    for _ in range(times):
+        action()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return (time.perf_counter() - started) / times
 
 
 @cache

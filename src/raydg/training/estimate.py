@@ -2,8 +2,6 @@
 
 import resource
 import sys
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from multiprocessing import get_context
@@ -21,7 +19,7 @@ from raydg.spec.studies import StudyPlan
 from raydg.style.files import cached_adain
 from raydg.training.build import build_fold, build_method
 from raydg.training.decoder import fit_decoder
-from raydg.training.device import claim_device, device_name, place
+from raydg.training.device import claim_device, device_name, place, seconds
 from raydg.training.evaluate import evaluate
 from raydg.training.inputs import Inputs, Plan
 from raydg.training.single import local_threads
@@ -48,13 +46,12 @@ def estimate_search(plan: Plan) -> dict[str, Any]:
     inputs, threads, search = Inputs(plan), local_threads(plan.spec), plan.spec.search
     costs: dict[str, Cost] = {}
     decoders: dict[tuple[object, ...], float] = {}
-    seconds = 0.0
+    total = 0.0
     for study in plan.studies:
         if study.method not in costs:
+            fingerprints = inputs.fingerprints(study)
             first, largest = (
-                configure_run(
-                    plan.spec, study, Slot(0, 0), params, inputs.fingerprints(study), threads
-                )
+                configure_run(plan.spec, study, Slot(0, 0), params, fingerprints, threads)
                 for params in (study.first, _largest(study))
             )
             # A process of its own, so that its peak memory is this method's alone.
@@ -62,12 +59,12 @@ def estimate_search(plan: Plan) -> dict[str, Any]:
                 costs[study.method] = pool.submit(_measure, first, largest).result()
         cost, folds = costs[study.method], 1 + len(study.sources) * search.runs_folds
         alphas = min(study.trials, count(study.space.get("alpha", [0])))
-        seconds += study.run_count(search) * cost.run + folds * alphas * cost.views
+        total += study.run_count(search) * cost.run + folds * alphas * cost.views
         decoders[study.target, repr(study.style)] = folds * cost.decoder
     return {
         "device": cost.device,
         "threads": threads,
-        "hours": (seconds + sum(decoders.values())) / 3600,
+        "hours": (total + sum(decoders.values())) / 3600,
         "methods": [
             {"method": method, "seconds_per_run": cost.run, "memory_gb": cost.memory_gb}
             for method, cost in costs.items()
@@ -96,14 +93,6 @@ def _measure(first: RunConfig, largest: RunConfig) -> Cost:
     fold = build_fold(first, device)
     sample = _Sample(**vars(fold))
     images, trainer = sample.train(), _trainer(first, sample)
-
-    def seconds(action: Callable[[], object], times: int = 1) -> float:
-        started = time.perf_counter()
-        for _ in range(times):
-            action()
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-        return (time.perf_counter() - started) / times
 
     first_step, step = seconds(trainer.step), seconds(trainer.step, _TIMED_STEPS)
     first_pass, later_pass = (seconds(lambda: evaluate(trainer.method, images)) for _ in range(2))
