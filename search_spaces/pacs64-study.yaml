@@ -1,0 +1,28 @@
+# The PACS study of docs/results.md: a pretrained ResNet-18 at 64 px, small enough for two CPU cores.
+# It tests the objectives on the strength of stylisation, so no trial is raced: each gets ten seeds.
+#   raydg search pacs64-study data.root=~/data/pacs64 --out results/pacs64
+# 480 runs.
+name: pacs64-study
+data: {root: ~/data/pacs64, name: pacs64, image_size: 64, max_per_class: 16}
+recipe: general
+methods:
+  - erm
+  - erm-avg
+  - {name: fast, space: {alpha: [0.1, 0.4, 0.7, 1.0]}}
+  - {name: faft, space: {eta: [0.1, 0.4, 0.7, 1.0]}}
+  - fagt
+  - ccm
+train:
+  weights: a1_in1k
+  steps: 30
+  batch_size: 16
+  optimizer: sgd
+  lr: 0.01
+  augment: none
+  freeze_bn: true
+  checkpoint: last
+  eval_every: 30
+style: {encoder: resnet18, steps: 500}
+space: {k: 1}
+search: {trials: 4, seeds: 10, sampler: grid, objective: val_shifted}
+resources: {cpus_per_run: 1}
