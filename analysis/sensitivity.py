@@ -6,8 +6,8 @@ from pathlib import Path
 from raydg.analysis.figures.importance import importance_plate
 from raydg.analysis.figures.plate import FigureFolder
 from raydg.analysis.figures.sensitivity import sensitivity_plate
+from raydg.analysis.grouping import grouped
 from raydg.analysis.loading import load_studies
-from raydg.analysis.naming import grouped
 from raydg.analysis.output import as_csv
 from raydg.analysis.rules import ORACLE
 from raydg.analysis.sensitivity import sensitivity_frame

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raydg.cache import fingerprint_of
+from raydg.hashing import fingerprint_of
 from raydg.results.manifest import MANIFEST, DataRecord, Manifest, StudyRecord
 from raydg.results.schema import CURVES, RUN_KEY, RUNS, TRIALS, run_row
 from raydg.spec.load import load_spec

@@ -13,7 +13,7 @@ import pandas as pd
 import yaml
 from ray._private.utils import psutil
 
-from raydg.cache import atomically
+from raydg.atomic import atomically
 
 KEY = ["target", "trial", "seed"]
 SPEC = {

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from raydg.cache import seed_of
 from raydg.data.prepare import prepare_data
+from raydg.hashing import seed_of
 from raydg.spec.schema import DataSpec
 
 DOMAINS = ("art", "real_world")

@@ -8,12 +8,12 @@ import pandas as pd
 from raydg.analysis import stats
 from raydg.analysis.caption import provenance, shrinkage, titled
 from raydg.analysis.grid import Column, Entry, Grid
+from raydg.analysis.grouping import grouped
 from raydg.analysis.loading import Results, load_choices
-from raydg.analysis.naming import grouped
 from raydg.analysis.study import Choice, Winner
 from raydg.analysis.trials import SearchStudy
-from raydg.analysis.wording import listed, settings
 from raydg.results.scores import mean
+from raydg.wording import listed, settings
 
 TIES_SHOWN = 8
 

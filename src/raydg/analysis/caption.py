@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from raydg.analysis.domainbed import SweepStudy
-from raydg.analysis.naming import grouped
+from raydg.analysis.grouping import differences, grouped
 from raydg.analysis.rules import ORACLE
-from raydg.analysis.study import Choice, Study, differences
+from raydg.analysis.study import Choice, Study
 from raydg.analysis.trials import searches
-from raydg.analysis.wording import DEMO, listed, span
 from raydg.results.scores import mean
+from raydg.wording import listed, span
+
+DEMO = "Demo data: these numbers show the tool, not the methods."
 
 
 def titled(title: str, choices: Sequence[Choice]) -> str:

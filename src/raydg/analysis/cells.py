@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from raydg.analysis.naming import grouped
+from raydg.analysis.grouping import grouped
 from raydg.analysis.stats import seed_averages
 from raydg.analysis.study import Choice
-from raydg.analysis.wording import listed
 from raydg.results.scores import mean
+from raydg.wording import listed
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from raydg.analysis.caption import provenance, titled
 from raydg.analysis.cells import targets_of
 from raydg.analysis.contrasts import Contrast, against_control, against_untuned
 from raydg.analysis.grid import Column, Entry, Grid
+from raydg.analysis.grouping import grouped
 from raydg.analysis.loading import Results, load_choices
-from raydg.analysis.naming import grouped
 from raydg.analysis.study import Choice
 from raydg.analysis.table import target_name
-from raydg.analysis.wording import span
 from raydg.errors import InputError
 from raydg.spec.names import fold, match_name
+from raydg.wording import span
 
 _ANSWERS = {"better": "yes", "worse": "no, worse", "unclear": "cannot tell", "missing": "-"}
 

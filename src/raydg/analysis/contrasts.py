@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from raydg.analysis import stats
 from raydg.analysis.cells import targets_of
-from raydg.analysis.naming import grouped
+from raydg.analysis.grouping import grouped
 from raydg.analysis.study import BySeed, Choice
-from raydg.analysis.wording import listed
+from raydg.wording import listed
 
 Verdict = Literal["better", "worse", "unclear", "missing"]
 

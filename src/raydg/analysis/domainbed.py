@@ -9,12 +9,13 @@ from typing import Any
 import pandas as pd
 
 from raydg.analysis.domainbed_jobs import Job, read_job
+from raydg.analysis.grouping import differences
 from raydg.analysis.rules import LODO, ORACLE, SOURCE, Rule
-from raydg.analysis.study import BySeed, Choice, Study, Winner, differences
-from raydg.analysis.wording import counted, settings
+from raydg.analysis.study import BySeed, Choice, Study, Winner
 from raydg.errors import InputError
 from raydg.results.folder import Folder
 from raydg.results.scores import mean
+from raydg.wording import counted, settings
 
 # Each rule has its own checkpoint, so it has its own score and target accuracy.
 _COLUMNS = {

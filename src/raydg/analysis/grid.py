@@ -13,6 +13,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from raydg.wording import printable
+
 PROSE_WIDTH = 100
 
 
@@ -59,10 +61,6 @@ class Grid:
     @property
     def numbered_notes(self) -> list[str]:
         return [f"[{number}] {note}" for number, note in enumerate(self.notes, 1)]
-
-
-def printable(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
 def _written(entry: Entry, escape: Callable[[str], str], marks: dict[str, str]) -> str:

@@ -1,22 +1,11 @@
 """Names for studies from several folders: alike things share one, and unlike things never do."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from raydg.analysis.domainbed import SweepStudy
+from raydg.analysis.grouping import grouped
 from raydg.analysis.study import Study
 from raydg.spec.names import fold
-
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
 
 
 def full_names(abbreviations: Sequence[str], domains: Sequence[str]) -> dict[str, str]:

@@ -12,14 +12,15 @@ from typing import Any, Literal
 import pandas as pd
 
 from raydg.analysis import stats
+from raydg.analysis.caption import DEMO
 from raydg.analysis.grid import Column, Entry, Grid
 from raydg.analysis.loading import Results, load_studies
 from raydg.analysis.rules import ORACLE, RULES, Rule
 from raydg.analysis.study import Study
 from raydg.analysis.trials import SearchStudy, Trial, searches
-from raydg.analysis.wording import DEMO, counted, span
 from raydg.errors import InputError
 from raydg.results.scores import best_trial, mean
+from raydg.wording import counted, span
 
 Pool = Literal["complete", "all"]
 _POOLS: dict[Pool, str] = {"complete": "Complete trials", "all": "All trials, shared seeds"}

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from raydg.analysis.grid import Grid, as_latex, as_markdown, as_text, printable
+from raydg.analysis.grid import Grid, as_latex, as_markdown, as_text
 from raydg.spec.names import match_name
+from raydg.wording import printable
 
 log = logging.getLogger(__name__)
 

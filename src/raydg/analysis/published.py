@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from raydg.analysis.cells import Cell, targets_of
-from raydg.analysis.naming import grouped
+from raydg.analysis.grouping import grouped
 from raydg.analysis.study import Choice
 from raydg.spec.names import fold
 

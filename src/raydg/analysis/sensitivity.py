@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from raydg.analysis import stats
-from raydg.analysis.naming import grouped
+from raydg.analysis.grouping import grouped
 from raydg.analysis.rules import ORACLE, Rule
 from raydg.analysis.trials import SearchStudy, Trial
 from raydg.errors import InputError

@@ -1,7 +1,6 @@
 """What every study offers, whether raydg or DomainBed ran it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -74,9 +73,3 @@ class Study(ABC):
     @abstractmethod
     def untuned(self, rule: Rule) -> tuple[BySeed, str]:
         """Trial 0's target accuracy, and what a reader must know about it."""
-
-
-def differences(mappings: Sequence[dict[str, Any]]) -> list[str]:
-    """The keys that all of `mappings` have, and on which they disagree."""
-    shared = [key for key in mappings[0] if all(key in other for other in mappings)]
-    return [key for key in shared if any(other[key] != mappings[0][key] for other in mappings)]

@@ -10,13 +10,13 @@ import pandas as pd
 from raydg.analysis import stats
 from raydg.analysis.caption import provenance, shrinkage, titled
 from raydg.analysis.cells import Cell, measured_cells, targets_of
-from raydg.analysis.grid import Column, Entry, Grid, printable
+from raydg.analysis.grid import Column, Entry, Grid
+from raydg.analysis.grouping import grouped
 from raydg.analysis.loading import Results, load_choices
-from raydg.analysis.naming import grouped
 from raydg.analysis.published import PUBLISHED, published_cells
 from raydg.analysis.study import Choice
-from raydg.analysis.wording import listed, span
 from raydg.spec.names import match_name
+from raydg.wording import listed, printable, span
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 
 from raydg.analysis.rules import LODO, ORACLE, SOURCE, Rule
 from raydg.analysis.study import BySeed, Choice, Study, Winner
-from raydg.analysis.wording import counted, settings
 from raydg.results.manifest import Manifest, StudyRecord
 from raydg.results.scores import best_trial, mean
 from raydg.spec.run import FIRST_CONFIRM_SEED
 from raydg.spec.schema import SearchSpec
 from raydg.spec.space import Params
+from raydg.wording import counted, settings
 
 State = Literal["complete", "failed", "pruned", "running"]
 ERROR_LENGTH = 120

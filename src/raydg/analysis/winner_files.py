@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow.compute as pc
 import safetensors
 
-from raydg.analysis.naming import grouped
+from raydg.analysis.grouping import grouped
 from raydg.analysis.trials import SearchStudy
 from raydg.errors import InputError
 from raydg.results.files import model_file

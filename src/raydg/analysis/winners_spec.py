@@ -7,14 +7,14 @@ from typing import Any
 import yaml
 
 from raydg.analysis.caption import titled
-from raydg.analysis.grid import printable
-from raydg.analysis.naming import grouped
+from raydg.analysis.grouping import grouped
 from raydg.analysis.study import Choice
 from raydg.analysis.trials import SearchStudy
 from raydg.errors import InputError
 from raydg.results.files import code_file
 from raydg.spec.names import match_name
 from raydg.spec.space import Params
+from raydg.wording import printable
 
 log = logging.getLogger(__name__)
 

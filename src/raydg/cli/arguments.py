@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -21,3 +22,33 @@ Out = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Method = Annotated[str, typer.Option(help="A method's label.")]
 Target = Annotated[str, typer.Option(help="The held-out domain.")]
+RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Run the failed runs again.")]
+Selection = Annotated[
+    str | None,
+    typer.Option(
+        metavar="RULE",
+        help="source, shifted, loss, lodo or oracle. By default, the search's own objective.",
+    ),
+]
+Spread = Annotated[
+    str,
+    typer.Option(
+        metavar="KIND", help="std (sample deviation), sem (standard error) or ci (95% t-interval)."
+    ),
+]
+Published = Annotated[bool, typer.Option("--published", help="Add the papers' published rows.")]
+Control = Annotated[
+    str | None,
+    typer.Option(metavar="METHOD", help="The row to beat. By default ERM, or else the first."),
+]
+JobServer = Annotated[
+    str, typer.Option(metavar="URL", help="The head's job server, as in http://127.0.0.1:8265.")
+]
+
+
+class Format(StrEnum):
+    text = "text"
+    markdown = "markdown"
+    latex = "latex"
+    csv = "csv"
+    json = "json"

@@ -2,8 +2,7 @@
 
 from enum import StrEnum
 
-from raydg.cli.arguments import Folders
-from raydg.cli.table import Selection
+from raydg.cli.arguments import Folders, Selection
 
 
 class BestFormat(StrEnum):

@@ -1,16 +1,6 @@
 """`raydg compare`."""
 
-from typing import Annotated
-
-import typer
-
-from raydg.cli.arguments import Folders
-from raydg.cli.table import Format, Selection
-
-Control = Annotated[
-    str | None,
-    typer.Option(metavar="METHOD", help="The row to beat. By default ERM, or else the first."),
-]
+from raydg.cli.arguments import Control, Folders, Format, Selection
 
 
 def compare(

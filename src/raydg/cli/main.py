@@ -10,7 +10,8 @@ from raydg.cli.report import report
 from raydg.cli.running import plain_app, run_app
 from raydg.cli.search import search
 from raydg.cli.status import status
-from raydg.cli.submit import stop, submit
+from raydg.cli.stop import stop
+from raydg.cli.submit import submit
 from raydg.cli.table import table
 from raydg.cli.train import train
 

@@ -55,7 +55,7 @@ def plan(
 
 
 def _print_estimate(estimate: dict[str, Any]) -> None:
-    from raydg.search.progress import duration
+    from raydg.wording import duration
 
     print(f"# Measured on {estimate['device']}, threads per run: {estimate['threads']}")
     for method in estimate["methods"]:

@@ -5,9 +5,7 @@ from typing import Annotated
 
 import typer
 
-from raydg.cli.arguments import Folders
-from raydg.cli.compare import Control
-from raydg.cli.table import Published, Selection, Spread
+from raydg.cli.arguments import Control, Folders, Published, Selection, Spread
 
 
 def report(

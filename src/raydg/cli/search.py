@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from raydg.cli.arguments import Out, Overrides, SpecArgument
+from raydg.cli.arguments import Out, Overrides, RetryFailed, SpecArgument
 from raydg.cli.table import table
 from raydg.errors import RaydgError
 
@@ -16,9 +16,7 @@ def search(
     address: Annotated[
         str | None, typer.Option(help="Join a Ray cluster: auto or HOST:PORT.")
     ] = None,
-    retry_failed: Annotated[
-        bool, typer.Option("--retry-failed", help="Run the failed runs again.")
-    ] = False,
+    retry_failed: RetryFailed = False,
 ) -> None:
     """Run, resume or extend a search, then print its table."""
     try:

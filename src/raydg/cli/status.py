@@ -12,8 +12,9 @@ def status(folder: FolderArgument) -> None:
     from rich.console import Console
 
     from raydg.results.folder import Folder
-    from raydg.search.progress import duration, failures, headline, study_table
+    from raydg.search.progress import failures, headline, study_table
     from raydg.search.stored import read_studies
+    from raydg.wording import duration
 
     studies = read_studies(Folder(folder))
     timed = [row for study in studies for row in study.rows.values() if row["seconds"]]

@@ -1,4 +1,4 @@
-"""`raydg submit` and `raydg stop`."""
+"""`raydg submit`."""
 
 import logging
 import shlex
@@ -6,13 +6,9 @@ from typing import Annotated
 
 import typer
 
-from raydg.cli.arguments import Overrides, SpecArgument
+from raydg.cli.arguments import JobServer, Overrides, RetryFailed, SpecArgument
 
 log = logging.getLogger(__name__)
-
-Address = Annotated[
-    str, typer.Option(metavar="URL", help="The head's job server, as in http://127.0.0.1:8265.")
-]
 
 
 def submit(
@@ -24,12 +20,10 @@ def submit(
             help="A folder on the head (relative to its home), or an s3:// or gs:// URI.",
         ),
     ],
-    address: Address,
+    address: JobServer,
     overrides: Overrides = None,
     detach: Annotated[bool, typer.Option("--detach", help="Do not follow the log.")] = False,
-    retry_failed: Annotated[
-        bool, typer.Option("--retry-failed", help="Run the failed runs again.")
-    ] = False,
+    retry_failed: RetryFailed = False,
 ) -> None:
     """Run, resume or extend a search as a job on a Ray cluster, and print the job's id."""
     from raydg.cluster.parcel import out_on_head
@@ -52,16 +46,3 @@ def submit(
         jobs.follow(job, lambda text: print(text, end="", flush=True))
     except KeyboardInterrupt:
         log.info("Detached. Job %s goes on.", job)
-
-
-def stop(
-    job: Annotated[str, typer.Argument(metavar="JOB", help="The id that `raydg submit` printed.")],
-    address: Address,
-) -> None:
-    """Stop a submitted search. Its finished runs are kept."""
-    from raydg.cluster.jobs import Jobs
-
-    if Jobs(address).stop(job):
-        print(f"Stopped {job}. Submit the same search again to resume it.")
-    else:
-        print(f"Job {job} had already ended.")

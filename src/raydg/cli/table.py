@@ -1,35 +1,6 @@
-"""`raydg table`, and the options that all commands over results share."""
+"""`raydg table`."""
 
-from enum import StrEnum
-from typing import Annotated
-
-import typer
-
-from raydg.cli.arguments import Folders
-
-
-class Format(StrEnum):
-    text = "text"
-    markdown = "markdown"
-    latex = "latex"
-    csv = "csv"
-    json = "json"
-
-
-Selection = Annotated[
-    str | None,
-    typer.Option(
-        metavar="RULE",
-        help="source, shifted, loss, lodo or oracle. By default, the search's own objective.",
-    ),
-]
-Spread = Annotated[
-    str,
-    typer.Option(
-        metavar="KIND", help="std (sample deviation), sem (standard error) or ci (95% t-interval)."
-    ),
-]
-Published = Annotated[bool, typer.Option("--published", help="Add the papers' published rows.")]
+from raydg.cli.arguments import Folders, Format, Published, Selection, Spread
 
 
 def table(

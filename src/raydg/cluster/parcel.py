@@ -2,15 +2,13 @@
 
 import logging
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import yaml
 
-from raydg.cache import fingerprint_of
 from raydg.errors import InputError
-from raydg.spec.load import is_weight_file
+from raydg.hashing import fingerprint_of
+from raydg.spec.paths import path_keys
 from raydg.spec.resolve import spec_values
 from raydg.spec.schema import Spec
 
@@ -26,7 +24,9 @@ def pack(spec: Spec, folder: Path) -> str:
     A file's place depends on its content alone, so the same command submits the same spec again.
     """
     values, room, shipped = spec_values(spec), MAX_PARCEL_BYTES, {}
-    for holder, key in _file_keys(values):
+    files = [(key[-1], holder) for key, holder in path_keys(values) if key != ("data", "root")]
+    # Code comes first: it must find room.
+    for key, holder in sorted(files, key=lambda file: file[0] != "file"):
         path = Path(holder[key]).expanduser()
         if path not in shipped and path.is_file():
             if path.stat().st_size <= room:
@@ -40,20 +40,6 @@ def pack(spec: Spec, folder: Path) -> str:
                 )
         holder[key] = shipped.get(path, holder[key])
     return _add(folder, "spec.yaml", yaml.safe_dump(values, sort_keys=False).encode())
-
-
-def _file_keys(values: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
-    """Each key that names a file, with its mapping. Code comes first: it must find room."""
-    methods = values["methods"]
-    yield from ((method, "file") for method in methods if method.get("file"))
-    per_target = [one for method in methods for one in method.get("per_target", {}).values()]
-    for settings in [values, *methods, *per_target]:
-        train, style = settings.get("train", {}), settings.get("style", {})
-        if style.get("decoder"):
-            yield style, "decoder"
-        for section, key in [(train, "weights"), (style, "encoder_weights")]:
-            if is_weight_file(section.get(key) or ""):
-                yield section, key
 
 
 def _add(folder: Path, name: str, content: bytes) -> str:

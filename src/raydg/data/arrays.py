@@ -12,8 +12,10 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from torch import Tensor
 
-from raydg.cache import atomically, cache_root, fingerprint_of
+from raydg.atomic import atomically
+from raydg.cache import cache_root
 from raydg.errors import InputError
+from raydg.hashing import fingerprint_of
 
 
 class ArrayCache:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from raydg.cache import fingerprint_of, seed_of
 from raydg.data.samples import Found, Sample
+from raydg.hashing import fingerprint_of, seed_of
 
 DEMO_ROOT = "demo://digits"
 _DOMAINS = ("fonts", "handwriting", "photos")

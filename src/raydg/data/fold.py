@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raydg.cache import fingerprint_of
 from raydg.data.arrays import ArrayCache
 from raydg.data.corruptions import SHIFT_VERSION, corrupt
 from raydg.data.dataset import Dataset, open_dataset
 from raydg.data.images import CHUNK, ImageSet, Pixels, generator_for, to_bytes
+from raydg.hashing import fingerprint_of
 from raydg.spec.schema import DataSpec
 
 

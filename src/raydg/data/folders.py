@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from raydg.data.lists import apply_lists, find_lists
-from raydg.data.samples import SPLIT_WORDS, FileStore, Found, Sample, some_of
+from raydg.data.samples import SPLIT_WORDS, FileStore, Found, Sample
 from raydg.data.walk import Parts, Tree
 from raydg.errors import InputError
 from raydg.spec.names import fold
+from raydg.wording import some_of
 
 log = logging.getLogger(__name__)
 _EXPECTED = "Expected ROOT/<domain>/<class>/<image>, or a CSV manifest as the root."

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from raydg.cache import seed_of
+from raydg.hashing import seed_of
 
 CHUNK = 64
 _DEVICE_SHARE = 0.15  # of a GPU's free memory, for one array

@@ -9,12 +9,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from raydg.data.samples import SPLIT_WORDS, Sample, Split, some_of
+from raydg.data.samples import SPLIT_WORDS, Sample, Split
 from raydg.data.walk import Parts, Tree
 from raydg.errors import InputError
 from raydg.spec.limits import MAX_LIST_BYTES
 from raydg.spec.names import fold
 from raydg.spec.text import read_text
+from raydg.wording import some_of
 
 log = logging.getLogger(__name__)
 _fold_folder = lru_cache(maxsize=4096)(fold)

@@ -12,8 +12,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raydg.data.samples import SPLIT_WORDS, Found, Sample, Split, read_split, some_of, stamp_of
+from raydg.data.samples import SPLIT_WORDS, Found, Sample, Split, read_split, stamp_of
 from raydg.errors import InputError
+from raydg.wording import some_of
 
 _COLUMNS = ("image", "domain", "label")
 _BATCH_ROWS = 32

@@ -14,15 +14,16 @@ import numpy as np
 import PIL
 from filelock import FileLock, Timeout
 
-from raydg.cache import atomically, cache_root, entry_path
+from raydg.atomic import atomically
+from raydg.cache import cache_root, entry_path
 from raydg.data.dataset import Dataset, open_dataset
 from raydg.data.housekeeping import POINTERS
 from raydg.data.listing import Listing, list_data
 from raydg.data.rows import Rows, choose_rows
-from raydg.data.samples import some_of
 from raydg.data.write import write_dataset
 from raydg.errors import InputError, RaydgError
 from raydg.spec.schema import DataSpec
+from raydg.wording import some_of
 
 log = logging.getLogger(__name__)
 # Raise this when the same files would decode to other pixels.

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from raydg.cache import seed_of
 from raydg.data.samples import Sample, Split
+from raydg.hashing import seed_of
 from raydg.spec.names import fold
 from raydg.spec.schema import DataSpec
 

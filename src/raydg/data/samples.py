@@ -73,8 +73,3 @@ def stamp_of(path: Path) -> object:
     except (OSError, ValueError):
         return None
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-
-
-def some_of(names: Sequence[str], shown: int = 3) -> str:
-    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + rest

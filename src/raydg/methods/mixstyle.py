@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from raydg.cache import seed_of
 from raydg.errors import InputError
+from raydg.hashing import seed_of
 from raydg.methods.base import Setup
 from raydg.methods.erm import ERM
 from raydg.spec.methods import BUILT_IN

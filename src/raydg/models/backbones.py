@@ -8,7 +8,7 @@ from torch import nn
 from raydg.errors import InputError, suggest
 from raydg.models.convnet import convnet
 from raydg.models.network import IMAGENET, Network, Normalise
-from raydg.spec.load import is_weight_file
+from raydg.spec.paths import is_weight_file
 from raydg.spec.schema import TrainSpec
 
 

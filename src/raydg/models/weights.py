@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from raydg.cache import add_entry, entry_path
 from raydg.errors import InputError
 from raydg.models.backbones import build_backbone, build_network
-from raydg.spec.load import is_weight_file
+from raydg.spec.paths import is_weight_file
 from raydg.spec.schema import TrainSpec
 
 _HEADS = ("fc.", "head.", "heads.", "classifier.", "aux1.", "aux2.", "AuxLogits.")

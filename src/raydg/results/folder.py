@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import fs
 
-from raydg.cache import atomically
+from raydg.atomic import atomically
 from raydg.errors import InputError
 
 Location = str | os.PathLike[str]

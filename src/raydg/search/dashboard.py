@@ -6,7 +6,7 @@ from pathlib import Path
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from raydg.cache import atomically
+from raydg.atomic import atomically
 from raydg.search.proposals import direction_of, optuna_trial
 from raydg.search.study import Study
 

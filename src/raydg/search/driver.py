@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from raydg.cache import cache_root, entry_path, fingerprint_of
+from raydg.cache import cache_root, entry_path
 from raydg.errors import RaydgError
+from raydg.hashing import fingerprint_of
 from raydg.results.files import code_file
 from raydg.results.folder import Folder, Location
 from raydg.results.lock import locked

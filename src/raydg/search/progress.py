@@ -14,15 +14,10 @@ from rich.table import Table
 from rich.text import Text
 
 from raydg.search.study import Study
+from raydg.wording import duration
 
 _REDRAW_SECONDS = 1
 _PLAIN_SECONDS = 15
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def failures(studies: Sequence[Study]) -> Counter[str]:

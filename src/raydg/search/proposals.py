@@ -15,7 +15,7 @@ from optuna.distributions import (
 from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
-from raydg.cache import seed_of
+from raydg.hashing import seed_of
 from raydg.search.study import Study, Trial
 from raydg.spec.space import Dimension, Params, Space, Value, nearest, values_of
 

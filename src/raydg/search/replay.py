@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from raydg.cache import add_entry, entry_path, fingerprint_of
+from raydg.cache import add_entry, entry_path
 from raydg.data.prepare import prepare_data
 from raydg.errors import InputError
+from raydg.hashing import fingerprint_of
 from raydg.results.files import code_file
 from raydg.results.folder import Folder
 from raydg.results.manifest import read_manifest

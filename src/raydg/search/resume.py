@@ -6,7 +6,7 @@ from typing import Any
 from raydg.errors import InputError
 from raydg.results.folder import Folder
 from raydg.results.manifest import MANIFEST, Manifest, StudyRecord, read_manifest
-from raydg.spec.load import is_weight_file
+from raydg.spec.paths import is_weight_file
 from raydg.spec.schema import DataSpec
 
 _FREE_SEARCH_KEYS = {"trials", "seeds", "confirm_seeds", "max_hours", "save_models"}

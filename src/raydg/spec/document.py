@@ -19,11 +19,9 @@ from raydg.spec.names import parameter_name
 from raydg.spec.text import read_text
 
 Key = tuple[str | int, ...]
-COMMAND_LINE = "command line"
 _INDENT = re.compile(r"^[ \t-]+", re.MULTILINE)
 _TAB_WIDTHS = (4, 2, 8)
 _NULLS = {"", "~", "null", "Null", "NULL"}
-_ALTERNATIVES = {"epochs": "steps", "steps": "epochs"}
 
 
 class SpecError(InputError):
@@ -44,49 +42,8 @@ class Document:
         around = (key[:length] for length in range(len(key), -1, -1))
         return next((self.places[outer] for outer in around if outer in self.places), None)
 
-    def override(self, assignment: str) -> None:
-        """Apply one `dotted.key=value`."""
-        dotted, equals, text = assignment.partition("=")
-        parts = [part.strip() for part in dotted.split(".")]
-        if len(assignment) > MAX_SPEC_BYTES:
-            raise InputError(f"An override is over the limit of {MAX_SPEC_BYTES:,} characters.")
-        if not (equals and all(parts) and dotted.isprintable()) or len(parts) > MAX_SPEC_DEPTH:
-            raise InputError(f"{assignment!r} is not KEY=VALUE, as in search.trials=40.")
-        key: Key = ()
-        holder: Any = self.values
-        for part in parts[:-1]:
-            key = (*key, _slot(holder, key, part))
-            if isinstance(holder, dict) and holder.get(key[-1]) is None:
-                holder[key[-1]], self.places[key] = {}, COMMAND_LINE
-            if not isinstance(holder[key[-1]], dict | list):
-                holder[key[-1]] = _long_form(key, holder[key[-1]])
-            holder = holder[key[-1]]
-        key = (*key, _slot(holder, key, parts[-1]))
-        self.places = {k: v for k, v in self.places.items() if k[: len(key)] != key}
-        self.places[key] = COMMAND_LINE
-        holder[key[-1]] = _Reader(f"{dotted}=…", {}).read(text, key)
-        if key[-2:-1] == ("train",) and key[-1] in _ALTERNATIVES and holder[key[-1]] is not None:
-            other = _ALTERNATIVES[str(key[-1])]
-            if self.places.get((*key[:-1], other)) != COMMAND_LINE:
-                holder.pop(other, None)
 
-
-def _long_form(key: Key, short: Any) -> Any:
-    """What a single value stands for, once an override reaches inside it."""
-    if key == ("methods",):
-        return [short]
-    return {"name": short} if key[:-1] == ("methods",) else {}
-
-
-def _slot(holder: Any, key: Key, part: str) -> str | int:
-    if isinstance(holder, dict):
-        return _key_name(key, part)
-    if part not in map(str, range(len(holder))):
-        raise SpecError(key, f"this is a list of {len(holder)}, and {part!r} is no place in it.")
-    return int(part)
-
-
-def _key_name(parent: Key, name: str) -> str:
+def key_name(parent: Key, name: str) -> str:
     """Domains keep their names, even where they arrive by a `<<` merge."""
     section = next((part for part in reversed(parent) if _is_section(part)), None)
     return name if section == "per_target" else parameter_name(name)
@@ -110,7 +67,7 @@ def _copied(value: Any, key: Key) -> Any:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
     copy = {}
     for typed, item in value.items():
-        if (name := _key_name(key, str(typed))) in copy:
+        if (name := key_name(key, str(typed))) in copy:
             raise SpecError(key, f"{name!r} is given twice.")
         copy[name] = _copied(item, (*key, name))
     return copy
@@ -137,6 +94,10 @@ def parse_document(text: str, source: str) -> Document:
             "width of a tab. Indent with spaces."
         )
     return readings[0]
+
+
+def parse_value(text: str, source: str, key: Key) -> Any:
+    return _Reader(source, {}).read(text, key)
 
 
 def _indented_by_spaces(text: str, tab_width: int) -> str:
@@ -219,7 +180,7 @@ class _Reader:
             place = self._place(name_node)
             if not isinstance(name_node, yaml.ScalarNode):
                 raise InputError(f"{place}: a key must be a plain name.")
-            name = _key_name(key, self._text(name_node))
+            name = key_name(key, self._text(name_node))
             if name in own:
                 first = self.places[(*key, name)].rpartition(", ")[2]
                 raise InputError(f"{place}: {name!r} is given twice (first on {first}).")

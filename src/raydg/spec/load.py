@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,15 @@ from pydantic_core import ErrorDetails
 
 from raydg.errors import InputError, suggest
 from raydg.spec import schema
-from raydg.spec.document import COMMAND_LINE, Key, SpecError, document_of, read_document
+from raydg.spec.document import Key, SpecError, document_of, read_document
 from raydg.spec.methods import BUILT_IN
+from raydg.spec.overrides import COMMAND_LINE, apply_override
+from raydg.spec.parameters import check_spaces
+from raydg.spec.paths import absolute_path, path_keys
 from raydg.spec.resolve import resolve
 from raydg.spec.schema import Spec
-from raydg.spec.studies import check_spaces
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
-WEIGHT_SUFFIXES = (".pth", ".pt", ".bin", ".tar", ".safetensors", ".ckpt")
 _SECTIONS: dict[str | int, type[schema.Section]] = {
     "data": schema.DataSpec,
     "train": schema.TrainSpec,
@@ -34,11 +35,6 @@ def ready_specs() -> dict[str, Path]:
     in_wheel, in_checkout = package / "search_spaces", package.parents[1] / "search_spaces"
     folder = in_wheel if in_wheel.is_dir() else in_checkout
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
-
-
-def is_weight_file(weights: str) -> bool:
-    """Weights are a file when they look like one; otherwise they are a name."""
-    return weights.endswith(WEIGHT_SUFFIXES) or weights.startswith(("/", "./", "../", "~", "$"))
 
 
 def load_spec(
@@ -56,14 +52,14 @@ def load_spec(
         piped = not path.is_file() or path.absolute().parent == Path("/dev")
         document, folder = read_document(path), Path.cwd() if piped else path.absolute().parent
     for assignment in overrides:
-        document.override(assignment)
+        apply_override(document, assignment)
     try:
         values = _validate(document.values).given()
-        for key, holder in _paths(values):
+        for key, holder in path_keys(values):
             # `name: own.py` is short for `file: own.py`.
             typed_at = key if key in document.places or key[-1] != "file" else (*key[:-1], "name")
             base = Path.cwd() if document.place_of(typed_at) == COMMAND_LINE else folder
-            holder[key[-1]] = _absolute(key, holder[key[-1]], base, expand_home)
+            holder[key[-1]] = absolute_path(key, holder[key[-1]], base, expand_home)
         spec = resolve(_validate(values))
         check_spaces(spec)
     except SpecError as error:
@@ -119,29 +115,3 @@ def _section_at(key: Key) -> type[schema.Section]:
     if key[-2:-1] == ("per_target",):
         return schema.Settings
     return _SECTIONS.get(key[-1], schema.MethodSpec)
-
-
-def _paths(values: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
-    """Each key that holds a path, with the mapping that it is in."""
-    for name, value in enumerate(values) if isinstance(values, list) else values.items():
-        if isinstance(value, dict | list) and (name != "space" or key[-1:] == ("per_target",)):
-            yield from _paths(value, (*key, name))
-        elif isinstance(value, str) and (
-            name in ("root", "file", "decoder")
-            or (name in ("weights", "encoder_weights") and is_weight_file(value))
-        ):
-            yield (*key, name), values
-
-
-def _absolute(key: Key, typed: str, base: Path, expand_home: bool) -> str:
-    path = os.path.expandvars(typed)
-    unset = re.search(r"\$\{?([A-Za-z_]\w*)", path)
-    if unset and not os.path.exists(base / path):  # noqa: PTH110 (never raises)
-        raise SpecError(key, f"the environment variable {unset[1]} is not set.")
-    if "://" in path or (path.startswith("~") and not expand_home):
-        return path
-    absolute = Path()
-    for part in (base / os.path.expanduser(path)).parts:  # noqa: PTH111 (never raises)
-        # Out of a linked folder, `..` leads to the parent of the folder that is linked to.
-        absolute = Path(os.path.realpath(absolute)).parent if part == ".." else absolute / part
-    return str(absolute)

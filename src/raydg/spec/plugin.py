@@ -7,8 +7,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from raydg.cache import fingerprint_of
 from raydg.errors import InputError
+from raydg.hashing import fingerprint_of
 from raydg.spec.methods import Declaration
 from raydg.spec.names import parameter_name
 

@@ -2,7 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from raydg.cache import Kind, entry_name, fingerprint_of
+from raydg.cache import Kind, entry_name
+from raydg.hashing import fingerprint_of
 from raydg.spec.methods import TRAIN_PARAMS
 from raydg.spec.schema import DataSpec, Section, Spec, StyleSpec, TrainSpec
 from raydg.spec.space import Params

@@ -1,23 +1,18 @@
 """From a spec and its data's domains to one plan per method and target."""
 
-import logging
 import math
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
-from raydg.errors import InputError, suggest
-from raydg.spec.document import Key, SpecError
+from raydg.errors import InputError
+from raydg.spec.document import SpecError
 from raydg.spec.limits import MAX_GRID
-from raydg.spec.methods import BUILT_IN, EMA_MOMENTUM, TRAIN_PARAMS, Declaration
+from raydg.spec.methods import TRAIN_PARAMS
 from raydg.spec.names import match_name
-from raydg.spec.plugin import load_method_class
+from raydg.spec.parameters import declaration_of, layered_space, params_of
 from raydg.spec.recipes import RECIPES
 from raydg.spec.resolve import blaming, layered_style, layered_train
 from raydg.spec.schema import MethodSpec, SearchSpec, Section, Settings, Spec, StyleSpec, TrainSpec
-from raydg.spec.space import Param, Params, Range, Space, count, nearest, space_size
-
-log = logging.getLogger(__name__)
+from raydg.spec.space import Params, Space, count, nearest, space_size
 
 
 class StudyPlan(Section):
@@ -40,60 +35,6 @@ class StudyPlan(Section):
         """The runs of this study when none is raced out."""
         per_seed = 1 + len(self.sources) * search.runs_folds
         return self.trials * search.seeds * per_seed + search.confirm_seeds
-
-
-def declaration_of(algorithm: str, file: str | Path | None) -> Declaration:
-    return load_method_class(Path(file)).declares if file else BUILT_IN[algorithm]
-
-
-def _params_of(method: MethodSpec, average: bool) -> dict[str, Param]:
-    declared = declaration_of(method.name, method.file)
-    averaging = {"ema_momentum": EMA_MOMENTUM} if average or declared.averages else {}
-    return declared.params | {
-        name: param
-        for name, param in (averaging | TRAIN_PARAMS).items()
-        if name not in declared.params
-    }
-
-
-def _spaces(spec: Spec) -> Iterator[tuple[Key, Settings, list[MethodSpec]]]:
-    """Each place that can hold a `space`, with the methods that it applies to."""
-    yield ("space",), spec, spec.methods
-    for i, method in enumerate(spec.methods):
-        yield ("methods", i, "space"), method, [method]
-        for target, settings in method.per_target.items():
-            yield ("methods", i, "per_target", target, "space"), settings, [method]
-
-
-def check_spaces(spec: Spec) -> None:
-    """Check every `space`, and replace its text by typed values."""
-    known = {"ema_momentum": EMA_MOMENTUM} | TRAIN_PARAMS
-    for declared in BUILT_IN.values():
-        known = declared.params | known
-    for i, method in enumerate(spec.methods):
-        with blaming("methods", i):
-            known = declaration_of(method.name, method.file).params | known
-    for key, settings, methods in _spaces(spec):
-        used = [
-            _params_of(m, any(s.train.average for s in [spec, m, *m.per_target.values()]))
-            for m in methods
-        ]
-        space = settings.space or {}
-        for name, typed in space.items():
-            if name not in known:
-                raise SpecError((*key, name), f"unknown hyperparameter. {suggest(name, known)}")
-            users = [params[name] for params in used if name in params]
-            if not users:
-                log.warning("%s.%s: no listed method uses it.", ".".join(map(str, key)), name)
-            with blaming(*key, name):
-                dimensions = [param.dimension(typed) for param in users or [known[name]]]
-            space[name] = _plain(dimensions[0])
-
-
-def _plain(dimension: Any) -> Any:
-    if isinstance(dimension, Range):
-        return dimension.model_dump(exclude_defaults=True)
-    return dimension if len(dimension) > 1 else dimension[0]
 
 
 def plan_studies(spec: Spec, domains: Sequence[str]) -> list[StudyPlan]:
@@ -125,8 +66,8 @@ def _plan_study(spec: Spec, method: MethodSpec, target: str, domains: Sequence[s
         # Statistics of one domain at a time would not be the pooled ones used for prediction.
         frozen = declared.single_domain_batches and train.weights != "none"
         train = train.model_copy(update={"freeze_bn": frozen})
-    params = _params_of(method, train.average)
-    dimensions = _dimensions(params, layers)
+    params = params_of(method, train.average)
+    dimensions = layered_space(params, layers)
 
     paper: Params = {name: param.default for name, param in params.items()}
     paper |= {name: getattr(train, name) for name in TRAIN_PARAMS}
@@ -162,14 +103,6 @@ def _convnet_temperature(width: int, image_size: int) -> float:
     """
     features = width * (image_size // 16) ** 2
     return round(0.07 * math.sqrt(2048 / features), 3)
-
-
-def _dimensions(params: dict[str, Param], layers: Sequence[Settings]) -> Space:
-    if all(layer.space is None for layer in layers):
-        typed = {name: _plain(param.search) for name, param in params.items() if param.search}
-    else:
-        typed = {name: value for layer in layers for name, value in (layer.space or {}).items()}
-    return {name: param.dimension(typed[name]) for name, param in params.items() if name in typed}
 
 
 def _check_grid(space: Space) -> None:

@@ -12,8 +12,8 @@ from torch.nn.utils import fuse_conv_bn_eval
 from raydg.cache import add_entry, entry_path
 from raydg.errors import InputError
 from raydg.models.weights import downloading, pretrained_backbone, read_weights, serialise
-from raydg.spec.load import is_weight_file
 from raydg.spec.names import fold, match_name
+from raydg.spec.paths import is_weight_file
 from raydg.spec.schema import StyleSpec, TrainSpec
 from raydg.style.adain import AdaIN, Provenance
 

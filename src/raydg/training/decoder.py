@@ -3,10 +3,12 @@
 import torch
 from filelock import FileLock
 
-from raydg.cache import atomically, cache_root, entry_path, fingerprint_of
+from raydg.atomic import atomically
+from raydg.cache import cache_root, entry_path
 from raydg.data.dataset import open_dataset
 from raydg.data.fold import Fold
 from raydg.data.images import ImageSet, generator_for
+from raydg.hashing import fingerprint_of
 from raydg.spec.run import DecoderConfig
 from raydg.spec.schema import StyleSpec
 from raydg.style.adain import AdaIN, Provenance

@@ -4,8 +4,8 @@ from matplotlib.ticker import MaxNLocator
 
 from raydg.analysis.compare import Comparison
 from raydg.analysis.figures import plate
-from raydg.analysis.grid import printable
-from raydg.analysis.naming import grouped
+from raydg.analysis.grouping import grouped
+from raydg.wording import printable
 
 _COLOURS = {"better": plate.GREEN, "unclear": plate.MUTED, "worse": plate.RED}
 

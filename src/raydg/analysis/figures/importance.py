@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from raydg.analysis.figures import plate
-from raydg.analysis.grid import printable
 from raydg.analysis.sensitivity import importance
 from raydg.analysis.trials import SearchStudy
+from raydg.wording import printable
 
 
 @plate.styled()

@@ -13,9 +13,9 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from raydg.analysis.grid import printable
 from raydg.analysis.rules import Rule
-from raydg.cache import atomically
+from raydg.atomic import atomically
+from raydg.wording import printable
 
 INK, MUTED = "#1d2733", "#8793a1"
 BLUE, ORANGE, GREEN, RED = "#2563b8", "#e08214", "#1b8560", "#c23b3b"

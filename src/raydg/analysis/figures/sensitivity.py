@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from raydg.analysis.figures import plate
-from raydg.analysis.grid import printable
-from raydg.analysis.naming import grouped
+from raydg.analysis.grouping import grouped
 from raydg.analysis.rules import ORACLE, Rule
 from raydg.analysis.sensitivity import categories, is_logarithmic, position, profile
 from raydg.analysis.trials import SearchStudy, Trial
 from raydg.results.scores import mean
 from raydg.spec.space import Dimension, Range
+from raydg.wording import printable
 
 
 @plate.styled()

@@ -15,15 +15,15 @@ from raydg.analysis.figures.plate import Plate
 from raydg.analysis.figures.progress import progress_plate
 from raydg.analysis.figures.selection import selection_plate
 from raydg.analysis.figures.sensitivity import sensitivity_plate
-from raydg.analysis.grid import Column, Entry, Grid, printable
-from raydg.analysis.naming import grouped
+from raydg.analysis.grid import Column, Entry, Grid
+from raydg.analysis.grouping import grouped
 from raydg.analysis.objectives import quality_frame, quality_grids
 from raydg.analysis.rules import ORACLE
 from raydg.analysis.sensitivity import TRIALS_PER_PARAMETER
 from raydg.analysis.study import Choice
 from raydg.analysis.table import DomainTable
 from raydg.analysis.trials import SearchStudy, searches
-from raydg.analysis.wording import counted, settings
+from raydg.wording import counted, printable, settings
 
 log = logging.getLogger(__name__)
 

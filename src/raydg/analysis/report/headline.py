@@ -7,7 +7,7 @@ from raydg.analysis.compare import Comparison, answer
 from raydg.analysis.contrasts import Contrast
 from raydg.analysis.study import Choice
 from raydg.analysis.trials import searches
-from raydg.analysis.wording import counted
+from raydg.wording import counted
 
 
 class Finding(NamedTuple):

@@ -7,16 +7,16 @@ from typing import Any
 import jinja2
 
 import raydg
-from raydg.analysis.caption import titled
+from raydg.analysis.caption import DEMO, titled
 from raydg.analysis.compare import comparisons
 from raydg.analysis.figures.plate import FigureFolder, Plate
 from raydg.analysis.grid import Grid
 from raydg.analysis.report.contents import Folded, Item, sections
 from raydg.analysis.report.headline import facts, findings
 from raydg.analysis.table import DomainTable
-from raydg.analysis.wording import DEMO, listed
-from raydg.cache import atomically
+from raydg.atomic import atomically
 from raydg.errors import InputError
+from raydg.wording import listed
 
 _PIXELS_PER_INCH = 100
 

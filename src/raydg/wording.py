@@ -1,9 +1,8 @@
-"""Small phrases that captions and notes share."""
+"""Small phrases that messages, captions and notes share."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
-
-DEMO = "Demo data: these numbers show the tool, not the methods."
 
 
 def counted(number: int, noun: str) -> str:
@@ -28,3 +27,19 @@ def short(value: Any) -> str:
 
 def settings(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={short(value)}" for name, value in values.items())
+
+
+def some_of(names: Sequence[str], shown: int = 3) -> str:
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + rest
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def printable(text: str) -> str:
+    """On one line, and without terminal codes."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

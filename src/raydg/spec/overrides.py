@@ -1,0 +1,52 @@
+"""`KEY=VALUE` on the command line."""
+
+from typing import Any
+
+from raydg.errors import InputError
+from raydg.spec.document import Document, Key, SpecError, key_name, parse_value
+from raydg.spec.limits import MAX_SPEC_BYTES, MAX_SPEC_DEPTH
+
+COMMAND_LINE = "command line"
+_ALTERNATIVES = {"epochs": "steps", "steps": "epochs"}
+
+
+def apply_override(document: Document, assignment: str) -> None:
+    """Apply one `dotted.key=value`."""
+    dotted, equals, text = assignment.partition("=")
+    parts = [part.strip() for part in dotted.split(".")]
+    if len(assignment) > MAX_SPEC_BYTES:
+        raise InputError(f"An override is over the limit of {MAX_SPEC_BYTES:,} characters.")
+    if not (equals and all(parts) and dotted.isprintable()) or len(parts) > MAX_SPEC_DEPTH:
+        raise InputError(f"{assignment!r} is not KEY=VALUE, as in search.trials=40.")
+    key: Key = ()
+    holder: Any = document.values
+    for part in parts[:-1]:
+        key = (*key, _slot(holder, key, part))
+        if isinstance(holder, dict) and holder.get(key[-1]) is None:
+            holder[key[-1]], document.places[key] = {}, COMMAND_LINE
+        if not isinstance(holder[key[-1]], dict | list):
+            holder[key[-1]] = _long_form(key, holder[key[-1]])
+        holder = holder[key[-1]]
+    key = (*key, _slot(holder, key, parts[-1]))
+    document.places = {k: v for k, v in document.places.items() if k[: len(key)] != key}
+    document.places[key] = COMMAND_LINE
+    holder[key[-1]] = parse_value(text, f"{dotted}=…", key)
+    if key[-2:-1] == ("train",) and key[-1] in _ALTERNATIVES and holder[key[-1]] is not None:
+        other = _ALTERNATIVES[str(key[-1])]
+        if document.places.get((*key[:-1], other)) != COMMAND_LINE:
+            holder.pop(other, None)
+
+
+def _long_form(key: Key, short: Any) -> Any:
+    """What a single value stands for, once an override reaches inside it."""
+    if key == ("methods",):
+        return [short]
+    return {"name": short} if key[:-1] == ("methods",) else {}
+
+
+def _slot(holder: Any, key: Key, part: str) -> str | int:
+    if isinstance(holder, dict):
+        return key_name(key, part)
+    if part not in map(str, range(len(holder))):
+        raise SpecError(key, f"this is a list of {len(holder)}, and {part!r} is no place in it.")
+    return int(part)

@@ -1,0 +1,79 @@
+"""Each method's hyperparameters, and the values that a spec gives them."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from raydg.errors import suggest
+from raydg.spec.document import Key, SpecError
+from raydg.spec.methods import BUILT_IN, EMA_MOMENTUM, TRAIN_PARAMS, Declaration
+from raydg.spec.plugin import load_method_class
+from raydg.spec.resolve import blaming
+from raydg.spec.schema import MethodSpec, Settings, Spec
+from raydg.spec.space import Param, Range, Space
+
+log = logging.getLogger(__name__)
+
+
+def declaration_of(algorithm: str, file: str | Path | None) -> Declaration:
+    return load_method_class(Path(file)).declares if file else BUILT_IN[algorithm]
+
+
+def params_of(method: MethodSpec, average: bool) -> dict[str, Param]:
+    declared = declaration_of(method.name, method.file)
+    averaging = {"ema_momentum": EMA_MOMENTUM} if average or declared.averages else {}
+    return declared.params | {
+        name: param
+        for name, param in (averaging | TRAIN_PARAMS).items()
+        if name not in declared.params
+    }
+
+
+def _spaces(spec: Spec) -> Iterator[tuple[Key, Settings, list[MethodSpec]]]:
+    """Each place that can hold a `space`, with the methods that it applies to."""
+    yield ("space",), spec, spec.methods
+    for i, method in enumerate(spec.methods):
+        yield ("methods", i, "space"), method, [method]
+        for target, settings in method.per_target.items():
+            yield ("methods", i, "per_target", target, "space"), settings, [method]
+
+
+def check_spaces(spec: Spec) -> None:
+    """Check every `space`, and replace its text by typed values."""
+    known = {"ema_momentum": EMA_MOMENTUM} | TRAIN_PARAMS
+    for declared in BUILT_IN.values():
+        known = declared.params | known
+    for i, method in enumerate(spec.methods):
+        with blaming("methods", i):
+            known = declaration_of(method.name, method.file).params | known
+    for key, settings, methods in _spaces(spec):
+        used = [
+            params_of(m, any(s.train.average for s in [spec, m, *m.per_target.values()]))
+            for m in methods
+        ]
+        space = settings.space or {}
+        for name, typed in space.items():
+            if name not in known:
+                raise SpecError((*key, name), f"unknown hyperparameter. {suggest(name, known)}")
+            users = [params[name] for params in used if name in params]
+            if not users:
+                log.warning("%s.%s: no listed method uses it.", ".".join(map(str, key)), name)
+            with blaming(*key, name):
+                dimensions = [param.dimension(typed) for param in users or [known[name]]]
+            space[name] = _plain(dimensions[0])
+
+
+def _plain(dimension: Any) -> Any:
+    if isinstance(dimension, Range):
+        return dimension.model_dump(exclude_defaults=True)
+    return dimension if len(dimension) > 1 else dimension[0]
+
+
+def layered_space(params: dict[str, Param], layers: Sequence[Settings]) -> Space:
+    """Later layers win. With no `space` in any, each parameter has its default range."""
+    if all(layer.space is None for layer in layers):
+        typed = {name: _plain(param.search) for name, param in params.items() if param.search}
+    else:
+        typed = {name: value for layer in layers for name, value in (layer.space or {}).items()}
+    return {name: param.dimension(typed[name]) for name, param in params.items() if name in typed}

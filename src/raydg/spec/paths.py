@@ -1,0 +1,42 @@
+"""The keys of a spec that name files, and where those files are."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from raydg.spec.document import Key, SpecError
+
+WEIGHT_SUFFIXES = (".pth", ".pt", ".bin", ".tar", ".safetensors", ".ckpt")
+
+
+def is_weight_file(weights: str) -> bool:
+    """Weights are a file when they look like one; otherwise they are a name."""
+    return weights.endswith(WEIGHT_SUFFIXES) or weights.startswith(("/", "./", "../", "~", "$"))
+
+
+def path_keys(values: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
+    """Each key that holds a path, with the mapping that it is in."""
+    for name, value in enumerate(values) if isinstance(values, list) else values.items():
+        if isinstance(value, dict | list) and (name != "space" or key[-1:] == ("per_target",)):
+            yield from path_keys(value, (*key, name))
+        elif isinstance(value, str) and (
+            name in ("root", "file", "decoder")
+            or (name in ("weights", "encoder_weights") and is_weight_file(value))
+        ):
+            yield (*key, name), values
+
+
+def absolute_path(key: Key, typed: str, base: Path, expand_home: bool) -> str:
+    path = os.path.expandvars(typed)
+    unset = re.search(r"\$\{?([A-Za-z_]\w*)", path)
+    if unset and not os.path.exists(base / path):  # noqa: PTH110 (never raises)
+        raise SpecError(key, f"the environment variable {unset[1]} is not set.")
+    if "://" in path or (path.startswith("~") and not expand_home):
+        return path
+    absolute = Path()
+    for part in (base / os.path.expanduser(path)).parts:  # noqa: PTH111 (never raises)
+        # Out of a linked folder, `..` leads to the parent of the folder that is linked to.
+        absolute = Path(os.path.realpath(absolute)).parent if part == ".." else absolute / part
+    return str(absolute)
