@@ -1,6 +1,6 @@
 """Prepare ever larger data sets, to show that time is linear and the pixels are never in memory.
 
-python benchmarks/prepare_data.py [--images 100000] [--size 64]
+python -m benchmarks.prepare_data [--images 100000] [--size 64]
 
 The defaults need 2 GB of temporary disk, in TMPDIR.
 """
@@ -8,9 +8,7 @@ The defaults need 2 GB of temporary disk, in TMPDIR.
 import argparse
 import io
 import os
-import resource
 import shutil
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -23,6 +21,7 @@ from PIL import Image
 
 from raydg.data.prepare import prepare_data
 from raydg.spec.schema import DataSpec
+from raydg.training.memory import peak_resident_bytes
 
 DOMAINS, CLASSES = 4, 7
 SHARES = (0.1, 0.3, 1.0)
@@ -57,8 +56,7 @@ def measure(data: DataSpec) -> Cost:
     start = time.perf_counter()
     images = prepare_data(data).dataset.images
     decoded = time.perf_counter()
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    peak = peak_resident_bytes()
     prepare_data(data)
     return Cost(len(images), decoded - start, time.perf_counter() - decoded, images.nbytes, peak)
 

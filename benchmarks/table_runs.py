@@ -1,6 +1,6 @@
 """Time and memory of `raydg table` on a large made-up search, against pandas reading it.
 
-    python benchmarks/table_runs.py [--runs 100000]
+    python -m benchmarks.table_runs [--runs 100000]
 
 Fails if the table takes over 5 s or 1 GB.
 """
@@ -16,6 +16,8 @@ import time
 from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
+
+from raydg.training.memory import peak_resident_bytes
 
 MAX_SECONDS, MAX_MEGABYTES = 5, 1000
 METHODS = ["fast", "faft", "fagt", "ccm", "fagt-ccm"]
@@ -77,8 +79,7 @@ def measure(*arguments: str) -> tuple[float, float]:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{' '.join(arguments)} failed.")
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return time.perf_counter() - started, peak_bytes / 1e6
+    return time.perf_counter() - started, peak_resident_bytes(usage) / 1e6
 
 
 def main() -> None:

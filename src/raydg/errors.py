@@ -1,6 +1,6 @@
 """Errors that commands print as a message, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -12,9 +12,14 @@ class InputError(RaydgError, ValueError):
     """The user's input is at fault. Exit status 2."""
 
 
-def suggest(word: str, options: Iterable[str]) -> str:
-    """The sentence that follows "unknown X": the near miss, or else the choices."""
+def near_miss(word: str, options: Iterable[str]) -> str | None:
     by_folded = {option.casefold(): option for option in options}
-    if close := get_close_matches(word.casefold(), by_folded, n=1):
-        return f"Did you mean {by_folded[close[0]]!r}?"
-    return f"Choose from: {', '.join(by_folded.values())}."
+    close = get_close_matches(word.casefold(), by_folded, n=1)
+    return by_folded[close[0]] if close else None
+
+
+def suggest(word: str, options: Collection[str], otherwise: str | None = None) -> str:
+    """The sentence that follows "unknown X": the near miss, or else by default the choices."""
+    if meant := near_miss(word, options):
+        return f"Did you mean {meant!r}?"
+    return otherwise or f"Choose from: {', '.join(options)}."

@@ -65,7 +65,7 @@ class Search:
         self.trials.append(key | {"params": json.dumps(params)})
         for seed in range(search.seeds):
             self._add_run(study, Slot(number, seed), params)
-            for source in study.sources * search.runs_folds:
+            for source in study.holdouts(search):
                 self._add_run(study, Slot(number, seed, "lodo", source), params)
         for fresh in range(search.confirm_seeds):
             self._add_run(study, Slot(number, FIRST_CONFIRM_SEED + fresh, "confirm"), params)

@@ -1,6 +1,7 @@
 """Each study's winner, and the trials that cannot be told apart from it."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -12,7 +13,6 @@ from raydg.analysis.grouping import grouped
 from raydg.analysis.loading import Results, load_choices
 from raydg.analysis.study import Choice, Winner
 from raydg.analysis.trials import SearchStudy
-from raydg.results.scores import mean
 from raydg.wording import listed, settings
 
 TIES_SHOWN = 8
@@ -51,7 +51,7 @@ def _record(choice: Choice, winner: Winner | None) -> dict[str, Any]:
         "method": study.method,
         "target": study.target,
         **{name: getattr(winner, name, None) for name in ("trial", "params", "val_acc")},
-        "test_acc": mean(choice.confirmed.values()) if choice.confirmed else test_acc,
+        "test_acc": fmean(choice.confirmed.values()) if choice.confirmed else test_acc,
         "selection": choice.rule.name,
         **{name: getattr(winner, name, None) for name in ("score", "confirmed_score", "seed")},
         "search_test_acc": test_acc,
@@ -101,7 +101,7 @@ def _texts(choice: Choice, winner: Winner) -> list[str]:
     if winner.confirmed_score is not None:
         score += f" → {choice.rule.show(winner.confirmed_score)}"
     if choice.confirmed:
-        accuracy += f" → {100 * mean(choice.confirmed.values()):.1f}"
+        accuracy += f" → {100 * fmean(choice.confirmed.values()):.1f}"
     more = f" and {len(tied) - TIES_SHOWN} more" if len(tied) > TIES_SHOWN else ""
     return [
         str(winner.trial) + ("" if winner.seed is None else f" (seed {winner.seed})"),

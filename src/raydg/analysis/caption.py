@@ -1,13 +1,13 @@
 """The sentences that say how a table's numbers came about."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from raydg.analysis.domainbed import SweepStudy
 from raydg.analysis.grouping import differences, grouped
 from raydg.analysis.rules import ORACLE
 from raydg.analysis.study import Choice, Study
 from raydg.analysis.trials import searches
-from raydg.results.scores import mean
 from raydg.wording import listed, span
 
 DEMO = "Demo data: these numbers show the tool, not the methods."
@@ -50,10 +50,10 @@ def shrinkage(choices: Sequence[Choice]) -> list[str]:
     for rule, alike in grouped(confirmed, lambda choice: choice.rule).items():
         winners = [choice.winners[0] for choice in alike]
         if fresh := [w.confirmed_score for w in winners if w.confirmed_score is not None]:
-            before, after = rule.show(mean([w.score for w in winners])), rule.show(mean(fresh))
+            before, after = rule.show(fmean([w.score for w in winners])), rule.show(fmean(fresh))
             moves.append(f"{rule.title} went from {before} to {after}")
-    searched = mean([mean(choice.searched.values()) for choice in confirmed])
-    rerun = mean([mean(choice.confirmed.values()) for choice in confirmed])
+    searched = fmean([fmean(choice.searched.values()) for choice in confirmed])
+    rerun = fmean([fmean(choice.confirmed.values()) for choice in confirmed])
     moves.append(f"target accuracy went from {100 * searched:.1f} to {100 * rerun:.1f}")
     return [f"{sentence}; on average their {' and '.join(moves)}."]
 

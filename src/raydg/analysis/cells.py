@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from raydg.analysis.grouping import grouped
 from raydg.analysis.stats import seed_averages
 from raydg.analysis.study import Choice
-from raydg.results.scores import mean
 from raydg.wording import listed
 
 
@@ -53,7 +53,7 @@ def _row(row: Sequence[Choice], targets: Sequence[str]) -> list[Cell]:
         choice = by_target.get(target)
         values = [100 * value for value in choice.accuracy.values()] if choice else []
         note = choice.note if choice else "not searched"
-        cells.append(cell(target, note, values, mean(values) if values else math.nan))
+        cells.append(cell(target, note, values, fmean(values) if values else math.nan))
     if missing := [str(one.target) for one in cells if not one.values]:
         lacking = "any target" if len(missing) == len(targets) else listed(missing)
         return [*cells, cell(None, f"no average without a result for {lacking}", [])]
@@ -62,4 +62,4 @@ def _row(row: Sequence[Choice], targets: Sequence[str]) -> list[Cell]:
     if any(len(one.values) != len(averages) for one in cells):
         averages = []
         notes.append("no spread, because the targets' seeds differ")
-    return [*cells, cell(None, "; ".join(notes), averages, mean([one.mean for one in cells]))]
+    return [*cells, cell(None, "; ".join(notes), averages, fmean([one.mean for one in cells]))]

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -14,7 +15,6 @@ from raydg.analysis.rules import LODO, ORACLE, SOURCE, Rule
 from raydg.analysis.study import BySeed, Choice, Study, Winner
 from raydg.errors import InputError
 from raydg.results.folder import Folder
-from raydg.results.scores import mean
 from raydg.wording import counted, settings
 
 # Each rule has its own checkpoint, so it has its own score and target accuracy.
@@ -118,9 +118,9 @@ class Sweep:
         sources = [env for env in range(len(domains)) if env != target]
         folds = {env: family[key] for env in sources if (key := job.test_envs | {env}) in family}
         by_step = {
-            SOURCE: {step: mean([at[env] for env in sources]) for step, at in job.outside.items()},
+            SOURCE: {step: fmean([at[env] for env in sources]) for step, at in job.outside.items()},
             LODO: {
-                step: mean([fold.inside[step][env] for env, fold in folds.items()])
+                step: fmean([fold.inside[step][env] for env, fold in folds.items()])
                 for step in job.inside
                 if sum(step in fold.inside for fold in folds.values()) == len(sources)
             },

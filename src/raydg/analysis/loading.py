@@ -16,12 +16,11 @@ from raydg.analysis.study import Choice, Study
 from raydg.errors import InputError
 from raydg.results.folder import Folder, Location
 from raydg.results.manifest import MANIFEST
-from raydg.results.schema import RUN_KEY, RUNS
+from raydg.results.schema import PARAM_COLUMNS, RUN_KEY, RUNS
 
 Results: TypeAlias = Location | Iterable[Location] | pd.DataFrame
 """One folder, several, or a frame from `load_runs`."""
 
-_PARAM_COLUMNS = {"alpha", "beta", "eta", "k", "queue_size"}
 # A frame names its folders without their URIs' queries, which can hold credentials.
 _loaded: dict[str, Folder] = {}
 
@@ -40,7 +39,7 @@ def load_runs(*dirs: Location | Iterable[Location]) -> pd.DataFrame:
     runs = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
     codes, texts = pd.factorize(runs["params"])
     params = pd.DataFrame([json.loads(text) for text in texts]).iloc[codes].set_axis(runs.index)
-    taken = {*runs.columns, *RUNS.names} - _PARAM_COLUMNS
+    taken = {*runs.columns, *RUNS.names} - PARAM_COLUMNS
     for name in params:
         runs[f"param_{name}" if name in taken else name] = params[name]
     return runs

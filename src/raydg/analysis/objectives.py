@@ -7,6 +7,7 @@ free of that filter, but are on an equal footing only on the few seeds that they
 
 import math
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import Any, Literal
 
 import pandas as pd
@@ -19,7 +20,7 @@ from raydg.analysis.rules import ORACLE, RULES, Rule
 from raydg.analysis.study import Study
 from raydg.analysis.trials import SearchStudy, Trial, searches
 from raydg.errors import InputError
-from raydg.results.scores import best_trial, mean
+from raydg.results.scores import best_trial
 from raydg.wording import counted, span
 
 Pool = Literal["complete", "all"]
@@ -64,7 +65,7 @@ def _records(study: SearchStudy, pool: Pool) -> Iterator[dict[str, Any]]:
     }
     picks |= {"first": (0, math.nan)} if 0 in accuracy else {}
     for objective, (trial, spearman) in (picks | {"random": (None, math.nan)}).items():
-        picked = mean(accuracy.values()) if trial is None else accuracy[trial]
+        picked = fmean(accuracy.values()) if trial is None else accuracy[trial]
         yield {
             "dataset": study.dataset,
             "method": study.method,
@@ -85,7 +86,7 @@ def _records(study: SearchStudy, pool: Pool) -> Iterator[dict[str, Any]]:
 
 def _signed(study: SearchStudy, trial: Trial, rule: Rule, seeds: Sequence[int]) -> float:
     by_seed = study.by_seed(trial, rule)
-    return rule.score.sign * mean([by_seed[seed] for seed in seeds])
+    return rule.score.sign * fmean([by_seed[seed] for seed in seeds])
 
 
 def quality_grids(frame: pd.DataFrame) -> list[Grid]:

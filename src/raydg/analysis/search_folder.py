@@ -77,7 +77,7 @@ class SearchFolder:
                     proposal["pruned_after"] is not None,
                     by_trial.pop((method, target, number), []),
                     self.search,
-                    len(plan.sources) * self.search.runs_folds,
+                    len(plan.holdouts(self.search)),
                 )
         for method, target, number in by_trial:
             raise InputError(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from raydg.analysis.grouping import grouped
 from raydg.analysis.rules import ORACLE, Rule
 from raydg.analysis.trials import SearchStudy, Trial
 from raydg.errors import InputError
-from raydg.results.scores import mean
 from raydg.spec.space import Dimension, Range, Value, count
 
 MOST_LEVELS = 20
@@ -54,7 +54,7 @@ def profile(study: SearchStudy, trials: Sequence[Trial], name: str, rule: Rule) 
         by_seed = stats.seed_averages([study.by_seed(trial, rule) for trial in members])
         scores = [rule.scale * score for score in by_seed.values()]
         value = values[0] if len(set(values)) == 1 else float(np.median(values))
-        levels.append(Level(value, len(members), mean(scores), stats.deviation(scores)))
+        levels.append(Level(value, len(members), fmean(scores), stats.deviation(scores)))
     return levels
 
 
@@ -80,7 +80,7 @@ def importance(study: SearchStudy) -> dict[str, float]:
     # Against the complete trials on the same seeds, so a stopped trial's seeds do not bias it.
     usual = stats.seed_averages([study.by_seed(trial, rule) for trial in complete])
     gaps = [stats.gaps(study.by_seed(trial, rule), usual) for trial in trials]
-    scores = [round(100 * mean(by_seed.values()), 9) for by_seed in gaps]
+    scores = [round(100 * fmean(by_seed.values()), 9) for by_seed in gaps]
     if len(set(scores)) == 1:
         return {}
     points = [[_coordinate(space[name], t.params[name]) for name in space] for t in trials]

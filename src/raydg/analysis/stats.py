@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Collection, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from raydg.analysis.study import BySeed
-from raydg.results.scores import mean
 
 LEVEL = 0.05
 SPREADS = {
@@ -24,11 +24,16 @@ class Difference(NamedTuple):
     p: float
     n: int
 
+    @property
+    def reach(self) -> float:
+        """Half the interval."""
+        return self.high - self.mean
+
 
 def deviation(values: Collection[float]) -> float:
     if len(values) < 2:
         return math.nan
-    centre = mean(values)
+    centre = fmean(values)
     return math.sqrt(math.fsum((value - centre) ** 2 for value in values) / (len(values) - 1))
 
 
@@ -49,7 +54,7 @@ def shared_seeds(samples: Sequence[BySeed]) -> list[int]:
 
 def seed_averages(samples: Sequence[BySeed]) -> BySeed:
     """For each seed that all `samples` have, its mean over them."""
-    return {seed: mean([sample[seed] for sample in samples]) for seed in shared_seeds(samples)}
+    return {seed: fmean([sample[seed] for sample in samples]) for seed in shared_seeds(samples)}
 
 
 def gaps(first: BySeed, second: BySeed) -> BySeed:
@@ -61,7 +66,7 @@ def t_test(differences: BySeed, comparisons: int = 1) -> Difference:
     from scipy.special import stdtr
 
     values = [_denoised(value) for value in differences.values()]
-    centre, error, n = mean(values), spread(values, "sem"), len(values)
+    centre, error, n = fmean(values), spread(values, "sem"), len(values)
     if n < 2:
         return Difference(centre, math.nan, math.nan, math.nan, n)
     p = 2 * float(stdtr(n - 1, -abs(centre) / error)) if error else float(centre == 0)

@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal, NamedTuple
 
 from raydg.analysis.rules import LODO, ORACLE, SOURCE, Rule
 from raydg.analysis.study import BySeed, Choice, Study, Winner
 from raydg.results.manifest import Manifest, StudyRecord
-from raydg.results.scores import best_trial, mean
+from raydg.results.scores import best_trial
 from raydg.spec.run import FIRST_CONFIRM_SEED
 from raydg.spec.schema import SearchSpec
 from raydg.spec.space import Params
@@ -41,7 +42,7 @@ class Trial:
 
     def score(self, rule: Rule) -> float:
         phase, column, _ = rule.score
-        return mean([getattr(run, column) for run in self.runs if run.phase == phase])
+        return fmean([getattr(run, column) for run in self.runs if run.phase == phase])
 
     def by_seed(self, rule: Rule, folds: int) -> BySeed:
         """The score of each seed that has one; under `lodo` that takes all its `folds`."""
@@ -51,7 +52,7 @@ class Trial:
             if run.phase == phase and run.status == "ok":
                 scores[run.seed].append(getattr(run, column))
         due = folds if rule == LODO else 1
-        return {seed: mean(scores[seed]) for seed in sorted(scores) if len(scores[seed]) == due}
+        return {seed: fmean(scores[seed]) for seed in sorted(scores) if len(scores[seed]) == due}
 
 
 def make_trial(
@@ -110,7 +111,7 @@ class SearchStudy(Study):
             score=trial.score(rule),
             val_acc=trial.score(SOURCE),
             test_acc=trial.score(ORACLE),
-            confirmed_score=mean(fresh_scores) if fresh_scores else None,
+            confirmed_score=fmean(fresh_scores) if fresh_scores else None,
         )
         confirmed = dict(sorted((run.seed, run.test_acc) for run in fresh))
         notes = filter(None, [self._progress(), unconfirmed, self._failures()])

@@ -11,7 +11,7 @@ from raydg.cache import Kind, cache_root
 from raydg.spec.names import match_name
 
 POINTERS = "listings"
-KINDS: list[str] = list(dict.fromkeys([*get_args(Kind), "views"]))
+KINDS: list[str] = [*get_args(Kind), "views"]
 # RAYDG_CACHE may name a folder in which the user keeps `data/` or `models/` of their own.
 _OWN_ENTRY = "[0-9a-f]" * 16 + "*"
 

@@ -12,7 +12,7 @@ from raydg.data.manifest import read_manifest
 from raydg.data.parquet import read_parquet
 from raydg.data.samples import Found, Sample, Store
 from raydg.data.walk import walk
-from raydg.errors import InputError, suggest
+from raydg.errors import InputError, near_miss
 from raydg.spec.names import fold
 from raydg.spec.schema import DataSpec
 
@@ -65,7 +65,7 @@ def _read_root(root: str) -> Found:
         )
     path = Path(os.path.abspath(os.path.expanduser(root)))  # noqa: PTH100, PTH111 (never raise)
     if not os.path.exists(path):  # noqa: PTH110 (never raises)
-        raise InputError(f"The data {path} does not exist. {_near_miss(path)}".strip())
+        raise InputError(f"The data {path} does not exist. {_path_hint(path)}".strip())
     if not path.is_dir():
         return _read_file(path)
     tree = walk(path)
@@ -87,13 +87,11 @@ def _read_file(path: Path) -> Found:
     return read_manifest(path)
 
 
-def _near_miss(path: Path) -> str:
+def _path_hint(path: Path) -> str:
     folder = next(above for above in path.parents if os.path.isdir(above))  # noqa: PTH112
     missing, *rest = path.relative_to(folder).parts
-    names = {entry.name: entry for entry in folder.glob("*")}
-    advice = suggest(missing, names)
-    meant = [entry for name, entry in names.items() if advice == f"Did you mean {name!r}?"]
-    return f"Did you mean {str(meant[0].joinpath(*rest))!r}?" if meant else ""
+    meant = near_miss(missing, (entry.name for entry in folder.glob("*")))
+    return f"Did you mean {str(folder.joinpath(meant, *rest))!r}?" if meant else ""
 
 
 def _file_name(sample: Sample) -> str:

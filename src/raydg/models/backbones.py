@@ -38,8 +38,8 @@ def _from_timm(name: str, tag: str | None, image_size: int, download: bool) -> B
         import torchvision
 
         others = [f"torchvision/{other}" for other in torchvision.models.list_models()]
-        hint = suggest(name, ["convnet", *timm.list_models(), *others])
-        hint = hint if hint.startswith("Did") else "Use convnet, a timm name or torchvision/NAME."
+        known = ["convnet", *timm.list_models(), *others]
+        hint = suggest(name, known, otherwise="Use convnet, a timm name or torchvision/NAME.")
         raise InputError(f"Unknown backbone {name!r}. {hint}")
     architecture, _, own_tag = name.partition(".")
     if own_tag and tag and own_tag != tag:

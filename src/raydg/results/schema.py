@@ -27,6 +27,7 @@ _PARAM_FIELDS = [
     ("queue_size", pa.int64()),
 ]
 RUN_KEY = [name for name, _ in _KEY_FIELDS]
+PARAM_COLUMNS = {name for name, _ in _PARAM_FIELDS}
 TRIAL_KEY = ["method", "target", "trial"]
 
 RUNS = pa.schema(

@@ -1,7 +1,6 @@
 """How trials are ranked. The search and the analysis share this, so they agree on winners."""
 
-import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from raydg.spec.run import Phase
@@ -19,11 +18,6 @@ OBJECTIVES = {
     "val_loss": Score("search", "val_loss", -1),
     "lodo": Score("lodo", "holdout_acc", 1),
 }
-
-
-def mean(values: Collection[float]) -> float:
-    """A mean that does not depend on the order of `values`."""
-    return math.fsum(values) / len(values)
 
 
 def best_trial(signed_means: Mapping[int, float]) -> int:

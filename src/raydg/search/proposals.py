@@ -3,6 +3,7 @@
 import random
 import warnings
 from itertools import count, product
+from statistics import fmean
 from typing import Literal
 
 import optuna
@@ -55,7 +56,7 @@ def optuna_trial(study: Study, trial: Trial) -> FrozenTrial:
         params={name: trial.params[name] for name in study.plan.space},
         distributions=distributions_of(study.plan.space),
         intermediate_values={
-            n: sign * sum(trial.scores[:n]) / n for n in range(1, min(seeds, len(trial.scores)) + 1)
+            n: sign * fmean(trial.scores[:n]) for n in range(1, min(seeds, len(trial.scores)) + 1)
         },
     )
 

@@ -1,7 +1,7 @@
 """When a trial is losing clearly enough to stop it."""
 
-import math
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -36,4 +36,4 @@ class Race:
 
     def is_losing(self, scores: Sequence[float]) -> bool:
         """`scores` are a trial's first seeds."""
-        return bool(math.fsum(scores) / len(scores) < self._bars[len(scores) - 1] - 1e-12)
+        return bool(fmean(scores) < self._bars[len(scores) - 1] - 1e-12)

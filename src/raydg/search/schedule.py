@@ -101,7 +101,7 @@ class Schedule:
 
     def _decoder_job(self, study: Study) -> Job | None:
         if study not in self._awaited:
-            holdouts = study.plan.sources if study.search.runs_folds else []
+            holdouts = study.plan.holdouts(study.search)
             busy = study.runs_left() or self._missing_model(study)
             runs = [
                 self._configure(study, Slot(0, 0, holdout=h)) for h in [None, *holdouts] if busy

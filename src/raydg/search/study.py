@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Literal
 
 from raydg.results.manifest import Manifest, StudyRecord
 from raydg.results.schema import Row
-from raydg.results.scores import OBJECTIVES, best_trial, mean
+from raydg.results.scores import OBJECTIVES, best_trial
 from raydg.search.racing import Race
 from raydg.spec.run import FIRST_CONFIRM_SEED, Slot
 from raydg.spec.schema import SearchSpec
@@ -74,7 +75,7 @@ class Study:
         if slot in trial.waiting:
             trial.waiting.remove(slot)
         while not trial.failed and (scores := self._scores(trial, len(trial.scores))):
-            trial.scores.append(mean(scores))
+            trial.scores.append(fmean(scores))
         # Without racing, a failed trial still runs its other seeds, so that a retry can save it.
         if not trial.unstored or (trial.failed and self._is_raced(trial)):
             self._open.pop(trial.number, None)
@@ -126,7 +127,7 @@ class Study:
         return searching + (self.search.confirm_seeds if searching else len(self.unconfirmed()))
 
     def _slots(self, trial: int, seed: int) -> list[Slot]:
-        holdouts = self.plan.sources if self.search.runs_folds else []
+        holdouts = self.plan.holdouts(self.search)
         return [Slot(trial, seed), *(Slot(trial, seed, "lodo", source) for source in holdouts)]
 
     def _scores(self, trial: Trial, seed: int) -> list[float]:
@@ -138,7 +139,7 @@ class Study:
         return [objective.sign * row[objective.column] for row in scored]
 
     def _complete(self, trial: Trial) -> None:
-        trial.value = mean(
+        trial.value = fmean(
             [s for seed in range(self.search.seeds) for s in self._scores(trial, seed)]
         )
         rivals = {t.number: t.value for t in (self.winner, trial) if t and t.value is not None}

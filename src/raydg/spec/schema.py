@@ -5,7 +5,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from raydg.spec.limits import MAX_BATCH, MAX_IMAGE_SIZE, MAX_SEEDS, MAX_TRIALS
+from raydg.spec.limits import (
+    MAX_BATCH,
+    MAX_IMAGE_SIZE,
+    MAX_RETRIES,
+    MAX_REUSE,
+    MAX_SEEDS,
+    MAX_TRIALS,
+    MAX_WIDTH,
+)
 from raydg.spec.text import has_thousands_dot
 
 
@@ -49,6 +57,7 @@ Whole = Annotated[int, BeforeValidator(_whole)]
 Count = Annotated[Whole, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 Name = Annotated[str, BeforeValidator(_text), Field(min_length=1, pattern=r"^[^\x00-\x1f]+$")]
+Names = Annotated[list[Name], Field(min_length=1)]
 AnyCase = BeforeValidator(_lower)
 Auto = BeforeValidator(_auto)
 Objective = Literal["val_acc", "val_shifted", "val_loss", "lodo"]
@@ -82,7 +91,7 @@ class DataSpec(Section):
 
 class TrainSpec(Section):
     backbone: Name = "resnet18"
-    width: Annotated[Count, Field(le=4096)] = 64
+    width: Annotated[Count, Field(le=MAX_WIDTH)] = 64
     weights: Annotated[Name, BeforeValidator(_no_weights)] = "pretrained"
     epochs: Count | None = None
     steps: Count | None = None
@@ -118,7 +127,7 @@ class StyleSpec(Section):
     batch_size: Annotated[Count, Field(le=MAX_BATCH)] = 8
     lr: Annotated[Positive | None, Auto] = None
     size: Annotated[Whole, Field(ge=16, le=MAX_IMAGE_SIZE)] | None = None
-    reuse: Annotated[Whole, Field(ge=0, le=64)] = 0
+    reuse: Annotated[Whole, Field(ge=0, le=MAX_REUSE)] = 0
 
 
 class Settings(Section):
@@ -171,7 +180,7 @@ class ResourceSpec(Section):
     max_concurrent: Annotated[Count | None, Auto] = None
     cpus_per_run: Annotated[Count | None, Auto] = None
     gpus_per_run: Annotated[Annotated[float, Field(ge=0, le=1)] | None, Auto] = None
-    retries: Annotated[Whole, Field(ge=0, le=100)] = 3
+    retries: Annotated[Whole, Field(ge=0, le=MAX_RETRIES)] = 3
     view_cache_gb: Positive = 50.0
 
 
@@ -180,8 +189,6 @@ class Spec(Settings):
     data: DataSpec
     recipe: Name | None = None
     methods: Annotated[list[MethodSpec], BeforeValidator(_listed), Field(min_length=1)]
-    targets: Annotated[Annotated[list[Name], Field(min_length=1)] | None, BeforeValidator(_all)] = (
-        None
-    )
+    targets: Annotated[Names | None, BeforeValidator(_all)] = None
     search: SearchSpec = SearchSpec()
     resources: ResourceSpec = ResourceSpec()

@@ -31,9 +31,13 @@ class StudyPlan(Section):
     """Trial 0: `paper`, moved into the space. Every trial keeps its keys that are not searched."""
     trials: int
 
+    def holdouts(self, search: SearchSpec) -> list[str]:
+        """The sources that each seed also leaves out, one run each."""
+        return self.sources if search.runs_folds else []
+
     def run_count(self, search: SearchSpec) -> int:
         """The runs of this study when none is raced out."""
-        per_seed = 1 + len(self.sources) * search.runs_folds
+        per_seed = 1 + len(self.holdouts(search))
         return self.trials * search.seeds * per_seed + search.confirm_seeds
 
 

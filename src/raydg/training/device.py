@@ -11,12 +11,12 @@ import torch
 from torch import nn
 
 
-def claim_device(threads: int, name: str | None = None) -> torch.device:
+def claim_device(threads: int) -> torch.device:
     """The visible GPU if there is one, else the CPU."""
     torch.set_num_threads(threads)
     _keep_freed_memory()
     torch.backends.cudnn.benchmark = True
-    return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def _keep_freed_memory() -> None:

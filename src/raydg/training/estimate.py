@@ -1,7 +1,5 @@
 """A search's hours and memory, from a few timed steps of each method."""
 
-import resource
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from multiprocessing import get_context
@@ -22,6 +20,7 @@ from raydg.training.decoder import fit_decoder
 from raydg.training.device import claim_device, device_name, place, seconds
 from raydg.training.evaluate import evaluate
 from raydg.training.inputs import Inputs, Plan
+from raydg.training.memory import peak_resident_bytes
 from raydg.training.single import local_threads
 from raydg.training.trainer import Trainer, training_length
 
@@ -57,7 +56,7 @@ def estimate_search(plan: Plan) -> dict[str, Any]:
             # A process of its own, so that its peak memory is this method's alone.
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
                 costs[study.method] = pool.submit(_measure, first, largest).result()
-        cost, folds = costs[study.method], 1 + len(study.sources) * search.runs_folds
+        cost, folds = costs[study.method], 1 + len(study.holdouts(search))
         alphas = min(study.trials, count(study.space.get("alpha", [0])))
         total += study.run_count(search) * cost.run + folds * alphas * cost.views
         decoders[study.target, repr(study.style)] = folds * cost.decoder
@@ -126,5 +125,4 @@ def _trainer(config: RunConfig, fold: Fold) -> Trainer:
 def _peak_bytes(device: torch.device) -> float:
     if device.type == "cuda":
         return torch.cuda.max_memory_reserved(device)
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return peak_resident_bytes()

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from statistics import fmean
 
 from matplotlib.ticker import MaxNLocator
 
 from raydg.analysis.figures import plate
 from raydg.analysis.trials import SearchStudy
-from raydg.results.scores import mean
 
 _BEST = {"color": plate.ORANGE, "lw": 1.4, "drawstyle": "steps-post"}
 _FAILED = plate.DOT | {"marker": "x", "color": plate.RED}
@@ -23,7 +23,7 @@ def progress_plate(studies: Sequence[SearchStudy]) -> plate.Plate | None:
     keys = {"best so far": _BEST, "trial": plate.DOT}
     for study, (axes,) in zip(studies, stacks, strict=True):
         complete, pruned = (
-            {t.number: rule.scale * mean(study.by_seed(t, rule).values()) for t in trials}
+            {t.number: rule.scale * fmean(study.by_seed(t, rule).values()) for t in trials}
             for trials in (study.having("complete"), study.having("pruned"))
         )
         best = list(accumulate(complete.values(), max if rule.score.sign > 0 else min))

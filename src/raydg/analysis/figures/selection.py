@@ -1,13 +1,13 @@
 """Validation against target accuracy, with what each rule's pick loses to the oracle's."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from matplotlib.ticker import MaxNLocator
 
 from raydg.analysis.figures import plate
 from raydg.analysis.rules import ORACLE, SHIFTED, SOURCE
 from raydg.analysis.trials import SearchStudy
-from raydg.results.scores import mean
 
 _ORACLE = plate.DOT | {"marker": "D", "ms": 9, "mfc": "none", "color": plate.GREEN, "zorder": 4}
 
@@ -30,7 +30,7 @@ def selection_plate(studies: Sequence[SearchStudy]) -> plate.Plate | None:
                 ([study.trials[pick.trial]], plate.WINNER),
             ]:
                 x, y = (
-                    [axis.scale * mean(study.by_seed(trial, axis).values()) for trial in trials]
+                    [axis.scale * fmean(study.by_seed(trial, axis).values()) for trial in trials]
                     for axis in (rule, ORACLE)
                 )
                 axes.plot(x, y, **style)

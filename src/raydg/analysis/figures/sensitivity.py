@@ -1,6 +1,7 @@
 """Accuracy against each hyperparameter, as in Nguyen et al.'s Figures 4 and 5."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from raydg.analysis.grouping import grouped
 from raydg.analysis.rules import ORACLE, Rule
 from raydg.analysis.sensitivity import categories, is_logarithmic, position, profile
 from raydg.analysis.trials import SearchStudy, Trial
-from raydg.results.scores import mean
 from raydg.spec.space import Dimension, Range
 from raydg.wording import printable
 
@@ -50,7 +50,7 @@ def _draw(axes: Axes, study: SearchStudy, name: str, measure: Rule, lines: list[
     dimension = study.plan.space[name]
 
     def mark(trials: Sequence[Trial], style: dict[str, Any]) -> None:
-        scores = [measure.scale * mean(study.by_seed(t, measure).values()) for t in trials]
+        scores = [measure.scale * fmean(study.by_seed(t, measure).values()) for t in trials]
         axes.plot([position(dimension, t.params[name]) for t in trials], scores, **style)
 
     for label, trials in _series(study, name).items():
