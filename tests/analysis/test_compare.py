@@ -1,3 +1,5 @@
+import json
+
 import pandas as pd
 import pytest
 import scipy.stats
@@ -68,6 +70,19 @@ def test_tuning_is_the_validation_winner_against_trial_0(tmp_path):
 def test_an_answer_during_the_search_is_provisional(tmp_path, raydg):
     Search(methods="faft").drop(lambda row: row["trial"] > 0).write(tmp_path)
     assert "no, the same (provisional)" in raydg("compare", tmp_path)[1]
+
+
+def test_an_unfinished_control_makes_the_answer_provisional(tmp_path, raydg):
+    Search().drop(lambda row: row["trial"] > 0).write(tmp_path)
+    against_control = raydg("compare", tmp_path, "--control", "faft")[1].partition("Did tuning")[0]
+    assert "(provisional)" in against_control
+
+
+def test_a_word_in_an_error_makes_nothing_provisional(tmp_path, raydg):
+    Search(lambda run: {"error": "provisional API"} if run.trial == 1 else {}).write(tmp_path)
+    for command in ("table", "compare"):
+        rows = json.loads(raydg(command, tmp_path, "--format", "json")[1])
+        assert {row["note"] for row in rows if row["target"] == "average"} == {""}
 
 
 def test_a_space_without_the_papers_setting_is_noted(tmp_path):

@@ -22,6 +22,7 @@ class Contrast:
     difference: stats.Difference | None
     """In percentage points, with its interval and p-value corrected."""
     note: str
+    provisional: bool = False
 
     @property
     def verdict(self) -> Verdict:
@@ -35,6 +36,7 @@ class Contrast:
 class _Gaps(NamedTuple):
     by_seed: BySeed
     note: str
+    provisional: bool = False
 
 
 _Row = dict[str | None, _Gaps]
@@ -68,19 +70,21 @@ def _control_row(row: Sequence[Choice], controls: dict[str, Choice]) -> _Row:
         if not fresh and (one.confirmed or control.confirmed):
             notes.append("on the search's seeds, because not all of this row has fresh ones")
         first, second = (c.confirmed if fresh else c.searched for c in (one, control))
-        gaps[one.study.target] = _gaps(first, second, notes)
+        gaps[one.study.target] = _gaps(first, second, notes, one.provisional or control.provisional)
     return gaps
 
 
 def _tuning_gaps(choice: Choice) -> _Gaps:
     untuned, caveat = choice.study.untuned(choice.rule)
     kept = choice.winners and all(winner.trial == 0 for winner in choice.winners)
-    return _gaps(choice.searched, untuned, [choice.note, caveat, "trial 0 won" if kept else ""])
+    notes = [choice.note, caveat, "trial 0 won" if kept else ""]
+    return _gaps(choice.searched, untuned, notes, choice.provisional)
 
 
-def _gaps(first: BySeed, second: BySeed, notes: Sequence[str]) -> _Gaps:
+def _gaps(first: BySeed, second: BySeed, notes: Sequence[str], provisional: bool) -> _Gaps:
     gaps = {seed: 100 * gap for seed, gap in stats.gaps(first, second).items()}
-    return _Gaps(gaps, "; ".join(filter(None, notes)) or ("" if gaps else "no seed in common"))
+    note = "; ".join(filter(None, notes)) or ("" if gaps else "no seed in common")
+    return _Gaps(gaps, note, provisional)
 
 
 def _tested(rows: dict[str, _Row], block: Sequence[Choice]) -> list[Contrast]:
@@ -100,8 +104,9 @@ def _tested(rows: dict[str, _Row], block: Sequence[Choice]) -> list[Contrast]:
             rules[method],
             stats.t_test(by_seed, len(tests[target is None])) if by_seed else None,
             note,
+            provisional,
         )
-        for (method, target), (by_seed, note) in cells.items()
+        for (method, target), (by_seed, note, provisional) in cells.items()
     ]
 
 
@@ -109,7 +114,8 @@ def _average(row: dict[str, _Gaps]) -> _Gaps:
     if missing := [target for target, gaps in row.items() if not gaps.by_seed]:
         return _Gaps({}, f"no average without a result for {listed(missing)}")
     averages = stats.seed_averages([gaps.by_seed for gaps in row.values()])
-    notes = ["provisional"] * any("provisional" in gaps.note for gaps in row.values())
+    provisional = any(gaps.provisional for gaps in row.values())
+    notes = ["provisional"] * provisional
     if any(len(gaps.by_seed) != len(averages) for gaps in row.values()):
         notes.append(f"the targets have only {len(averages)} of their seeds in common")
-    return _Gaps(averages, "; ".join(notes))
+    return _Gaps(averages, "; ".join(notes), provisional)

@@ -71,7 +71,7 @@ class SweepStudy(Study):
         done, due = int((~unfinished).sum()), self.budget * self.seeds
         note = f"provisional: {done} of {counted(due, 'run')} finished" if done < due else ""
         accuracies = dict(zip(best.seed.tolist(), best[accuracy].tolist(), strict=True))
-        return Choice(self, rule, winners, accuracies, note=note)
+        return Choice(self, rule, winners, accuracies, note=note, provisional=done < due)
 
     def untuned(self, rule: Rule) -> tuple[BySeed, str]:
         if self.lacks(rule):

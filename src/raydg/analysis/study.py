@@ -37,6 +37,8 @@ class Choice:
     """Target accuracy on fresh seeds; empty unless all of them ran."""
     note: str = ""
     """Why there is no winner, or what a reader must know about it."""
+    provisional: bool = False
+    """Runs that are still due may change the winner."""
 
     @property
     def accuracy(self) -> BySeed:

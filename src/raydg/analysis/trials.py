@@ -114,10 +114,9 @@ class SearchStudy(Study):
             confirmed_score=fmean(fresh_scores) if fresh_scores else None,
         )
         confirmed = dict(sorted((run.seed, run.test_acc) for run in fresh))
-        notes = filter(None, [self._progress(), unconfirmed, self._failures()])
-        return Choice(
-            self, rule, [winner], self.by_seed(trial, ORACLE), confirmed, "; ".join(notes)
-        )
+        searched, progress = self.by_seed(trial, ORACLE), self._progress()
+        note = "; ".join(filter(None, [progress, unconfirmed, self._failures()]))
+        return Choice(self, rule, [winner], searched, confirmed, note, provisional=bool(progress))
 
     def untuned(self, rule: Rule) -> tuple[BySeed, str]:
         if 0 not in self.trials or self.trials[0].state != "complete":
