@@ -134,7 +134,7 @@ def _entry(contrast: Contrast, grid: Grid) -> Entry:
     note, gap = grid.footnote(contrast.note), contrast.difference
     if not gap:
         return Entry("-", note=note)
-    reach = f"{gap.high - gap.mean:.1f}" if gap.n > 1 else ""
+    reach = f"{gap.reach:.1f}" if gap.n > 1 else ""
     if contrast.verdict == "unclear":
         return Entry(f"{gap.mean:+.1f}", reach, note=note)
     return Entry(f"{gap.mean:+.1f}*", reach, "best", note)

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from statistics import fmean
+from statistics import fmean, median_high
 from typing import Self
 
 from rich.console import Console, Group
@@ -16,6 +16,7 @@ from rich.text import Text
 from raydg.search.study import Study
 from raydg.wording import duration
 
+_RECENT_RUNS = 100
 _REDRAW_SECONDS = 1
 _PLAIN_SECONDS = 15
 
@@ -34,6 +35,17 @@ def work_left(studies: Sequence[Study]) -> float | None:
     if not means:
         return None
     return sum(s.runs_left() * means.get(s.plan.method, fmean(means.values())) for s in studies)
+
+
+def workers_seen(studies: Sequence[Study]) -> int:
+    """How many runs were usually under way, halfway through each of the latest ones."""
+    timed = [row for study in studies for row in study.rows.values() if row["seconds"]]
+    recent = sorted((r["finished_at"].timestamp(), r["seconds"]) for r in timed)[-_RECENT_RUNS:]
+    overlaps = [
+        sum(end - seconds <= middle <= end for end, seconds in recent)
+        for middle in (end - seconds / 2 for end, seconds in recent)
+    ]
+    return median_high(overlaps) if overlaps else 0
 
 
 def headline(studies: Sequence[Study], workers: float) -> str:

@@ -42,5 +42,5 @@ def findings(found: Sequence[Comparison]) -> dict[str, list[Finding]]:
 def _finding(average: Contrast) -> Finding:
     if not (gap := average.difference):
         return Finding(average.method, average.verdict, "no result", "")
-    reach = f" ± {gap.high - gap.mean:.1f}" if gap.n > 1 else ""
+    reach = f" ± {gap.reach:.1f}" if gap.n > 1 else ""
     return Finding(average.method, average.verdict, answer(average), f"{gap.mean:+.1f}{reach}")
