@@ -86,6 +86,13 @@ def test_caption_and_ranks(tmp_path, raydg):
     assert "Budget per target: 1 trial (erm, coral); 3 trials (faft)" in out
 
 
+@pytest.mark.parametrize("cap", [None, 16])
+def test_the_caption_says_if_the_target_is_only_a_sample(tmp_path, raydg, cap):
+    Search(data={"root": "/nowhere", "max_per_class": cap}).write(tmp_path)
+    said = "Only a sample of toy was used, of the target too: at most 16 images per domain"
+    assert (said in words(raydg("table", tmp_path)[1])) == bool(cap)
+
+
 def test_one_seed_shows_no_spread(tmp_path, raydg):
     out = raydg("table", Search(search={"seeds": 1}).write(tmp_path))[1]
     assert "±" not in out and "One seed, so no spread" in out

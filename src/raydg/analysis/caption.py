@@ -8,7 +8,7 @@ from raydg.analysis.grouping import differences, grouped
 from raydg.analysis.rules import ORACLE
 from raydg.analysis.study import Choice, Study
 from raydg.analysis.trials import searches
-from raydg.wording import listed, span
+from raydg.wording import counted, listed, span
 
 DEMO = "Demo data: these numbers show the tool, not the methods."
 
@@ -31,6 +31,12 @@ def provenance(choices: Sequence[Choice]) -> list[str]:
         sentences.append(f"Racing stopped {stopped} of {total} trials early; those cannot win.")
     if names := listed(s.method for s in own if s.plan.style and s.plan.style.reuse):
         sentences.append(f"AdaIN views were reused, an approximation, for {names}.")
+    for dataset, cap in dict.fromkeys((s.dataset, s.protocol["data.max_per_class"]) for s in own):
+        if cap:
+            sentences.append(
+                f"Only a sample of {dataset} was used, of the target too: at most "
+                f"{counted(cap, 'image')} per domain, class and split."
+            )
     if names := listed(study.method for study in studies if isinstance(study, SweepStudy)):
         sentences.append(f"From DomainBed, by its rule of one selection per seed: {names}.")
     return sentences + _mismatches(studies) + _demo(studies)
