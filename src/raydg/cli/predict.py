@@ -7,10 +7,13 @@ from typing import Annotated
 import typer
 
 from raydg.cli.arguments import Json
+from raydg.errors import InputError
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(help="A file in a search's models/ folder.")],
+    model: Annotated[
+        Path, typer.Argument(help="A model file, or DIR/models/METHOD/TARGET for its winner.")
+    ],
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", exists=True, dir_okay=False)],
     method_file: Annotated[
         Path | None,
@@ -19,6 +22,11 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Classify images with a saved model: prints each one's path, class and probability."""
+    from raydg.search.stored import winning_model
+
+    if other := next((path for path in images if path.suffix == ".safetensors"), None):
+        raise InputError(f"{other} is a second model. Give one, or {other.parent} for the winner.")
+    model = winning_model(model) if model.is_dir() else model
     from raydg.training.saved import SavedModel
 
     saved = SavedModel(model, method_file)
