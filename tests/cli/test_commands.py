@@ -1,4 +1,5 @@
 import json
+from importlib.metadata import version
 
 import pytest
 
@@ -32,6 +33,17 @@ def test_plan_counts_folds_and_confirmations(raydg):
     plan = json.loads(raydg("plan", "quickstart", search, "--json")[1])
     assert plan["runs"] == 3 * ((1 + 3) * 2 * 3 + 2 * 5)
     assert plan["spec"]["train"]["backbone"] == "convnet"
+
+
+def test_plan_prints_a_spec_that_plans_the_same(raydg, tmp_path):
+    printed = raydg("plan", "quickstart", "methods=erm", "targets=fonts")[1]
+    assert printed.endswith(": 1 trial, 10 runs, searching nothing\n# 10 runs in 1 study\n")
+    (tmp_path / "spec.yaml").write_text(printed)
+    assert raydg("plan", tmp_path / "spec.yaml")[1] == printed
+
+
+def test_version(raydg):
+    assert raydg("--version")[:2] == (0, f"raydg {version('raydg')}\n")
 
 
 def test_plan_measures_each_method(raydg):

@@ -1,5 +1,10 @@
 """The `raydg` command. Commands import heavy libraries only once they run."""
 
+from typing import Annotated
+
+import typer
+
+import raydg
 from raydg.cli import cache, data, style
 from raydg.cli.best import best
 from raydg.cli.compare import compare
@@ -24,6 +29,21 @@ for command in (
 app.add_typer(data.app, name="data")
 app.add_typer(cache.app, name="cache")
 app.add_typer(style.app, name="style")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"raydg {raydg.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

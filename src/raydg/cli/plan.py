@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from raydg.cli.arguments import Json, Overrides, SpecArgument
+from raydg.wording import counted, duration, printable
 
 
 def plan(
@@ -45,18 +46,15 @@ def plan(
     print(yaml.safe_dump(result["spec"], sort_keys=False, allow_unicode=True))
     for study in studies:
         searched = ", ".join(study["space"]) or "nothing"
-        print(
-            f"# {study['method']} on {study['target']}: {study['trials']} trials, "
-            f"{study['runs']} runs, searching {searched}"
-        )
-    print(f"# {'At most ' if search.racing else ''}{result['runs']} runs in {len(studies)} studies")
+        size = f"{counted(study['trials'], 'trial')}, {counted(study['runs'], 'run')}"
+        print(printable(f"# {study['method']} on {study['target']}: {size}, searching {searched}"))
+    total = f"{counted(result['runs'], 'run')} in {counted(len(studies), 'study')}"
+    print(f"# {'At most ' if search.racing else ''}{total}")
     if measure:
         _print_estimate(result["estimate"])
 
 
 def _print_estimate(estimate: dict[str, Any]) -> None:
-    from raydg.wording import duration
-
     print(f"# Measured on {estimate['device']}, threads per run: {estimate['threads']}")
     for method in estimate["methods"]:
         print(

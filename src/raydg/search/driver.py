@@ -24,6 +24,7 @@ from raydg.spec.resolve import spec_values
 from raydg.spec.schema import Spec
 from raydg.spec.space import space_size
 from raydg.training.inputs import Inputs, Plan, make_plan
+from raydg.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,9 +123,11 @@ def _run_on_ray(
     with ray_session(address, logs / "ray.log"), Progress(schedule.studies) as progress:
         allocation = plan_resources(plan.spec.resources, heavy)
         schedule.threads = allocation.cpus
+        share = counted(allocation.cpus, "CPU")
+        share += f" and {allocation.gpus:g} GPU" if allocation.gpus else ", with no GPU"
         log.info(
-            "Running up to %d at a time, each on %d CPUs and %g GPUs. Ray's log is %s.",
-            *(allocation.wanted(), allocation.cpus, allocation.gpus, logs / "ray.log"),
+            "Running up to %d at a time, each on %s. Ray's log is %s.",
+            *(allocation.wanted(), share, logs / "ray.log"),
         )
 
         def tick() -> None:
