@@ -1,10 +1,15 @@
 """A search's AdaIN decoders: each trained once, and kept in the search folder."""
 
+import logging
+
 from raydg.cache import add_entry, entry_path
 from raydg.results.files import decoder_file
 from raydg.results.folder import Folder
 from raydg.search.jobs import Report
 from raydg.spec.run import DecoderConfig
+from raydg.wording import listed
+
+log = logging.getLogger(__name__)
 
 
 class Decoders:
@@ -20,6 +25,7 @@ class Decoders:
             return False
         self._started.add(config.key)
         if not self._folder.exists(path := decoder_file(config.key)):
+            log.info("Preparing the decoder of %s, which runs wait for.", listed(config.sources))
             return True
         self.reports[config.key] = Report(product=add_entry("decoders", self._folder.read(path)))
         return False

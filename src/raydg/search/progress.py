@@ -1,5 +1,6 @@
 """How far a search is, for `raydg status` and for the terminal while it runs."""
 
+import math
 import sys
 import time
 from collections import Counter
@@ -19,6 +20,7 @@ from raydg.wording import duration
 _RECENT_RUNS = 100
 _REDRAW_SECONDS = 1
 _PLAIN_SECONDS = 15
+_REPEAT_SECONDS = 300
 
 
 def failures(studies: Sequence[Study]) -> Counter[str]:
@@ -92,7 +94,8 @@ class Progress(ExitStack):
         super().__init__()
         self._studies, self._console = studies, Console(stderr=True)
         self._live: Live | None = None
-        self._shown_at = 0.0
+        self._shown_at = self._printed_at = -math.inf
+        self._printed = ""
         self._leaders = {study: study.winner for study in studies}
 
     def __enter__(self) -> Self:
@@ -114,4 +117,6 @@ class Progress(ExitStack):
                 self._leaders[study], plan = study.winner, study.plan
                 best = f"best {study.search.objective} {best_so_far(study)}"
                 print(f"{plan.method} on {plan.target}: {best}", file=sys.stderr)
-        print(line, file=sys.stderr, flush=True)
+        if line != self._printed or self._shown_at - self._printed_at >= _REPEAT_SECONDS:
+            self._printed, self._printed_at = line, self._shown_at
+            print(line, file=sys.stderr, flush=True)

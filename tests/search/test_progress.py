@@ -1,0 +1,26 @@
+import logging
+from types import SimpleNamespace
+
+from raydg.search import progress
+from tests.search.searches import search_here
+from tests.search.simulated import new_study, row
+
+
+def test_a_log_gets_news_at_once_and_the_same_line_seldom(monkeypatch, capsys):
+    study = new_study("search.trials=1")
+    study.add_trial(study.plan.first)
+    with progress.Progress([study]) as shown:
+        for now in range(0, 400, 20):
+            monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda now=now: now))
+            if now == 340:
+                study.record(row(study.start_next(), None))
+            shown.show(workers=1)
+    lines = capsys.readouterr().err.splitlines()
+    assert lines == ["0 of 10 runs done"] * 2 + ["1 of 10 runs done, 1 failed"]
+
+
+def test_the_wait_for_a_decoder_is_explained_once(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "raydg")
+    for seeds in (1, 2):
+        search_here(tmp_path, "methods=[fast]", f"search.seeds={seeds}")
+    assert caplog.text.count("Preparing the decoder of fonts, handwriting") == 1
