@@ -21,4 +21,4 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
     assert Path(python("-c", find).strip()).is_relative_to(site)
     assert "runs in 6 studies" in python("-m", "raydg", "plan", "quickstart")
     python("-m", "raydg", "report", ROOT / "tests/results/format-1", "--no-tsne", "--out=a.html")
-    assert "<svg" in (page := (tmp_path / "a.html").read_text(encoding="utf-8")) or "<img" in page
+    assert "<img" in (tmp_path / "a.html").read_text(encoding="utf-8")

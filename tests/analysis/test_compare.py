@@ -40,16 +40,14 @@ def test_the_answers(tmp_path, raydg):
         gain = gains[run.method]
         return {"test_acc": 0.5 + SEED_EFFECT[run.seed] + gain + WOBBLE[run.seed] * bool(gain)}
 
-    lines = raydg("compare", Search(score, methods=list(gains), space={}).write(tmp_path))[1].split(
-        "\n"
-    )
+    Search(score, methods=list(gains), space={}).write(tmp_path)
+    lines = raydg("compare", tmp_path)[1].splitlines()
     assert lines[0] == "Did the method beat erm on toy?"
     assert lines[4].startswith("coral     +3.0* ±") and lines[5].startswith("mixstyle  -3.0* ±")
     answers = [line.split("  ")[-1].strip() for line in lines[4:8]]
     assert answers == ["yes", "no, worse", "cannot tell", "no, the same"]
-    assert averages(compare_methods(tmp_path, "Coral"), "control")["mean"]["erm"] == pytest.approx(
-        -3
-    )
+    against_coral = averages(compare_methods(tmp_path, "Coral"), "control")
+    assert against_coral["mean"]["erm"] == pytest.approx(-3)
 
 
 def test_tuning_is_the_validation_winner_against_trial_0(tmp_path):

@@ -2,9 +2,7 @@ import json
 from wsgiref.util import setup_testing_defaults
 
 import pytest
-from typer.testing import CliRunner
 
-from raydg.cli.main import app
 from raydg.results.folder import Folder
 from raydg.results.store import Store
 from raydg.search.driver import describe_search
@@ -24,7 +22,7 @@ def ask(server, path):
     return json.loads(body)
 
 
-def test_the_studies_open_in_optuna_dashboard(tmp_path):
+def test_the_studies_open_in_optuna_dashboard(tmp_path, raydg):
     dashboard = pytest.importorskip("optuna_dashboard")
     from optuna_dashboard._storage_url import get_storage  # As its command opens a file.
 
@@ -39,8 +37,8 @@ def test_the_studies_open_in_optuna_dashboard(tmp_path):
 
     journal = tmp_path / "my studies.log"
     for _ in range(2):  # Writing again replaces the file.
-        said = CliRunner().invoke(app, ["dashboard", str(tmp_path / "out"), f"--out={journal}"])
-    assert said.stdout == f"optuna-dashboard '{journal}'\n"
+        said = raydg("dashboard", tmp_path / "out", "--out", journal)[1]
+    assert said == f"optuna-dashboard '{journal}'\n"
 
     server = dashboard.wsgi(get_storage(str(journal)))
     [summary] = ask(server, "/api/studies")["study_summaries"]

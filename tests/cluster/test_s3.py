@@ -6,10 +6,8 @@ import time
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 from raydg import load_runs, run_search
-from raydg.cli.main import app
 from raydg.errors import InputError
 from raydg.results import lock
 from raydg.results.folder import Folder
@@ -23,14 +21,8 @@ Folder(sys.argv[1]).write("file", b"new")
 """
 
 
-def output_of(*words):
-    result = CliRunner().invoke(app, list(words), catch_exceptions=False)
-    assert result.exit_code == 0
-    return result.stdout
-
-
 @pytest.mark.ray
-def test_a_search_on_s3_is_killed_resumed_and_tabled(search, monkeypatch):
+def test_a_search_on_s3_is_killed_resumed_and_tabled(search, monkeypatch, raydg):
     with s3_folder(monkeypatch) as uri:
         search.out = uri
         search.hold(from_seed=2)
@@ -38,7 +30,7 @@ def test_a_search_on_s3_is_killed_resumed_and_tabled(search, monkeypatch):
         search.wait_for(lambda: len(search.starts()) == 3)
         search.close()
         assert Folder(uri).exists(".lock")
-        assert "2 of 4 runs done" in output_of("status", uri)
+        assert "2 of 4 runs done" in raydg("status", uri)[1]
         before = load_runs(uri)
 
         search.release()
@@ -48,11 +40,11 @@ def test_a_search_on_s3_is_killed_resumed_and_tabled(search, monkeypatch):
         assert list(runs.finished_at[:2]) == list(before.finished_at)
         assert list(runs.status) == ["ok"] * 4 and not Folder(uri).exists(".lock")
 
-        table = pd.read_csv(io.StringIO(output_of("table", uri, "--format=csv")))
+        table = pd.read_csv(io.StringIO(raydg("table", uri, "--format=csv")[1]))
         [cell] = table[table.target == "fonts"].to_dict("records")
         assert (cell["n"], cell["mean"]) == (4, pytest.approx(100 * runs.test_acc.mean()))
-        assert "probe" in output_of("best", uri)
-        output_of("report", uri, f"--out={search.folder}/report.html")
+        assert "probe" in raydg("best", uri)[1]
+        raydg("report", uri, f"--out={search.folder}/report.html")
         page = (search.folder / "report.html").read_text()
         assert "probe" in page and "endpoint_override" not in page
 

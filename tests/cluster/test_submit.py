@@ -11,11 +11,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from raydg.cli.main import app
 from raydg.cluster import parcel
-from raydg.errors import InputError
 from raydg.spec.load import load_spec
 from raydg.spec.resolve import spec_values
 
@@ -91,14 +88,14 @@ def test_a_relative_out_is_in_the_heads_home():
 
 
 @pytest.fixture
-def refusal(tmp_path):
+def refusal(tmp_path, raydg):
     (tmp_path / "spec.yaml").write_text(yaml.safe_dump(SPEC))
 
     def submit(address, *more):
         words = ["submit", str(tmp_path / "spec.yaml"), "--out=x", f"--address={address}", *more]
-        error = CliRunner().invoke(app, words).exception
-        assert isinstance(error, InputError), repr(error)
-        return str(error)
+        status, _, errors = raydg(*words)
+        assert status == 2, errors
+        return errors
 
     return submit
 

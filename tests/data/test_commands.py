@@ -4,17 +4,10 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from typer.testing import CliRunner
 
 from raydg.cache import add_entry
-from raydg.cli import cache, data
 from raydg.data.known import match_benchmark
-from raydg.errors import InputError
 from tests.data.copies import CLASSES, dataset_of, plain, png_of, put, split_folders
-
-
-def run(app, *arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 @pytest.fixture
@@ -28,8 +21,8 @@ def flawed(tmp_path):
     return root
 
 
-def test_check_as_json(flawed):
-    found = json.loads(run(data.app, flawed, "--json"))
+def test_check_as_json(flawed, raydg):
+    found = json.loads(raydg("data", "check", flawed, "--json")[1])
     assert found["domains"] == {"art": 16, "real_world": 11}
     assert found["classes"] == list(CLASSES)
     assert found["skipped"] == ["art/train/dog/\x1b[31m[bold].png"]
@@ -43,24 +36,24 @@ def test_check_as_json(flawed):
     }
 
 
-def test_check_as_text_keeps_names_as_text(flawed):
-    text = run(data.app, flawed)
+def test_check_as_text_keeps_names_as_text(flawed, raydg):
+    text = raydg("data", "check", flawed)[1]
     assert ["validation", "7", "4"] in [line.split() for line in text.splitlines()]
     assert "Classes missing from real_world: train" in text
     assert r"dog/\x1b[31m[bold].png: it is not an image" in text
 
 
-def test_the_contact_sheet_has_a_row_per_class_and_a_column_per_domain(tmp_path):
+def test_the_contact_sheet_has_a_row_per_class_and_a_column_per_domain(tmp_path, raydg):
     colours = {"a/cat": (255, 0, 0), "a/dog": (0, 255, 0), "b/cat": (0, 0, 255)}
     for folder, colour in colours.items():
         Image.new("RGB", (8, 8), colour).save(put(tmp_path / "set" / folder / "1.png"))
-    run(data.app, tmp_path / "set", "--sheet", tmp_path / "sheet.png")
+    raydg("data", "check", tmp_path / "set", "--sheet", tmp_path / "sheet.png")
     sheet = np.array(Image.open(tmp_path / "sheet.png"))
     red, green, blue = (np.argwhere((sheet == c).all(2)).min(0) for c in colours.values())
     assert red[0] == blue[0] < green[0]
     assert red[1] == green[1] < blue[1]
-    with pytest.raises(InputError, match="--sheet"):
-        run(data.app, tmp_path / "set", "--sheet", tmp_path / "sheet.txt")
+    status, _, errors = raydg("data", "check", tmp_path / "set", "--sheet", tmp_path / "sheet.txt")
+    assert status == 2 and "--sheet" in errors
 
 
 def test_known_benchmarks():
@@ -77,18 +70,18 @@ def test_known_benchmarks():
     assert match_benchmark({"photo": 1670}, 7) is None
 
 
-def test_the_cache_is_listed_and_cleared_of_its_own_entries_only(tmp_path, monkeypatch):
+def test_the_cache_is_listed_and_cleared_of_its_own_entries_only(tmp_path, monkeypatch, raydg):
     monkeypatch.setenv("RAYDG_CACHE", str(root := tmp_path / "cache"))
     theirs = {put(root / name) for name in ("notes.txt", "data/PACS/a.png", "models/mine.pt")}
     images = dataset_of(plain(tmp_path / "pets")).fingerprint
     weights = add_entry("weights", b"12345")
-    listed = run(cache.app, "list").splitlines()
+    listed = raydg("cache", "list")[1].splitlines()
     assert [line.split()[:2] for line in listed[:-1]] == [["data", images], ["weights", weights]]
     assert listed[0].endswith("pets, 30 images at 16 px")
 
-    assert run(cache.app, "clear", "weights").startswith("Freed 5 bytes")
-    assert images in run(cache.app, "list")
-    run(cache.app, "clear")
+    assert raydg("cache", "clear", "weights")[1].startswith("Freed 5 bytes")
+    assert images in raydg("cache", "list")[1]
+    raydg("cache", "clear")
     assert {path for path in root.rglob("*") if path.is_file()} == theirs
-    with pytest.raises(InputError, match="Unknown kind"):
-        run(cache.app, "clear", "..")
+    status, _, errors = raydg("cache", "clear", "..")
+    assert status == 2 and "Unknown kind" in errors

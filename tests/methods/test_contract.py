@@ -131,9 +131,7 @@ def test_it_trains_on_one_source(name, copies):
 def test_blank_images_give_finite_numbers(name):
     config = configured(name)
     method, batch = untrained(config), first_batch(config)
-    greys = torch.tensor([0.0, 0.5, 1.0, 1.0]).repeat(
-        2
-    )  # the ConvNet's first features of 0.5 are 0
+    greys = torch.tensor([0.0, 0.5, 1.0, 1.0] * 2)  # the ConvNet's first features of 0.5 are 0
     batch = replace(batch, images=greys[:, None, None, None].expand_as(batch.images))
     with torch.no_grad():
         method.after_step(batch)

@@ -5,10 +5,8 @@ import pytest
 import torch
 from PIL import Image
 from torch.testing import assert_close
-from typer.testing import CliRunner
 
 from raydg.cache import entry_path
-from raydg.cli.main import app
 from raydg.data.images import to_bytes
 from raydg.errors import InputError
 from raydg.models.weights import read_weights, serialise
@@ -57,14 +55,14 @@ def test_a_saved_model_predicts_as_trained_without_the_training_data(shipped, se
     assert saved.card.scores == SCORES
 
 
-def test_predict_prints_every_image_in_order(shipped):
+def test_predict_prints_every_image_in_order(shipped, raydg):
     model, paths, expected = shipped("faft", n=70)
-    arguments = ["predict", str(model), *map(str, paths)]
-    lines = CliRunner().invoke(app, arguments).stdout.splitlines()
+    arguments = ["predict", model, *paths]
+    lines = raydg(*arguments)[1].splitlines()
     assert [line.split("\t")[:2] for line in lines] == [
         [str(path), str(int(p.argmax()))] for path, p in zip(paths, expected, strict=True)
     ]
-    results = json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout)
+    results = json.loads(raydg(*arguments, "--json")[1])
     assert_close(torch.tensor([list(r["probabilities"].values()) for r in results]), expected)
 
 

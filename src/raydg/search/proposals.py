@@ -124,10 +124,8 @@ class Proposer:
             else:
                 self._optuna.add_trial(stored)
         for number in [n for n in self._asked if self._study.trials[n].state != "running"]:
-            asked, ended = (
-                self._asked.pop(number),
-                optuna_trial(self._study, self._study.trials[number]),
-            )
+            asked = self._asked.pop(number)
+            ended = optuna_trial(self._study, self._study.trials[number])
             for seeds, value in ended.intermediate_values.items():
                 asked.report(value, seeds)
             self._optuna.tell(asked, ended.value, ended.state)
