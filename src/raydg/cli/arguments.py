@@ -10,11 +10,11 @@ SpecArgument = Annotated[
 ]
 Overrides = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[KEY=VALUE]...", help="Spec overrides, as in search.trials=40."),
+    typer.Argument(metavar="KEY=VALUE", help="Spec overrides, as in search.trials=40."),
 ]
 FolderArgument = Annotated[str, typer.Argument(metavar="DIR", help="A search folder or URI.")]
 Folders = Annotated[
-    list[str], typer.Argument(metavar="DIR...", help="Search folders, URIs or DomainBed sweeps.")
+    list[str], typer.Argument(metavar="DIR", help="Search folders, URIs or DomainBed sweeps.")
 ]
 Out = Annotated[
     str, typer.Option(metavar="DIR", help="The search folder, or an s3:// or gs:// URI.")

@@ -26,7 +26,7 @@ def list_cache() -> None:
 def clear(
     kinds: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[KIND]...", help="Only these kinds, as in `data views`."),
+        typer.Argument(metavar="KIND", help="Only these kinds, as in `data views`."),
     ] = None,
 ) -> None:
     """Empty the cache. Do this only while no search is running on the machine."""

@@ -12,9 +12,12 @@ from raydg.errors import InputError
 
 def predict(
     model: Annotated[
-        Path, typer.Argument(help="A model file, or DIR/models/METHOD/TARGET for its winner.")
+        Path,
+        typer.Argument(
+            metavar="MODEL", help="A model file, or DIR/models/METHOD/TARGET for its winner."
+        ),
     ],
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", exists=True, dir_okay=False)],
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE", exists=True, dir_okay=False)],
     method_file: Annotated[
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="The code of your own method."),
