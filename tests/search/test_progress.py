@@ -19,6 +19,19 @@ def test_a_log_gets_news_at_once_and_the_same_line_seldom(monkeypatch, capsys):
     assert lines == ["0 of 10 runs done"] * 2 + ["1 of 10 runs done, 1 failed"]
 
 
+def test_the_time_left_says_when_it_is_a_guess():
+    def finish_a_run(study, seconds):
+        study.add_trial(study.plan.first)
+        study.record(row(study.start_next(), 0.5) | {"seconds": seconds})
+
+    studies = [new_study(f"methods={name}", "search.trials=1") for name in ("erm", "faft")]
+    finish_a_run(studies[0], 2)
+    guess = "about 19 s left, if the methods not yet timed are as fast"
+    assert progress.headline(studies, workers=2) == f"1 of 20 runs done; {guess}"
+    finish_a_run(studies[1], 8)
+    assert progress.headline(studies, workers=2) == "2 of 20 runs done; about 45 s left"
+
+
 def test_the_wait_for_a_decoder_is_explained_once(tmp_path, caplog):
     caplog.set_level(logging.INFO, "raydg")
     for seeds in (1, 2):

@@ -27,16 +27,13 @@ def failures(studies: Sequence[Study]) -> Counter[str]:
     return Counter(row["error"] for s in studies for row in s.rows.values() if row["error"])
 
 
-def work_left(studies: Sequence[Study]) -> float | None:
-    """Worker-seconds, by each method's mean run so far."""
+def seconds_per_run(studies: Sequence[Study]) -> dict[str, float]:
+    """The mean so far, of each method that has finished a run."""
     seconds: dict[str, list[float]] = {}
     for study in studies:
         timed = [row["seconds"] for row in study.rows.values() if not row["error"]]
         seconds.setdefault(study.plan.method, []).extend(timed)
-    means = {method: fmean(timed) for method, timed in seconds.items() if timed}
-    if not means:
-        return None
-    return sum(s.runs_left() * means.get(s.plan.method, fmean(means.values())) for s in studies)
+    return {method: fmean(timed) for method, timed in seconds.items() if timed}
 
 
 def workers_seen(studies: Sequence[Study]) -> int:
@@ -56,8 +53,12 @@ def headline(studies: Sequence[Study], workers: float) -> str:
     text = f"{done} of {'at most ' if racing else ''}{done + left} runs done"
     if failed := failures(studies).total():
         text += f", {failed} failed"
-    if left and workers and (work := work_left(studies)):
+    if left and workers and (means := seconds_per_run(studies)):
+        usual = fmean(means.values())
+        work = sum(s.runs_left() * means.get(s.plan.method, usual) for s in studies)
         text += f"; {'at most' if racing else 'about'} {duration(work / workers)} left"
+        if any(s.runs_left() and s.plan.method not in means for s in studies):
+            text += ", if the methods not yet timed are as fast"
     return text
 
 

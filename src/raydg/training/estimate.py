@@ -1,5 +1,6 @@
 """A search's hours and memory, from a few timed steps of each method."""
 
+import logging
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from multiprocessing import get_context
@@ -23,6 +24,8 @@ from raydg.training.inputs import Inputs, Plan
 from raydg.training.memory import peak_resident_bytes
 from raydg.training.single import local_threads
 from raydg.training.trainer import Trainer, training_length
+
+log = logging.getLogger(__name__)
 
 _TIMED_STEPS = 4
 _COSTLY_PARAMS = ("k", "queue_size", "batch_size")
@@ -48,6 +51,7 @@ def estimate_search(plan: Plan) -> dict[str, Any]:
     total = 0.0
     for study in plan.studies:
         if study.method not in costs:
+            log.info("Timing a few steps of %s.", study.method)
             fingerprints = inputs.fingerprints(study)
             first, largest = (
                 configure_run(plan.spec, study, Slot(0, 0), params, fingerprints, threads)
