@@ -4,6 +4,9 @@ import shutil
 
 import pytest
 
+from raydg.results.files import model_file
+from raydg.search.winner_model import winner_model
+from tests.analysis.folders import Search
 from tests.results.test_format_1 import STORED, write_shapes
 
 
@@ -26,6 +29,14 @@ def test_a_studys_folder_stands_for_its_winner(raydg, models, image):
     files = [models / f"trial-{trial}.safetensors" for trial in (1, 0)]
     found, winner, other = (raydg("predict", m, image, "--json")[1] for m in [models, *files])
     assert found == winner != other
+
+
+@pytest.mark.parametrize("typed", ["Real World", "real_world", "Real%20World"])
+def test_a_target_is_found_by_the_name_that_people_know(tmp_path, typed):
+    Search(methods="erm", domains=("Real World", "art")).write(tmp_path)
+    (saved := tmp_path / model_file("erm", "Real World", 0)).parent.mkdir(parents=True)
+    saved.touch()
+    assert winner_model(tmp_path / "models/erm" / typed) == saved
 
 
 def test_an_earlier_winner_never_stands_in_for_the_present_one(raydg, models, image):

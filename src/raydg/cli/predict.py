@@ -25,11 +25,12 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Classify images with a saved model: prints each one's path, class and probability."""
-    from raydg.search.stored import winning_model
+    from raydg.search.winner_model import winner_model
 
     if other := next((path for path in images if path.suffix == ".safetensors"), None):
         raise InputError(f"{other} is a second model. Give one, or {other.parent} for the winner.")
-    model = winning_model(model) if model.is_dir() else model
+    if model.suffix != ".safetensors" and not model.is_file():
+        model = winner_model(model)
     from raydg.training.saved import SavedModel
 
     saved = SavedModel(model, method_file)

@@ -1,0 +1,27 @@
+"""Finding the model of a study's winner. Earlier winners' files stay beside it."""
+
+from pathlib import Path
+from urllib.parse import unquote
+
+from raydg.errors import InputError
+from raydg.results.files import model_file
+from raydg.results.folder import Folder
+from raydg.search.stored import read_studies
+from raydg.training.inputs import find_study
+
+
+def winner_model(models: Path) -> Path:
+    """`models` is DIR/models/METHOD/TARGET, with the names as typed or as the disk has them."""
+    place = models.absolute()
+    if place.parent.parent.name != "models":
+        raise InputError(f"{models} is neither a model nor a search's models/METHOD/TARGET folder.")
+    search = place.parents[2]
+    studies = read_studies(Folder(search))
+    plan = find_study([s.plan for s in studies], unquote(place.parent.name), unquote(place.name))
+    winner = next(study.winner for study in studies if study.plan is plan)
+    if winner and (path := search / model_file(plan.method, plan.target, winner.number)).exists():
+        return path
+    raise InputError(
+        f"{models} has no model of the present winner. Finish the search with "
+        "search.save_models=true, or name a model's file."
+    )
