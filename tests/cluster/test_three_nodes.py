@@ -1,10 +1,12 @@
 """A CPU head and three nodes with a logical GPU each. Every node has a cache of its own."""
 
 import os
+import time
 from collections import Counter
 
 import pytest
 from ray.cluster_utils import Cluster
+from ray.core.generated.autoscaler_pb2 import DrainNodeReason
 
 from raydg.cluster.embedded import private_settings
 
@@ -23,8 +25,15 @@ def cluster(search, monkeypatch):
         cluster.shutdown()
 
 
+def preempt(cluster, node):
+    """As Ray does when a cloud takes a machine back. Tune tells this apart from other losses."""
+    reason, deadline_ms = DrainNodeReason.DRAIN_NODE_REASON_PREEMPTION, int(1000 * time.time())
+    assert cluster.head_node.get_gcs_client().drain_node(node.node_id, reason, "", deadline_ms)[0]
+    cluster.remove_node(node, allow_graceful=False)
+
+
 @pytest.mark.ray
-def test_runs_fill_late_nodes_share_gpus_and_outlive_a_node(search, cluster, monkeypatch):
+def test_runs_fill_late_nodes_share_gpus_and_outlive_nodes(search, cluster, monkeypatch):
     def add_node(name, cpus):
         with monkeypatch.context() as patch:
             patch.setenv("RAYDG_CACHE", os.fspath(search.folder / name))
@@ -43,14 +52,17 @@ def test_runs_fill_late_nodes_share_gpus_and_outlive_a_node(search, cluster, mon
 
     cluster.remove_node(lost, allow_graceful=False)
     search.wait_for(lambda: "A worker was lost" in search.said())
+    preempt(cluster, first)
+    search.wait_for(lambda: search.said().count("A worker was lost") == 2)
     assert search.starts() == held, "a run started with no room for it"
     search.release()
     search.ends_with(0)
 
     runs, starts = search.runs(), search.starts()
     assert list(runs.status) == ["ok"] * 12
-    [retried] = [start["run"] for start in held if start["node"] == lost.node_id]
-    assert [start["run"] for start in starts].count(retried) == 2 and len(starts) == 13
+    retried = [start["run"] for start in held if start["node"] != roomy.node_id]
+    assert [[start["run"] for start in starts].count(run) for run in retried] == [2, 2]
+    assert len(starts) == 14
     assert {start["pid"] for start in starts} == {start["pid"] for start in held}
     for name in ("first", "roomy", "lost"):
         assert len(list((search.folder / name).glob("data/[!.]*"))) == 1

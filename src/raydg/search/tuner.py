@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # The newer reporter prints a banner whatever `verbose` says.
+    "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",  # Or Tune would retry the run, as raydg does.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
