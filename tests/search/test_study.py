@@ -36,6 +36,28 @@ def test_only_the_winner_is_confirmed_and_on_fresh_seeds():
     assert study.winner.value == 0.9
 
 
+def test_a_retry_also_reaches_stopped_trials_and_earlier_winners():
+    study = new_study("search={trials: 3, seeds: 2, racing: true, confirm_seeds: 1}")
+    replay(study, [[0.5, 0.5], [0.1, 0.1], [0.9, 0.9]])
+    assert [trial.state for trial in study.trials] == ["complete", "pruned", "complete"]
+    failed = [Slot(1, 1), *(Slot(trial, 1_000_000, "confirm") for trial in (0, 2))]
+    for slot in failed:
+        study.retry(row(slot, None))
+    assert study.runs_left() == 3
+    assert list(iter(study.start_next, None)) == failed and not study.start_confirmation()
+    for slot in failed:
+        study.record(row(slot, 1.0))
+    assert (study.runs_left(), study.trials[1].state, study.winner.number) == (0, "pruned", 2)
+
+
+def test_a_retried_run_of_an_open_trial_starts_once():
+    study = new_study("search={trials: 1, seeds: 3}")
+    study.add_trial(study.plan.first)
+    study.retry(row(Slot(0, 2), None))
+    assert study.runs_left() == 3
+    assert [slot.seed for slot in iter(study.start_next, None)] == [2, 0, 1]
+
+
 def test_without_racing_all_seeds_of_a_trial_start_at_once():
     study = new_study()
     study.add_trial(study.plan.first)

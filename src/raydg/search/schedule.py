@@ -31,8 +31,8 @@ from raydg.spec.schema import Spec
 class Schedule:
     def __init__(self, spec: Spec, store: Store, *, retry_failed: bool = False) -> None:
         self._spec, self._store = spec, store
-        runs = [r for r in store.runs.rows(RUN_COLUMNS) if r["status"] == "ok" or not retry_failed]
-        self.studies = restore_studies(store.manifest, store.trials.rows(TRIALS.names), runs)
+        trials, runs = store.trials.rows(TRIALS.names), store.runs.rows(RUN_COLUMNS)
+        self.studies = restore_studies(store.manifest, trials, runs, retry_failed=retry_failed)
         self.threads = 1
         self.unsaved_models: list[str] = []
         self._by_name = {(study.plan.method, study.plan.target): study for study in self.studies}

@@ -53,6 +53,7 @@ class Study:
         self.running: set[Slot] = set()
         self._open: dict[int, Trial] = {}
         self._race: Race | None = None
+        self._retries: list[Slot] = []
 
     def add_trial(self, params: Params, pruned_after: int | None = None) -> Trial:
         number = len(self.trials)
@@ -63,10 +64,16 @@ class Study:
             self._open[number] = trial
         return trial
 
+    def retry(self, failed: Row) -> None:
+        """Run this first, even if its trial has been stopped or no longer wins."""
+        self._retries.append(_slot_of(failed))
+
     def record(self, row: Row) -> None:
-        slot = Slot(*(row[name] for name in Slot._fields))
+        slot = _slot_of(row)
         self.rows[slot] = {name: row[name] for name in RUN_COLUMNS}
         self.running.discard(slot)
+        if slot in self._retries:
+            self._retries.remove(slot)
         if slot.phase == "confirm":
             return
         trial = self.trials[slot.trial]
@@ -84,6 +91,11 @@ class Study:
 
     def start_next(self, *, ahead: bool = False) -> Slot | None:
         """Start a run that is due. `ahead` starts a seed that racing has not yet released."""
+        if slot := next((s for s in self._retries if s not in self.running), None):
+            self.running.add(slot)
+            if slot in (waiting := self.trials[slot.trial].waiting):
+                waiting.remove(slot)
+            return slot
         for trial in self._open.values():
             if trial.waiting and (ahead or trial.waiting[0].seed <= self._last_released(trial)):
                 self.running.add(slot := trial.waiting.pop(0))
@@ -124,7 +136,13 @@ class Study:
         per_trial = self.search.seeds * len(self._slots(0, 0))
         searching = sum(trial.unstored for trial in self._open.values())
         searching += (self.plan.trials - len(self.trials)) * per_trial
-        return searching + (self.search.confirm_seeds if searching else len(self.unconfirmed()))
+        unconfirmed = self.unconfirmed()
+        only_retried = sum(
+            slot not in unconfirmed if slot.phase == "confirm" else slot.trial not in self._open
+            for slot in self._retries
+        )
+        confirming = self.search.confirm_seeds if searching else len(unconfirmed)
+        return searching + confirming + only_retried
 
     def _slots(self, trial: int, seed: int) -> list[Slot]:
         holdouts = self.plan.holdouts(self.search)
@@ -158,7 +176,13 @@ class Study:
         return len(trial.scores) * 3 // 2 if self.winner else 0
 
 
-def restore_studies(manifest: Manifest, trials: Iterable[Row], runs: Iterable[Row]) -> list[Study]:
+def _slot_of(row: Row) -> Slot:
+    return Slot(*(row[name] for name in Slot._fields))
+
+
+def restore_studies(
+    manifest: Manifest, trials: Iterable[Row], runs: Iterable[Row], *, retry_failed: bool = False
+) -> list[Study]:
     search = manifest.search
     studies = {(plan.method, plan.target): Study(plan, search) for plan in manifest.studies}
     for row in sorted(trials, key=lambda row: row["trial"]):
@@ -166,5 +190,9 @@ def restore_studies(manifest: Manifest, trials: Iterable[Row], runs: Iterable[Ro
             json.loads(row["params"]), row["pruned_after"]
         )
     for row in runs:
-        studies[row["method"], row["target"]].record(row)
+        study = studies[row["method"], row["target"]]
+        if retry_failed and row["status"] != "ok":
+            study.retry(row)
+        else:
+            study.record(row)
     return list(studies.values())
