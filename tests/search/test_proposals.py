@@ -3,7 +3,7 @@ import itertools
 import pytest
 from optuna.trial import TrialState
 
-from raydg.search.proposals import Proposer, optuna_trial
+from raydg.search.proposals import STARTUP_TRIALS, Proposer, optuna_trial, sampler_trial
 from tests.search.simulated import drain, new_study, replay
 
 SAMPLERS = ["tpe", "gp", "random", "grid"]
@@ -44,6 +44,27 @@ def test_tpe_moves_the_way_of_the_objective(objective):
     late = [params["beta"] for params in searched(20, space, f"search.objective={objective}")[10:]]
     mean = sum(late) / len(late)
     assert mean > 0.6 if objective == "val_acc" else mean < 0.3
+
+
+@pytest.mark.parametrize(("sampler", "trials"), [("tpe", 20), ("gp", 10)])
+def test_a_sampler_learns_to_keep_out_of_a_region_that_fails(sampler, trials):
+    def score(params):
+        return None if params["lr"] > 0.03 else 0.5 + params["lr"]
+
+    space = "space={lr: {low: 1e-5, high: 1, log: true}}"
+    learnt = searched(trials, space, f"search.sampler={sampler}", score=score)[STARTUP_TRIALS:]
+    assert sum(score(params) is None for params in learnt) < len(learnt) / 2
+
+
+@pytest.mark.parametrize(("objective", "sign"), [("val_acc", 1), ("val_loss", -1)])
+def test_the_gp_learns_from_stopped_trials_without_their_seeds_luck(objective, sign):
+    # Seed 0 flatters trial 0 by 0.4, so the stopped trial's 0.45 is far below the leader's 0.5.
+    scores = [[sign * score for score in row] for row in ([0.9, 0.3, 0.3], [0.45, 0.0, 0.0])]
+    search = f"search={{seeds: 3, racing: true, sampler: gp, objective: {objective}}}"
+    study = replay(new_study(search), scores)
+    assert study.trials[1].pruned_after == 1
+    told = sampler_trial(study, study.trials[1])
+    assert (told.state, told.value) == (TrialState.COMPLETE, pytest.approx(sign * 0.05))
 
 
 def test_running_trials_are_not_proposed_again():

@@ -1,5 +1,6 @@
 """New configurations for a study, from Optuna."""
 
+import math
 import random
 import warnings
 from itertools import count, product
@@ -61,6 +62,26 @@ def optuna_trial(study: Study, trial: Trial) -> FrozenTrial:
     )
 
 
+def sampler_trial(study: Study, trial: Trial) -> FrozenTrial:
+    """A trial in a form that the sampler learns from. Optuna's ignore failed trials, and so would
+    return to them again and again; its GP ignores pruned ones too."""
+    told = optuna_trial(study, trial)
+    if trial.state in ("failed", "pruned") and study.search.sampler == "gp":
+        told.state, told.value = TrialState.COMPLETE, study.objective.sign * _guess(study, trial)
+    elif trial.state == "failed":
+        told.state = TrialState.PRUNED  # With no intermediate value, TPE ranks it last.
+    return told
+
+
+def _guess(study: Study, trial: Trial) -> float:
+    """A stopped trial's signed objective, less the luck that its seeds brought trial 0."""
+    scores, first = trial.scores[: trial.pruned_after or 0], study.trials[0]
+    if not scores:
+        return -math.inf  # The GP takes this as the worst value that it knows.
+    luck = 0 if first.value is None else fmean(first.scores[: len(scores)]) - first.value
+    return fmean(scores) - luck
+
+
 class Proposer:
     """A proposal depends only on the stored trials, so a resumed search proposes the same."""
 
@@ -93,7 +114,9 @@ class Proposer:
         if self._study.search.sampler == "grid":
             return next(self._grid)
         self._optuna.sampler = self._sampler(number, attempt)
-        asked = self._optuna.ask(distributions_of(self._space))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Clip non-finite values")
+            asked = self._optuna.ask(distributions_of(self._space))
         # Samplers ignore failed trials. If this one is taken, `_catch_up` adds it as stored.
         self._optuna.tell(asked, state=TrialState.FAIL)
         return tuple(nearest(values, asked.params[name]) for name, values in self._space.items())
@@ -116,7 +139,7 @@ class Proposer:
         """Give Optuna the trials that are new to it, and the outcomes of those that have ended."""
         for trial in self._study.trials[len(self._tried) :]:
             self._tried.add(tuple(trial.params[name] for name in self._space))
-            stored = optuna_trial(self._study, trial)
+            stored = sampler_trial(self._study, trial)
             if stored.state == TrialState.RUNNING:
                 self._optuna.enqueue_trial(stored.params)
                 self._optuna.sampler = RandomSampler(0)
@@ -125,7 +148,7 @@ class Proposer:
                 self._optuna.add_trial(stored)
         for number in [n for n in self._asked if self._study.trials[n].state != "running"]:
             asked = self._asked.pop(number)
-            ended = optuna_trial(self._study, self._study.trials[number])
+            ended = sampler_trial(self._study, self._study.trials[number])
             for seeds, value in ended.intermediate_values.items():
                 asked.report(value, seeds)
             self._optuna.tell(asked, ended.value, ended.state)
