@@ -50,6 +50,13 @@ def test_pruned_trials_are_compared_on_the_seeds_that_all_share(tmp_path):
     assert "All trials, shared seeds: 4 trials on 1 seed" in text
 
 
+@pytest.mark.parametrize("cap", [None, 16])
+def test_the_caption_says_if_the_oracle_saw_only_a_sample(tmp_path, cap):
+    Search(proposals=PROPOSALS, data={"root": "/nowhere", "max_per_class": cap}).write(tmp_path)
+    text = " ".join(as_text(*quality_grids(objective_quality(tmp_path))).split())
+    assert ("of the target too: at most 16 images" in text) == bool(cap)
+
+
 @pytest.mark.parametrize("rule", ["source", "shifted", "lodo"])
 def test_regret_is_the_gap_between_two_tables(tmp_path, rule):
     search = Search(methods="faft", proposals=PROPOSALS, search={"lodo": True})

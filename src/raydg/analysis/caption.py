@@ -31,15 +31,18 @@ def provenance(choices: Sequence[Choice]) -> list[str]:
         sentences.append(f"Racing stopped {stopped} of {total} trials early; those cannot win.")
     if names := listed(s.method for s in own if s.plan.style and s.plan.style.reuse):
         sentences.append(f"AdaIN views were reused, an approximation, for {names}.")
-    for dataset, cap in dict.fromkeys((s.dataset, s.protocol["data.max_per_class"]) for s in own):
-        if cap:
-            sentences.append(
-                f"Only a sample of {dataset} was used, of the target too: at most "
-                f"{counted(cap, 'image')} per domain, class and split."
-            )
+    caps = dict.fromkeys((s.dataset, s.protocol["data.max_per_class"]) for s in own)
+    sentences += [sampled(dataset, cap) for dataset, cap in caps if cap]
     if names := listed(study.method for study in studies if isinstance(study, SweepStudy)):
         sentences.append(f"From DomainBed, by its rule of one selection per seed: {names}.")
     return sentences + _mismatches(studies) + _demo(studies)
+
+
+def sampled(dataset: str, cap: int) -> str:
+    return (
+        f"Only a sample of {dataset} was used, of the target too: at most "
+        f"{counted(cap, 'image')} per domain, class and split."
+    )
 
 
 def shrinkage(choices: Sequence[Choice]) -> list[str]:

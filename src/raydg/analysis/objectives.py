@@ -13,7 +13,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from raydg.analysis import stats
-from raydg.analysis.caption import DEMO
+from raydg.analysis.caption import DEMO, sampled
 from raydg.analysis.grid import Column, Entry, Grid
 from raydg.analysis.loading import Results, load_studies
 from raydg.analysis.rules import ORACLE, RULES, Rule
@@ -81,6 +81,7 @@ def _records(study: SearchStudy, pool: Pool) -> Iterator[dict[str, Any]]:
             "regret": max(0.0, max(accuracy.values()) - picked),
             "raced": bool(study.having("pruned")),
             "demo": study.demo,
+            "max_per_class": study.protocol["data.max_per_class"],
         }
 
 
@@ -145,4 +146,6 @@ def _caption(block: pd.DataFrame, pools: Sequence[Pool]) -> list[str]:
             "that the search's own objective liked; all trials are free of that, but noisier."
         )
     sentences.append("Every objective picks among trials proposed for the search's own.")
+    caps = block[["dataset", "max_per_class"]].dropna().drop_duplicates()
+    sentences += [sampled(dataset, int(cap)) for dataset, cap in caps.to_numpy()]
     return sentences + [DEMO] * bool(block.demo.any())
