@@ -95,7 +95,8 @@ def speed(scratch: Path) -> None:
 def peak_megabytes(root: Path, out: Path) -> tuple[float, float]:
     """Of the driver and of the largest worker, without the files that they map."""
     small = ["data.image_size=64", "train.backbone=convnet", "train.width=8", "space={}"]
-    words = ["search", "frozen-pacs", f"data.root={root}", *small, "search.seeds=1", f"--out={out}"]
+    one_run = ["methods=erm", "search={seeds: 1}"]
+    words = ["search", "frozen-pacs", f"data.root={root}", *small, *one_run, f"--out={out}"]
     driver = psutil.Popen([sys.executable, "-m", "raydg", *words], stdout=subprocess.DEVNULL)
     peaks = {"driver": 0, "worker": 0}
     while driver.poll() is None:

@@ -1,6 +1,6 @@
 """Count each method's arithmetic against ERM's, for the method reference. It times nothing.
 
-python -m benchmarks.method_costs [METHOD ...]; python docs/generate.py
+python -m benchmarks.method_costs [METHOD ...]; python -m docs.generate
 """
 
 import json

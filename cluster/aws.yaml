@@ -1,6 +1,15 @@
 # AWS: a CPU head, and GPU workers that scale from zero. From the root of the checkout:
 #   pip install boto3 && ray up cluster/aws.yaml
 # Checked against Ray's schema, and never run on AWS. See docs/cluster.md.
+#
+# Permissions, as read from Ray's source. Workers get none, and need none.
+# - The first `ray up` gives the head the role ray-autoscaler-v1, with AmazonEC2FullAccess and
+#   AmazonS3FullAccess.
+# - A narrower role needs EC2's RunInstances, TerminateInstances, CreateTags and Describe*; iam:PassRole if
+#   workers get a profile; and for spot, the account's service-linked role for spot.amazonaws.com.
+# - For results in a bucket it needs to list the bucket, and to get, put and delete its objects.
+# - Your laptop needs the same EC2 rights, CreateKeyPair, and IAM's GetInstanceProfile and PassRole; the
+#   first time, also to create the role and its profile.
 cluster_name: raydg
 auth_mode: token
 max_workers: 8

@@ -1,6 +1,17 @@
 # Google Cloud: a CPU head, and GPU workers that scale from zero. From the root of the checkout:
 #   pip install google-api-python-client cryptography && ray up cluster/gcp.yaml
 # Checked against Ray's schema, and never run on Google Cloud. See docs/cluster.md.
+# Google's notes on G2 machines exclude the Deep Learning VM image named here. If a worker is refused, name
+# an Ubuntu 24.04 image of your own with driver 580.
+#
+# Permissions, as read from Ray's source. Workers get none, and need none.
+# - The first `ray up` gives the head the service account ray-autoscaler-sa-v1, with compute.admin,
+#   storage.objectAdmin, iam.serviceAccountUser and iam.roleViewer on the project.
+# - A narrower account needs to create, list, label and delete instances, with their disks, and
+#   iam.serviceAccountUser if workers get an account.
+# - For results in a bucket it needs storage.objectAdmin on the bucket. Give --out a folder within it.
+# - Your laptop needs Compute rights, and to read the project's IAM policy and act as that account; the first
+#   time, also to create it and set the policy. The Compute, IAM and Resource Manager APIs must be on.
 cluster_name: raydg
 auth_mode: token
 max_workers: 8

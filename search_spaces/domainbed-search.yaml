@@ -1,7 +1,7 @@
 # DomainBed's protocol for 224 px data: 20 random configurations from its ranges, on three seeds,
 # selected by source validation. The methods are those of miao-rivals.
 #   raydg search domainbed-search data.root=~/data/PACS --out results/domainbed-search-pacs
-# 4,800 runs.
+# 4,800 runs: expect roughly 900 GPU-hours on PACS.
 # Against DomainBed:
 # - Seeds share their configurations and one winner. There each seed draws and selects its own.
 # - Trial 0 is the defaults moved into the ranges, so its weight decay is 1e-6, not 0.

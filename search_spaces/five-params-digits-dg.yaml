@@ -1,7 +1,7 @@
 # α, β, η, K and queue size in one search on Digits-DG: FAGT-CCM against ERM with and without
 # averaging.
 #   raydg search five-params-digits-dg data.root=~/data/digits_dg --out results/five-params-digits-dg
-# At most 1,000 runs.
+# At most 1,000 runs: expect roughly 800 GPU-hours, less what racing saves.
 name: five-params-digits-dg
 data: {root: ~/data/digits_dg, name: digits-dg}
 recipe: fast-digits

@@ -1,7 +1,7 @@
 # α, β, η, K and queue size in one search on Office-Home: FAGT-CCM against ERM with and without
 # averaging.
 #   raydg search five-params-office-home data.root=~/data/OfficeHome --out results/five-params-office-home
-# At most 1,000 runs.
+# At most 1,000 runs: expect roughly 1,000 GPU-hours, less what racing saves.
 name: five-params-office-home
 data: {root: ~/data/OfficeHome, name: office-home}
 recipe: fast-office-home

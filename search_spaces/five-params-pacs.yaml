@@ -1,7 +1,7 @@
 # α, β, η, K and queue size in one search on PACS: FAGT-CCM against ERM with and without
 # averaging.
 #   raydg search five-params-pacs data.root=~/data/PACS --out results/five-params-pacs
-# At most 1,000 runs.
+# At most 1,000 runs: expect roughly 700 GPU-hours, less what racing saves.
 name: five-params-pacs
 data: {root: ~/data/PACS, name: pacs}
 recipe: fast-pacs

@@ -1,7 +1,7 @@
 # α, β, η, K and queue size in one search on TerraIncognita: FAGT-CCM against ERM with and without
 # averaging.
 #   raydg search five-params-terra-incognita data.root=~/data/terra_incognita --out results/five-params-terra-incognita
-# At most 1,000 runs.
+# At most 1,000 runs: expect roughly 2,000 GPU-hours, less what racing saves.
 name: five-params-terra-incognita
 data: {root: ~/data/terra_incognita, name: terra-incognita}
 recipe: domainbed

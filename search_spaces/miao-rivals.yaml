@@ -2,7 +2,8 @@
 # ERM with the weight averaging that CCM also has, SWAD and MIRO. Run it on PACS, OfficeHome and
 # terra_incognita, and give `raydg table --published` the three folders.
 #   raydg search miao-rivals data.root=~/data/PACS --out results/miao-rivals-pacs
-# 800 runs. The rivals' published rows were tuned, as by domainbed-search.
+# 800 runs: expect roughly 100 GPU-hours on PACS.
+# The rivals' published rows were tuned, as by domainbed-search.
 name: miao-rivals
 data: {root: ~/data/PACS}
 recipe: domainbed

@@ -1,6 +1,6 @@
 # Table 2 of Miao et al. on Office-Home: CCM without each of its losses.
 #   raydg search miao-table2-office-home data.root=~/data/OfficeHome --out results/miao-table2-office-home
-# 240 runs.
+# 240 runs: expect roughly 50 GPU-hours.
 name: miao-table2-office-home
 data: {root: ~/data/OfficeHome, name: office-home}
 recipe: domainbed

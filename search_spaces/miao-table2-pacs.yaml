@@ -1,6 +1,6 @@
 # Table 2 of Miao et al. on PACS: CCM without each of its losses.
 #   raydg search miao-table2-pacs data.root=~/data/PACS --out results/miao-table2-pacs
-# 240 runs.
+# 240 runs: expect roughly 50 GPU-hours.
 name: miao-table2-pacs
 data: {root: ~/data/PACS, name: pacs}
 recipe: domainbed

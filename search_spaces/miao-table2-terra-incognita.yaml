@@ -1,6 +1,6 @@
 # Table 2 of Miao et al. on TerraIncognita: CCM without each of its losses.
 #   raydg search miao-table2-terra-incognita data.root=~/data/terra_incognita --out results/miao-table2-terra-incognita
-# 240 runs.
+# 240 runs: expect roughly 50 GPU-hours.
 name: miao-table2-terra-incognita
 data: {root: ~/data/terra_incognita, name: terra-incognita}
 recipe: domainbed

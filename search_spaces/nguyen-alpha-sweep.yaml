@@ -1,6 +1,6 @@
 # Figure 5 of Nguyen et al.: FAST on PACS against α.
 #   raydg search nguyen-alpha-sweep data.root=~/data/PACS --out results/nguyen-alpha-sweep
-# 400 runs.
+# 400 runs: expect roughly 300 GPU-hours.
 name: nguyen-alpha-sweep
 data: {root: ~/data/PACS, name: pacs}
 recipe: fast-pacs

@@ -1,6 +1,6 @@
 # Figure 4 of Nguyen et al.: FAST on PACS against K, for both ways of drawing style images.
 #   raydg search nguyen-k-sweep data.root=~/data/PACS --out results/nguyen-k-sweep
-# 320 runs.
+# 320 runs: expect roughly 200 GPU-hours.
 name: nguyen-k-sweep
 data: {root: ~/data/PACS, name: pacs}
 recipe: fast-pacs

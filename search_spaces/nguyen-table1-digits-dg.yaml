@@ -1,7 +1,7 @@
 # Table 1 of Nguyen et al. on Digits-DG: α and β on the grid of their Table 4, with K = 3 and η =
 # 1.
 #   raydg search nguyen-table1-digits-dg data.root=~/data/digits_dg --out results/nguyen-table1-digits-dg
-# 2,040 runs.
+# 2,040 runs: expect roughly 2,000 GPU-hours.
 name: nguyen-table1-digits-dg
 data: {root: ~/data/digits_dg, name: digits-dg}
 recipe: fast-digits

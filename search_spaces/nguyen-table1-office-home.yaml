@@ -1,7 +1,7 @@
 # Table 1 of Nguyen et al. on Office-Home: α and β on the grid of their Table 4, with K = 3 and η
 # = 1.
 #   raydg search nguyen-table1-office-home data.root=~/data/OfficeHome --out results/nguyen-table1-office-home
-# 2,040 runs.
+# 2,040 runs: expect roughly 2,000 GPU-hours.
 name: nguyen-table1-office-home
 data: {root: ~/data/OfficeHome, name: office-home}
 recipe: fast-office-home

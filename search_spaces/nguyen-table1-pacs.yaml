@@ -1,6 +1,6 @@
 # Table 1 of Nguyen et al. on PACS: α and β on the grid of their Table 4, with K = 3 and η = 1.
 #   raydg search nguyen-table1-pacs data.root=~/data/PACS --out results/nguyen-table1-pacs
-# 2,040 runs.
+# 2,040 runs: expect roughly 1,000 GPU-hours.
 name: nguyen-table1-pacs
 data: {root: ~/data/PACS, name: pacs}
 recipe: fast-pacs

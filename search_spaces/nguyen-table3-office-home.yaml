@@ -1,6 +1,6 @@
 # Table 3 of Nguyen et al. on Office-Home: Table 1 with a ResNet-50.
 #   raydg search nguyen-table3-office-home data.root=~/data/OfficeHome --out results/nguyen-table3-office-home
-# 2,040 runs.
+# 2,040 runs: expect roughly 3,000 GPU-hours.
 name: nguyen-table3-office-home
 data: {root: ~/data/OfficeHome, name: office-home}
 recipe: fast-office-home

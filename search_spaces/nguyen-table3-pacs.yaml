@@ -1,6 +1,6 @@
 # Table 3 of Nguyen et al. on PACS: Table 1 with a ResNet-50.
 #   raydg search nguyen-table3-pacs data.root=~/data/PACS --out results/nguyen-table3-pacs
-# 2,040 runs.
+# 2,040 runs: expect roughly 2,000 GPU-hours.
 name: nguyen-table3-pacs
 data: {root: ~/data/PACS, name: pacs}
 recipe: fast-pacs

@@ -1,7 +1,7 @@
 # A first search that needs no data, GPU or download: all five hyperparameters of FAGT-CCM,
 # against ERM, on demo digits that are built locally.
 #   raydg search quickstart --out results/quickstart
-# 150 runs.
+# 150 runs, in about 6 minutes on two cores.
 name: quickstart
 data: {root: "demo://digits", image_size: 16}
 recipe: general-convnet

@@ -1,6 +1,6 @@
-# A search on your own images. Copy this file and edit it; docs/spec.md lists every key.
+# A search on your own images. Copy this file and edit it; docs/spec-reference.md lists every key.
 #   raydg search template data.root=~/data/my-images --out results/my-search
-# At most 1,680 runs, for four domains.
+# At most 1,680 runs: expect roughly 400 GPU-hours on data of PACS's size, less what racing saves.
 name: my-search
 data:
   root: ~/data/my-images   # domain/class/image.jpg, or another layout of docs/data.md

@@ -2,15 +2,13 @@
 
 import re
 import shlex
-from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
 import typer
 
+from docs import generate
 from raydg.cli.main import app
-from raydg.results.schema import RUNS
-from raydg.spec.load import ready_specs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,23 +30,20 @@ def options_by_command(command=None, path=()):
     return {name: options for commands in found for name, options in commands.items()}
 
 
+@pytest.mark.parametrize("subject", generate.PAGES)
+def test_a_reference_page_is_what_the_code_generates(subject):
+    assert text_of(generate.path_of(subject)) == generate.text_of(subject), (
+        "python -m docs.generate"
+    )
+
+
 def test_the_command_reference_lists_every_command_and_option():
-    rows = re.findall(r"^\| `raydg ([a-z ]*[a-z]).*?` \|(.*?)\|", text_of("docs/commands.md"), re.M)
-    assert {name: set(re.findall(r"--[a-z-]+", options)) for name, options in rows} == {
+    page = text_of("docs/command-reference.md")
+    sections = re.findall(r"^## raydg (.*)\n((?:(?!## ).*\n)*)", page, re.M)
+    assert {name: set(re.findall(r"^\| `(--[a-z-]+)", body, re.M)) for name, body in sections} == {
         name: {option.opts[0] for option in options}
         for name, options in options_by_command().items()
     }
-
-
-def test_the_command_reference_lists_every_ready_spec():
-    section = text_of("docs/commands.md").partition("## Ready specs")[2]
-    patterns = re.findall(r"`(.+?)`", "".join(re.findall(r"^\|.*?\|", section, re.M)))
-    assert [name for name in ready_specs() if not any(fnmatch(name, p) for p in patterns)] == []
-
-
-def test_the_result_format_lists_every_column():
-    section = text_of("docs/result-format.md").partition("## Runs")[2]
-    assert sorted(re.findall(r"`(\w+)`", section)) == sorted(RUNS.names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

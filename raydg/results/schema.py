@@ -10,63 +10,65 @@ from raydg.spec.run import RunConfig
 
 Row = dict[str, Any]
 
-_KEY_FIELDS = [
-    ("dataset", pa.string()),
-    ("method", pa.string()),
-    ("target", pa.string()),
-    ("trial", pa.int64()),
-    ("seed", pa.int64()),
-    ("phase", pa.string()),
-    ("holdout", pa.string()),
+_KEY_COLUMNS = [
+    ("dataset", pa.string(), "The data set's name. The first seven columns are a run's key"),
+    ("method", pa.string(), "The method's label"),
+    ("target", pa.string(), "The study's target"),
+    ("trial", pa.int64(), "The trial's number in its study"),
+    ("seed", pa.int64(), "The run's seed"),
+    ("phase", pa.string(), "search, confirm or lodo"),
+    ("holdout", pa.string(), "The source that a lodo run also leaves out"),
 ]
-_PARAM_FIELDS = [
-    ("alpha", pa.float64()),
-    ("beta", pa.float64()),
-    ("eta", pa.float64()),
-    ("k", pa.int64()),
-    ("queue_size", pa.int64()),
+_PARAM_COLUMNS = [
+    ("alpha", pa.float64(), "α. These five are null where the method has none"),
+    ("beta", pa.float64(), "β"),
+    ("eta", pa.float64(), "η"),
+    ("k", pa.int64(), "K"),
+    ("queue_size", pa.int64(), "The length of CCM's queue"),
 ]
+RUN_COLUMNS = [
+    *_KEY_COLUMNS,
+    ("algorithm", pa.string(), "The implementation, of which the method is the label"),
+    ("status", pa.string(), "ok or failed"),
+    ("error", pa.string(), "Why it failed"),
+    *_PARAM_COLUMNS,
+    ("params", pa.string(), "All hyperparameters as JSON, your own included"),
+    ("val_acc", pa.float64(), "Accuracy on the sources' validation split, as a fraction"),
+    ("val_loss", pa.float64(), "Loss on that split"),
+    ("val_shifted", pa.float64(), "Accuracy on that split under fixed corruptions"),
+    ("val_balanced", pa.float64(), "The mean accuracy over that split's classes"),
+    ("val_worst", pa.float64(), "The worst source's accuracy on that split"),
+    ("test_acc", pa.float64(), "The targets' mean accuracy. Null with none, and in a lodo run"),
+    ("holdout_acc", pa.float64(), "Accuracy on the source that a lodo run left out"),
+    ("source_acc", pa.string(), "Validation accuracy per source, as JSON"),
+    ("target_acc", pa.string(), "Accuracy per target, as JSON"),
+    ("checkpoint_step", pa.int64(), "The step whose weights gave these scores"),
+    ("recipe", pa.string(), "The recipe's name"),
+    ("backbone", pa.string(), "The backbone. Where a row predates the column, `config` has it"),
+    ("frozen", pa.bool_(), "Whether the backbone was frozen"),
+    ("reused_views", pa.int64(), "Per image and source. 0 is exact; null without AdaIN or a bank"),
+    ("shift_version", pa.int64(), "The version of the corruptions of `val_shifted`"),
+    ("data_fingerprint", pa.string(), "A hash of the decoded data"),
+    ("weights_fingerprint", pa.string(), "A hash of the pretrained weights"),
+    ("decoder_fingerprint", pa.string(), "A hash of the AdaIN model"),
+    ("seconds", pa.float64(), "The run's time"),
+    ("node", pa.string(), "The machine that ran it"),
+    ("device", pa.string(), "The device that it trained on"),
+    ("threads", pa.int64(), "Its number of CPU threads"),
+    ("versions", pa.string(), "The versions of the libraries"),
+    ("finished_at", pa.timestamp("us", tz="UTC"), "When it ended"),
+    ("config", pa.string(), "The run's whole configuration, as JSON"),
+]
+"""Each column's name, type and meaning."""
+
+_KEY_FIELDS = [(name, kind) for name, kind, _ in _KEY_COLUMNS]
 RUN_KEY = [name for name, _ in _KEY_FIELDS]
-PARAM_COLUMNS = {name for name, _ in _PARAM_FIELDS}
+PARAM_COLUMNS = {name for name, _, _ in _PARAM_COLUMNS}
 TRIAL_KEY = ["method", "target", "trial"]
 ALWAYS_STORED = {*RUN_KEY, "status", "params", "pruned_after"}
 """A file that lacks one of these is not raydg's. It may predate any other column."""
 
-RUNS = pa.schema(
-    [
-        *_KEY_FIELDS,
-        ("algorithm", pa.string()),
-        ("status", pa.string()),
-        ("error", pa.string()),
-        *_PARAM_FIELDS,
-        ("params", pa.string()),
-        ("val_acc", pa.float64()),
-        ("val_loss", pa.float64()),
-        ("val_shifted", pa.float64()),
-        ("val_balanced", pa.float64()),
-        ("val_worst", pa.float64()),
-        ("test_acc", pa.float64()),
-        ("holdout_acc", pa.float64()),
-        ("source_acc", pa.string()),
-        ("target_acc", pa.string()),
-        ("checkpoint_step", pa.int64()),
-        ("recipe", pa.string()),
-        ("backbone", pa.string()),
-        ("frozen", pa.bool_()),
-        ("reused_views", pa.int64()),
-        ("shift_version", pa.int64()),
-        ("data_fingerprint", pa.string()),
-        ("weights_fingerprint", pa.string()),
-        ("decoder_fingerprint", pa.string()),
-        ("seconds", pa.float64()),
-        ("node", pa.string()),
-        ("device", pa.string()),
-        ("threads", pa.int64()),
-        ("versions", pa.string()),
-        ("finished_at", pa.timestamp("us", tz="UTC")),
-        ("config", pa.string()),
-    ]
-)
+RUNS = pa.schema([(name, kind) for name, kind, _ in RUN_COLUMNS])
 CURVES = pa.schema(
     [
         *_KEY_FIELDS,
@@ -113,7 +115,7 @@ def run_row(config: RunConfig, measured: Row) -> Row:
         "finished_at": datetime.now(UTC),
         "config": config.model_dump_json(),
     }
-    for name, kind in _PARAM_FIELDS:
+    for name, kind, _ in _PARAM_COLUMNS:
         # A user's method may give one of these names to a value of another type.
         if type(value := config.params.get(name)) is (int if kind == pa.int64() else float):
             row[name] = value

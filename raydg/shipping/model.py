@@ -22,6 +22,7 @@ class Model(SavedModel):
 
     @property
     def classes(self) -> list[str]:
+        """The names of its classes, in the order of its probabilities."""
         return self.card.classes
 
     def predict(self, paths: AnyPath | Iterable[AnyPath]) -> "pd.DataFrame":

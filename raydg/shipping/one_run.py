@@ -45,6 +45,7 @@ class Trained:
     """What one run measured. Accuracies are fractions."""
 
     row: Row
+    """The run's columns, as a search stores them."""
     curve: "pd.DataFrame"
     """A row per validation."""
 
@@ -63,6 +64,7 @@ def train(
     """Train a study's first configuration or, with `trial`, a search folder's stored run again.
 
     `method` and `target` can be left out where there is one. `save` is a `.safetensors` file.
+    Returns a `Trained`; a failed run raises.
     """
     out = _model_path(save) if save is not None else None
     if type(seed) is bool or seed not in range(2**31):

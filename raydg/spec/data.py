@@ -15,16 +15,30 @@ class DataSpec(Section):
     """`data`: which images, at what size, and how they are split."""
 
     root: Name
+    """A folder, a manifest, a Parquet file, `hf://OWNER/NAME` or `demo://digits`."""
     name: Name | None = None
+    """The `dataset` column of the results; by default the root's name."""
     image_size: Annotated[Whole, Field(ge=16, le=MAX_IMAGE_SIZE)] = 224
+    """The side of the square that each image is resized to, from 16 up."""
     max_per_class: Count | None = None
+    """Keep a seeded sample of this many images per domain, class and split. It caps the target
+    too."""
     split: Annotated[Literal["official", "domainbed"], AnyCase] = "official"
+    """`official`: the data's own split, or else one seeded split for all runs. `domainbed`: a
+    random split for each seed."""
     val_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    """The share for validation, where raydg makes the split."""
     split_seed: Annotated[Whole, Field(ge=0)] = 0
+    """Seeds that split, and the sample of `max_per_class`."""
     unreadable: Annotated[Literal["stop", "skip"], AnyCase] = "stop"
+    """`stop` at an unreadable image, or `skip` it and record that."""
     keep_truncated: bool = False
+    """Read what there is of a JPEG that lacks its end."""
     bit_depth: Annotated[Annotated[Whole, Field(ge=1, le=32)] | None, Auto] = None
+    """The bits in use in integer images: 12 makes 4,095 white."""
     columns: dict[str, Name] | None = None
+    """A manifest's or Parquet file's headings for `path`, `domain`, `label` and `split`, as in
+    `{domain: hospital}`."""
 
     @field_validator("root", mode="before")
     @classmethod

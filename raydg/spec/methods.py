@@ -27,11 +27,13 @@ class Declaration:
     """A method's hyperparameters, and what it needs from a run."""
 
     params: dict[str, Param] = field(default_factory=dict)
+    """Each hyperparameter by its name."""
     adain: bool = False
-    """It needs the AdaIN model."""
+    """It needs the target's trained AdaIN model, which it finds in `setup.adain`."""
     averages: bool = False
-    """It keeps a moving average of the network, whatever `train.average` says."""
+    """It predicts with a moving average, `self.average`, whatever `train.average` says."""
     single_domain_batches: bool = False
+    """Each batch holds one source."""
     by_recipe: Mapping[str, Params] = field(default_factory=dict)
     """For a built-in method, the defaults that differ under a recipe."""
     derived: Callable[[Protocol], Params] | None = None
@@ -41,9 +43,10 @@ class Declaration:
     cannot_freeze: str = ""
     """Why it cannot run on a frozen backbone, if it cannot."""
     min_sources: int = 1
-    """With fewer it would not be this method."""
+    """With fewer sources it would not be this method, and is refused."""
     balanced_batches: bool = False
-    """Each batch holds equally many images of each source, at least two, in the sources' order."""
+    """Each batch holds equally many images of each source, in their order, so `.chunk` splits it.
+    Under `train.batching: pooled` each gives `batch_size // sources`, which must be at least 2."""
     predicts_from_batch: bool = False
     """A prediction depends on the other images of its batch, which are of one domain."""
     family: str = ""

@@ -1,4 +1,4 @@
-"""The keys of a spec, their types and their defaults."""
+"""The keys of a spec, their types and their defaults. The manual quotes the docstrings."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -48,30 +48,64 @@ class TrainSpec(Section):
     """`train`: the network and how it is trained."""
 
     backbone: Name = "resnet18"
+    """`convnet` (Digits-DG's four layers), a timm model, `torchvision/NAME`, or a transformers
+    model as `hf://OWNER/NAME` or `./FOLDER`."""
     width: Annotated[Count, Field(le=MAX_WIDTH)] = 64
+    """Channels of `convnet`."""
     weights: Annotated[Name, BeforeValidator(_no_weights)] = "pretrained"
+    """`pretrained` (the library's default), `none`, a tag such as `tv_in1k`, or a file. With
+    `convnet` the default is `none`."""
     frozen: bool = False
+    """Compute the backbone's features once, and train only a neck and a classifier on them."""
     neck: Annotated[Whole, Field(ge=0, le=MAX_WIDTH)] = 128
+    """Hidden units of that neck; 0 for none."""
     head_init: Annotated[Literal["random", "zero", "probe"], AnyCase] = "random"
+    """The classifier starts `random`, at `zero`, or as a `probe`: a logistic regression on the
+    sources' training features. With the last two, all seeds start from the same weights, unless the
+    backbone trains from none."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Of the features before the classifier."""
     epochs: Count | None = None
+    """The length of a run."""
     steps: Count | None = None
+    """The same in steps. Setting one of the two replaces the other."""
     batch_size: Annotated[Whole, Field(ge=2, le=MAX_BATCH)] = 32
+    """Images per batch, not counting their views."""
     batching: Annotated[Literal["pooled", "per_domain"], AnyCase] = "pooled"
+    """`pooled`: one batch from all sources together. `per_domain`: `batch_size` images of each
+    source per step."""
     optimizer: Annotated[Literal["sgd", "adam", "adamw"], AnyCase] = "sgd"
+    """`sgd`, `adam` or `adamw`."""
     lr: Positive = 0.001
+    """The learning rate at the start."""
     head_lr: Annotated[Positive | None, Auto] = None
+    """The classifier's; `auto` is `train.lr`."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    """For `sgd`."""
     weight_decay: Annotated[float, Field(ge=0)] = 5e-4
+    """Decoupled with `adamw`."""
     schedule: Annotated[Literal["cosine", "step", "constant"], AnyCase] = "cosine"
+    """`cosine` down to 0, `step` (× 0.1 every 20 epochs) or `constant`."""
     augment: Annotated[Literal["none", "translate", "standard", "domainbed"], AnyCase] = "standard"
+    """`none`; `translate`; `standard` (translate, flip, colour jitter, grey); `domainbed` (resized
+    crop, flip, colour jitter, grey)."""
     freeze_bn: Annotated[bool | None, Auto] = None
+    """Keep batch normalisation's statistics fixed. `auto` does so for `ccm` and `fagt-ccm` on
+    pretrained weights, since each of their batches holds one domain."""
     view_passes: Annotated[Literal["joint", "separate"], AnyCase] = "joint"
+    """An image and its views go through the network in one `joint` batch, or in `separate` ones. It
+    matters under batch normalisation."""
     average: bool = False
+    """Predict with a moving average of the weights, under any method."""
     eval_every: Annotated[Count | None, Auto] = None
+    """Steps between validations. `auto` is an epoch, or a tenth of `steps`."""
     checkpoint: Annotated[Literal["best", "last"], AnyCase] = "best"
+    """`best` by accuracy on the sources' validation split, or `last`."""
     precision: Annotated[Literal["mixed", "float32", "bfloat16", "float16"], AnyCase] = "mixed"
+    """`mixed` (half precision on an NVIDIA GPU, else float32), `float32`, `bfloat16` or
+    `float16`."""
     compile: bool = False
+    """Apply `torch.compile` to the backbone. It needs a C++ compiler and Python's headers."""
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
@@ -86,35 +120,62 @@ class TrainSpec(Section):
 
 
 class StyleSpec(Section):
-    """`style`: the AdaIN model and its views."""
+    """`style`: the AdaIN model of `fast`, `fagt` and `fagt-ccm`.
+
+    Other methods ignore it, but for `style.reuse` on a frozen backbone.
+    """
 
     encoder: Annotated[Literal["vgg19", "resnet18", "tiny"], AnyCase] = "vgg19"
+    """`vgg19`, `resnet18` (its first stage) or `tiny` (needs no download)."""
     encoder_weights: Name | None = None
+    """A file, such as `vgg_normalised.pth`, or a timm tag. By default ImageNet weights are
+    downloaded."""
     decoder: Name | None = None
+    """A decoder file to start from. One that has seen a held-out domain is refused."""
     trained_on: Annotated[list[Name] | None, BeforeValidator(_listed)] = None
+    """The domains of this data that `style.decoder` has seen, where its file does not say."""
     steps: Annotated[Whole, Field(ge=0)] = 20_000
+    """Steps of decoder training, on each target's sources. 0 uses `style.decoder` as it is."""
     batch_size: Annotated[Count, Field(le=MAX_BATCH)] = 8
+    """Of decoder training."""
     lr: Annotated[Positive | None, Auto] = None
+    """Of decoder training. `auto` is 1e-4 for `vgg19`, 2e-3 for `resnet18` and 1e-2 for `tiny`."""
     size: Annotated[Whole, Field(ge=16, le=MAX_IMAGE_SIZE)] | None = None
+    """The side at which images are stylised; by default `data.image_size`."""
     reuse: Annotated[Whole, Field(ge=0, le=MAX_REUSE)] = 0
+    """Render this many views per training image and source once, and share them between runs. An
+    approximation; 0 renders fresh views at every step. On a frozen backbone it sizes the bank,
+    Fourier views included."""
     alphas: Annotated[tuple[Share, ...], BeforeValidator(_levels)] = (0.25, 0.5, 0.75, 1.0)
+    """The values of α at which a frozen backbone's bank keeps AdaIN views."""
 
 
 class Settings(Section):
     """What a method's long form, or one of its targets, may override."""
 
     train: TrainSpec = TrainSpec()
+    """Keys of `train`, for this method alone."""
     style: StyleSpec = StyleSpec()
+    """Keys of `style`, likewise."""
     space: dict[str, Any] | None = None
+    """What to search: for each parameter a range, a list of choices or one fixed value."""
 
 
 class MethodSpec(Settings):
-    """An entry of `methods`, in its long form."""
+    """An entry of `methods`, in its long form.
+
+    A layer that changes `train.backbone` drops the `train.weights` of the layers before it.
+    """
 
     name: Name
+    """The method. With `file` it defaults to the file's name."""
     label: Name | None = None
+    """The `method` column of the results; by default `name`. To list a method twice, give one of
+    them a label."""
     file: Name | None = None
+    """The Python file of your own method. Loading the spec runs this file."""
     per_target: dict[str, Settings] = Field(default_factory=dict)
+    """For each target named, its own `train`, `style` and `space`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -133,16 +194,33 @@ class SearchSpec(Section):
     """`search`: the budget, and how trials are proposed and judged."""
 
     trials: Annotated[Count, Field(le=MAX_TRIALS)] = 20
+    """Configurations per method and target; fewer if the space has fewer."""
     seeds: Annotated[Count, Field(le=MAX_SEEDS)] = 10
+    """Runs per trial, on seeds 0, 1, …. A trial's score is their mean."""
     sampler: Annotated[Literal["tpe", "gp", "random", "grid"], AnyCase] = "tpe"
+    """`tpe`, `gp`, `random` or `grid`. A grid is visited in a seeded order, for at most `trials`
+    points."""
     seed: Annotated[Whole, Field(ge=0)] = 0
+    """Seeds the sampler."""
     objective: Annotated[Objective, AnyCase] = "val_acc"
+    """On the sources' validation split: `val_acc`, `val_loss`, `val_shifted` (accuracy under fixed
+    corruptions), `val_worst` (the worst source's accuracy) or `val_balanced` (the mean over
+    classes). `lodo`: accuracy on each source when it too is left out."""
     lodo: bool = False
+    """Run those leave-one-out folds under another objective, so that tables can select by them.
+    Each seed then costs one more run per source."""
     racing: bool = False
+    """Stop a losing trial before all its seeds have run."""
     confirm_seeds: Annotated[Whole, Field(ge=0, le=MAX_SEEDS)] = 0
+    """Rerun each winner on this many fresh seeds, from 1,000,000 up."""
     combine: Annotated[tuple[Annotated[Way, AnyCase], ...], BeforeValidator(_ways)] = ()
+    """`ensemble`, `soup` or both, of each winner's confirmation runs."""
     save_models: bool = False
+    """Train each winner's seed 0 again and keep the model, for `raydg predict`."""
     max_hours: Positive | None = None
+    """Propose no more trials after this long, counted anew in each command from when its data and
+    weights are ready. Each study gets at least one trial, and open trials, confirmation seeds and
+    saved models are finished. The same command carries on."""
 
     @property
     def runs_folds(self) -> bool:
@@ -150,25 +228,44 @@ class SearchSpec(Section):
 
 
 class ResourceSpec(Section):
-    """None stands for `auto`, but in `max_run_minutes` for no limit."""
+    """`resources`: what a run gets, and how many run at a time."""
 
+    # None stands for `auto`, but in `max_run_minutes` for no limit.
     max_concurrent: Annotated[Count | None, Auto] = None
+    """Runs at a time. `auto` is as many as fit."""
     cpus_per_run: Annotated[Count | None, Auto] = None
+    """Cores, and so threads, of a run. `auto` is up to 8 beside a GPU; otherwise 1, or what
+    `max_concurrent` leaves room for, unless the network is small."""
     gpus_per_run: Annotated[Annotated[float, Field(ge=0, le=1)] | None, Auto] = None
+    """From 0 to 1. `auto` is a whole GPU, but up to four runs share one if all use `convnet` or are
+    frozen, and none uses the `vgg19` encoder. They then share its memory, with no limit on each. 0
+    trains on the CPUs of all nodes."""
     retries: Annotated[Whole, Field(ge=0, le=MAX_RETRIES)] = 3
+    """Further attempts at a run whose worker or node is lost."""
     view_cache_gb: Positive = 50.0
+    """Disk for reused views, per node."""
     max_run_minutes: Positive | None = None
+    """A search ends a run that takes longer, as a failed row. Fetching its inputs and training a
+    decoder do not count."""
     recompute: Annotated[bool | None, Auto] = None
+    """Trade time for memory, with the same gradients: `true`, `false`, or `auto` for runs that do
+    not fit their GPU otherwise."""
 
 
 class Spec(Settings):
     """One search, as its user describes it."""
 
     name: Name | None = None
+    """A name for the search."""
     data: DataSpec
     recipe: Name | None = None
+    """A named protocol. With `train.frozen` the default is `general-frozen`, and otherwise with
+    `train.backbone: convnet` it is `general-convnet`."""
     methods: Annotated[list[MethodSpec], BeforeValidator(_listed), Field(min_length=1)]
+    """One method or a list: each a built-in name, a `.py` file of your own, or the long form."""
     sources: Annotated[Names | None, BeforeValidator(_listed)] = None
+    """Train on these domains alone."""
     targets: Annotated[Names | None, BeforeValidator(_all)] = None
+    """The domains to hold out: `all`, one name, a list, or `none`."""
     search: SearchSpec = SearchSpec()
     resources: ResourceSpec = ResourceSpec()

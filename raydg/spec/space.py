@@ -75,24 +75,29 @@ def nearest(dimension: Dimension, value: Any) -> Value:
 
 @dataclass(frozen=True)
 class Param:
-    """A hyperparameter. Its type is that of `default`, the paper's setting.
-
-    `low` and `high` bound the legal values, inclusively unless `open_low` or `open_high`.
-    `search` is what a spec with no `space` searches.
-    """
+    """A hyperparameter."""
 
     default: Value
+    """The first trial's value. Its type is the parameter's, so write `1.0` for a float."""
     low: float = -math.inf
+    """The least legal value."""
     high: float = math.inf
+    """The greatest legal value."""
     open_low: bool = False
+    """`low` itself is not legal."""
     open_high: bool = False
+    """`high` itself is not legal."""
     choices: Sequence[str] = ()
+    """The legal values of a string."""
     search: Dimension | None = None
+    """A `Range` or a list, searched when the spec has no `space`."""
     meaning: str = ""
+    """For a built-in method, its line in the method reference."""
     costly: bool = False
-    """A larger value takes more memory."""
+    """A larger value takes more memory, so `plan --measure` tries the largest."""
     earlier: Value | None = None
-    """How the method behaved before it had this parameter, if not as by `default`."""
+    """For a parameter that a built-in method gained later: the value that older searches and
+    models keep, if not `default`."""
 
     def as_before(self) -> "Param":
         """In a search or a model that predates it: fixed, at the value then in force."""

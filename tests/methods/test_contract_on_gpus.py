@@ -1,4 +1,19 @@
-"""Every method takes the branches that only a GPU takes. docs/gpus.md lists them."""
+"""Every method takes the branches that only a GPU takes, each with a stand-in.
+
+- Fused SGD, Adam and AdamW: the CPU's fused kernels, against the plain optimisers.
+- bfloat16, and float16 with loss scaling and a skipped first step: the CPU's autocast and scaler.
+- Images on the device or pinned and copied, CUDA's autocast rules, and CCM's pairs in one block:
+  whole runs on fake CUDA tensors, which refuse to mix with the CPU's. They have no backward pass.
+- A step that reads nothing back: the meta device, backward pass included.
+- Recomputing: the CPU, against the plain gradients and statistics.
+
+The rest are in tests/training/ and tests/cluster/.
+
+- The choice of half type, TF32, freeing and measuring memory, the probe: a stand-in `torch.cuda`.
+- MPS, with no float64, no channels-last and copies that wait: the same, and stand-in tensors.
+- `train.compile`, once per worker: a backend that counts.
+- Device errors, and taking a GPU out: torch's error texts, on real Ray nodes with logical GPUs.
+"""
 
 from contextlib import nullcontext
 from itertools import filterfalse, product

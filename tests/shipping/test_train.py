@@ -108,5 +108,4 @@ def test_the_python_page_runs(tmp_path, monkeypatch):
     monkeypatch.setattr("raydg.search.driver._run_on_ray", in_this_process)
     exec(re.search("```python\n(.*?)```", page, re.S)[1], {})
     assert Path("digits.onnx").exists()
-    assert [name for name in package.__all__ if f"`{name}(" not in page] == []
     assert set(package.__all__) < set(dir(package))

@@ -1,4 +1,4 @@
-"""docs/spec.md says what the schema, the methods and the recipes say."""
+"""What the manual says of keys, methods and recipes holds when it is typed into a spec."""
 
 import re
 import shlex
@@ -7,7 +7,6 @@ from typing import get_args
 
 import pytest
 
-from docs import generate
 from raydg.errors import InputError
 from raydg.spec import limits
 from raydg.spec.load import load_spec
@@ -18,13 +17,17 @@ from raydg.spec.schema import MethodSpec, Section, Spec
 from raydg.spec.studies import plan_studies
 from tests.spec.helpers import load_text
 
-PAGE = (Path(__file__).parents[2] / "docs" / "spec.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE, KEYS, METHODS = (
+    (DOCS / f"{name}.md").read_text(encoding="utf-8")
+    for name in ("spec", "spec-reference", "method-reference")
+)
 MINIMAL = {"data": {"root": "/d"}, "methods": ["erm"]}
 
 
 def tables(heading):
     """Each table whose first column has this heading, as rows of cells."""
-    for text in re.findall(rf"^\| {heading} \|.*\n(?:\|.*\n)+", PAGE, re.MULTILINE):
+    for text in re.findall(rf"^\| {heading} \|.*\n(?:\|.*\n)+", KEYS, re.MULTILINE):
         yield [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
 
 
@@ -69,13 +72,9 @@ def test_defaults_and_choices():
         assert choices <= set(quoted(meaning)), key
 
 
-def test_the_method_reference_is_generated_from_the_methods():
-    assert generate.PAGE.read_text(encoding="utf-8") == generate.reference(), "run docs/generate.py"
-
-
 @pytest.mark.parametrize("method", BUILT_IN)
 def test_each_methods_parameters(method):
-    section = generate.reference().partition(f"## {method}\n")[2].partition("\n## ")[0]
+    section = METHODS.partition(f"## {method}\n")[2].partition("\n## ")[0]
     lines = re.findall(r"^\| `.*", section, re.MULTILINE)
     own = {quoted(line)[0]: [cell.strip(" `") for cell in line.split("|")[2:]] for line in lines}
     study = study_of(method)

@@ -145,6 +145,7 @@ def comparisons(
 
 
 def comparison_frame(found: Sequence[Comparison]) -> pd.DataFrame:
+    """The differences of `comparisons` as one frame."""
     if not found:
         raise InputError("There is nothing to compare: that takes two methods, or two trials.")
     missing = paired.Difference(math.nan, math.nan, math.nan, math.nan, 0)

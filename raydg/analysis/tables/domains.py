@@ -69,6 +69,7 @@ class DomainTable:
         self.published = published_cells(choices) if published else []
 
     def frame(self, notes: bool = False) -> pd.DataFrame:
+        """One row per cell, as from `domain_table`."""
         combining = any(cell.passes for cell in self.measured)
         frame = pd.DataFrame(
             {
@@ -95,6 +96,7 @@ class DomainTable:
                 log.warning("%s", printable(f"{place}: {cell.note}"))
 
     def as_table(self) -> Table:
+        """The table with its caption and footnotes, for `show`."""
         places = {(cell.block, cell.target): cell.setting for cell in self.measured}
         names = list(blocks(self.choices))
         columns = [

@@ -19,6 +19,7 @@ class Batch:
     images: Tensor
     """Augmented, [n, 3, h, w] in [0, 1]."""
     labels: Tensor
+    """Each image's class."""
     domains: Tensor
     """Each image's place among the sources."""
     index: Tensor

@@ -19,6 +19,7 @@ def _two_colours(images: Tensor, generator: Generator) -> Tensor:
 
 
 def _low_contrast(images: Tensor, generator: Generator) -> Tensor:
+    """20% to 40% of the contrast remains."""
     factor = 0.2 + 0.2 * torch.rand(len(images), 1, 1, 1, generator=generator)
     return images.mean((1, 2, 3), keepdim=True).lerp(images, factor)
 
@@ -32,10 +33,12 @@ def _blur(images: Tensor, generator: Generator) -> Tensor:
 
 
 def _noise(images: Tensor, generator: Generator) -> Tensor:
+    """Gaussian, with deviation 0.12."""
     return images + 0.12 * torch.randn(images.shape, generator=generator)
 
 
 def _colour_overlay(images: Tensor, generator: Generator) -> Tensor:
+    """An even blend with a smooth random colour field."""
     coarse = torch.rand(len(images), 3, 4, 4, generator=generator)
     return images.lerp(F.interpolate(coarse, images.shape[-2:], mode="bicubic"), 0.5)
 

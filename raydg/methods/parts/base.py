@@ -51,14 +51,21 @@ class Method(nn.Module):
     declares: ClassVar[Declaration]
 
     def __init__(self, setup: Setup) -> None:
+        """Called once, after seeding. Call `super().__init__(setup)` first."""
         super().__init__()
-        self.config, self.network = setup.config, setup.network
+        self.config = setup.config
+        """The run's whole configuration, with its `sources`."""
+        self.network = setup.network
+        """Images to logits, or in two parts: `.features(images)` and `.classify(features)`.
+        It normalises its input."""
         self.class_count = self.network.classifier.out_features
         # A saved model or a replayed run may predate a parameter.
         declared = self.declares.all_params(self.config.train.average)
         earlier = {name: param.as_before().default for name, param in declared.items()}
         self.params: dict[str, Any] = earlier | setup.config.params
+        """This trial's hyperparameters."""
         self.generator = generator_for("method", setup.config.seed)
+        """A CPU `torch.Generator`, seeded from the run's seed."""
         self.progress = 0.0
         """The share of training that is done."""
         self.stops_early = False
@@ -79,17 +86,22 @@ class Method(nn.Module):
         return any(method.declares.predicts_from_batch for method in methods)
 
     def attach(self, train: ImageSet, arrays: ArrayCache) -> None:
-        """Called once before training, with the sources' training images."""
+        """Called once before training, with the sources' training images. Not for a saved model."""
 
     def loss(self, batch: Batch) -> Tensor:
+        """A scalar, for each update. Only this is required, or else `step_optimizers`."""
         raise NotImplementedError(f"{type(self).__name__} needs `loss` or `step_optimizers`.")
 
     def optimizer_groups(self) -> dict[str, list[ParameterGroup]]:
-        """The parameter groups of each optimiser, by its name."""
+        """Each optimiser's parameter groups by its name, as torch takes them.
+
+        A group may set its own `lr` or any other option. By default `main` has every parameter
+        that needs a gradient.
+        """
         return {"main": [{"params": [p for p in self.parameters() if p.requires_grad]}]}
 
     def step_optimizers(self, batch: Batch, optimizers: Optimizers) -> Tensor:
-        """One update. Returns the loss to report."""
+        """One update, by default a step of `main` on `loss`. Returns the loss to report."""
         optimizers.zero_grad()
         with optimizers.autocast():
             loss = one_number(self.loss(batch), f"{type(self).__name__}.loss")
@@ -99,6 +111,7 @@ class Method(nn.Module):
         return loss
 
     def after_step(self, batch: Batch) -> None:
+        """After each update, without gradients. It updates the average, so call `super()`."""
         if self.average:
             self.average.update(self.network, len(batch.images) / self.config.train.batch_size)
 
@@ -107,17 +120,20 @@ class Method(nn.Module):
         return usual
 
     def after_validation(self, step: int, scores: Scores) -> None:
-        """`scores` are the sources'. The checkpoint that they belong to has been taken."""
+        """`scores` has the sources' `acc`, `loss` and `domain_acc`. Their checkpoint is taken."""
 
     def choose_weights(self) -> int | None:
-        """After training, to set weights that take the checkpoint's place. Returns their step."""
+        """After training, to set weights that take the checkpoint's place and are validated anew.
+
+        Returns their step, or None to keep the checkpoint.
+        """
         return None
 
     def fill_memory(self) -> None:
         """Take the memory that grows as training goes on, so that `plan --measure` sees it."""
 
     def predict(self, query: Query) -> Tensor:
-        """Log-probabilities, [n, classes]."""
+        """Log-probabilities of `query.images`, in validation, on the target and once saved."""
         return self.classify(self.features(query.images)).log_softmax(dim=1)
 
     def features(self, images: Tensor) -> Tensor:

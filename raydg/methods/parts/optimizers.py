@@ -80,10 +80,11 @@ class Optimizers:
         return list(copies.values())
 
     def zero_grad(self, name: str = "main") -> None:
+        """Drop that optimiser's gradients."""
         self._by_name[name].zero_grad()
 
     def gradients(self, loss: Tensor, tensors: Iterable[Tensor]) -> list[Tensor]:
-        """Of `loss`, which stays usable. Where float16 overflows they are not finite."""
+        """For an inner step; `loss` stays usable. Where float16 overflows they are not finite."""
         scale = self._scaler.scale(torch.ones((), device=loss.device))
         scaled = torch.autograd.grad(
             loss * scale, list(tensors), retain_graph=True, materialize_grads=True

@@ -14,6 +14,7 @@ PROSE_WIDTH = 100
 
 
 def as_text(table: Table, colour: bool = False) -> str:
+    """A table as the terminal shows it."""
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for i, column in enumerate(table.columns):
         opens = not i or column.group != table.columns[i - 1].group
