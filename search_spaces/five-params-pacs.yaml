@@ -13,4 +13,4 @@ space:
   eta: {low: 0.0, high: 1.0}
   k: [1, 2, 3, 4]
   queue_size: {low: 96, high: 3072, log: true}
-search: {trials: 20, objective: val_shifted, racing: true, confirm_seeds: 10}
+search: {trials: 20, racing: true, confirm_seeds: 10}

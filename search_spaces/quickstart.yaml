@@ -14,4 +14,4 @@ space:
   eta: {low: 0.0, high: 1.0}
   k: [1, 2]
   queue_size: {low: 24, high: 192, log: true}
-search: {trials: 4, seeds: 10, objective: val_shifted, save_models: true}
+search: {trials: 4, seeds: 10, save_models: true}

@@ -28,7 +28,7 @@ space:                     # a range, a list of choices, or one fixed value
 search:
   trials: 20               # per method and target
   seeds: 10
-  objective: val_shifted   # source validation images under fixed corruptions
+  # objective: val_worst   # by default val_acc: accuracy on the sources' validation images
   racing: true             # stop a losing trial before all its seeds have run
   confirm_seeds: 10        # report each winner on fresh seeds
   save_models: true        # for `raydg predict` and `raydg export`

@@ -25,6 +25,8 @@ def pack(spec: Spec, folder: Path) -> str:
     A file's place depends on its content alone, so the same command submits the same spec again.
     """
     values, room, shipped = spec_values(spec), MAX_SUBMITTED_BYTES, {}
+    # Only the keys that were typed, since a resumed search can keep its own objective.
+    values["search"] = spec.search.model_dump(mode="json", exclude_unset=True)
     files = [(key[-1], holder) for key, holder in path_keys(values) if key != ("data", "root")]
     # Code comes first: it must find room.
     for key, holder in sorted(files, key=lambda file: file[0] != "file"):

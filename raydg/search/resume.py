@@ -1,5 +1,6 @@
 """Whether a spec may carry on the search in a folder."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,10 @@ from raydg.wording import listed
 # What these do to the images shows in their fingerprint.
 _FREE_DATA_KEYS = {"root", "unreadable", "columns", "bit_depth"}
 _FREE_SEARCH_KEYS = {"trials", "seeds", "confirm_seeds", "max_hours", "save_models", "combine"}
+# The names in the ready specs of raydg 0.1.0 that chose by shifted validation.
+_ONCE_SHIFTED = ("quickstart", "my-search", "five-params-")
+
+log = logging.getLogger(__name__)
 
 
 def stored_manifest(folder: Folder) -> Manifest | None:
@@ -43,6 +48,10 @@ def continuing(spec: Spec, stored: Manifest) -> tuple[Spec, dict[str, list[str]]
     if not spec.data.name:  # Data may move to a folder of another name.
         data = spec.data.model_copy(update={"name": stored.data.name})
         spec = spec.model_copy(update={"data": data})
+    if _began_shifted(spec, stored):
+        log.warning("This search began with search.objective=val_shifted, and keeps it.")
+        search = spec.search.model_copy(update={"objective": "val_shifted"})
+        spec = spec.model_copy(update={"search": search})
     methods = {method.label: method for method in spec.methods}
     predates = {}
     for study in stored.studies:
@@ -51,6 +60,14 @@ def continuing(spec: Spec, stored: Manifest) -> tuple[Spec, dict[str, list[str]]
             newer = [name for name in params_of(method, study.train.average) if name not in known]
             predates[study.method] = newer
     return spec, predates
+
+
+def _began_shifted(spec: Spec, stored: Manifest) -> bool:
+    return (
+        (spec.name or "").startswith(_ONCE_SHIFTED)
+        and "objective" not in spec.search.model_fields_set
+        and stored.spec["search"]["objective"] == "val_shifted"
+    )
 
 
 def check_resumable(old: Manifest, new: Manifest, folder: Folder) -> None:

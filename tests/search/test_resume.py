@@ -5,7 +5,12 @@ import pandas as pd
 import pytest
 
 from raydg import best_configs
+from raydg.cluster.submission import ON_HEAD, pack
 from raydg.errors import InputError
+from raydg.results.folder import Folder
+from raydg.results.manifest import read_manifest
+from raydg.search.resume import continuing
+from raydg.spec.load import load_spec
 from tests.search.searches import KEY, search_here, write_images
 
 
@@ -22,6 +27,25 @@ def out(finished, tmp_path):
 
 def stored(out, table="runs"):
     return pd.read_parquet(out / table)
+
+
+@pytest.mark.parametrize("name", ["quickstart", "template", "five-params-pacs"])
+def test_a_ready_spec_resumes_with_the_objective_that_it_once_had(name, tmp_path, caplog):
+    named = f"name={load_spec(name).name}"
+    search_here(out := tmp_path / "out", named, "search.objective=val_shifted")
+    stored_search = read_manifest(Folder(out))
+    submitted = (
+        tmp_path / "job" / pack(load_spec(name), tmp_path / "job").removeprefix(f"{ON_HEAD}/")
+    )
+    for source in (name, submitted):
+        assert continuing(load_spec(source), stored_search)[0].search.objective == "val_shifted"
+    assert "keeps it" in caplog.text
+    search_here(out, named, "search.trials=3")
+    assert set(best_configs(out).selection) == {"shifted"} and stored(out).trial.max() == 2
+    with pytest.raises(InputError, match=r"search\.objective"):
+        search_here(out, named, "search.objective=val_acc")
+    with pytest.raises(InputError, match=r"search\.objective"):
+        search_here(out, "name=mine", "search.trials=3")
 
 
 def test_a_finished_search_runs_nothing_more(out):
