@@ -1,6 +1,6 @@
 # ERM and its 20 rivals that need no views, on all of PACS at 224 px and a frozen DINOv2-S. It needs no GPU.
 #   raydg search frozen-pacs data.root=~/data/PACS --out results/frozen-pacs
-# With the same 12 trials each, does any rival beat ERM? Does tuning beat the defaults? What do ensembles add?
+# With the same 8 trials each, does any rival beat ERM? Does tuning beat the defaults? What do ensembles add?
 name: frozen-pacs
 data: {root: ~/data/PACS, name: pacs}
 methods: [erm, erm-avg, swad, mixup, sagnet, ccm, matchdg, ccsa, cdann, dann, coral, mmd, sagm, fishr, mldg,
@@ -42,4 +42,4 @@ space:
   ccsa_share: {low: 0.001, high: 0.5, log: true}
   matchdg_weight: [0.01, 0.1, 0.5, 1.0, 5.0]
   sagm_alpha: [0.0005, 0.001]
-search: {trials: 12, objective: val_acc, racing: true, confirm_seeds: 10, combine: [ensemble]}
+search: {trials: 8, objective: val_acc, racing: true, confirm_seeds: 10, combine: [ensemble]}
