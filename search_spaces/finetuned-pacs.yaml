@@ -1,4 +1,4 @@
-# ERM, FAFT and FAGT on all of PACS, with the weights and optimiser of Nguyen et al., cut down to two CPU cores.
+# ERM, FAFT and FAGT on all of PACS, fine-tuning the ResNet-18 of Nguyen et al., cut down to two CPU cores.
 # How near to their Table 1 do two epochs at 112 px come? Does the front door beat ERM in as many steps?
 #   raydg search finetuned-pacs data.root=~/data/PACS --out results/finetuned-pacs
 # 24 runs.
@@ -6,7 +6,11 @@ name: finetuned-pacs
 data: {root: ~/data/PACS, name: pacs, image_size: 112}
 recipe: fast-pacs
 methods: [erm, faft, fagt]
-train: {backbone: "hf://microsoft/resnet-18", epochs: 2}
+train:
+  backbone: "hf://microsoft/resnet-18"
+  epochs: 2
+  optimizer: adamw   # in two epochs the paper's SGD leaves ERM's source validation at 86%
+  lr: 2e-4
 style: {encoder: resnet18, steps: 500}
 space: {k: 1}   # the paper has 3, at two to three times the cost; α, β and η are the paper's
 search: {trials: 1, seeds: 2}
