@@ -1,8 +1,8 @@
 # α, β, η, K and queue size in one search on PACS, on a frozen DINOv2-S and a bank of cached views.
 # Features are most of the cost, some 30 passes over the data; `raydg plan --measure` shows it.
 #   raydg search five-params-frozen-pacs data.root=~/data/PACS --out results/five-params-frozen-pacs
-# At most 2,520 runs. With data.image_size=112 data.max_per_class=16 style.steps=300 they take
-# about 45 minutes on two cores. FAGT-CCM then averages 73.5%, erm-avg 72.8% and ERM 70.8%.
+# At most 2,520 runs, in about 45 minutes on two cores with data.image_size=112 data.max_per_class=16
+# style.steps=300. FAGT-CCM then averages 73.5%, erm-avg 72.8% and ERM 70.8%.
 name: five-params-frozen-pacs
 data: {root: ~/data/PACS, name: pacs}
 methods: [erm, erm-avg, fagt-ccm]

@@ -1,7 +1,8 @@
-# The PACS study of docs/results.md: a pretrained ResNet-18 at 64 px, small enough for two CPU cores.
+# The front door on a pretrained ResNet-18, with PACS at 64 px and 30 steps a run.
 # It tests the objectives on the strength of stylisation, so no trial is raced: each gets ten seeds.
 #   raydg search pacs64-study data.root=~/data/pacs64 --out results/pacs64
-# 480 runs.
+# 480 runs, in about 70 minutes on two cores. The networks are undertrained: ERM averages 37.8% and FAST
+# 39.9%. No method can be told from ERM, and shifted validation picks no better than plain.
 name: pacs64-study
 data: {root: ~/data/pacs64, name: pacs64, image_size: 64, max_per_class: 16}
 recipe: general
