@@ -1,7 +1,7 @@
 # ERM, FAFT and FAGT on all of PACS, fine-tuning the ResNet-18 of Nguyen et al., cut down to two CPU cores.
 # How near to their Table 1 do two epochs at 112 px come? Does the front door beat ERM in as many steps?
 #   raydg search finetuned-pacs data.root=~/data/PACS --out results/finetuned-pacs
-# 24 runs.
+# 24 runs, in about two hours on two cores with train.precision=bfloat16, if the CPU has those instructions.
 name: finetuned-pacs
 data: {root: ~/data/PACS, name: pacs, image_size: 112}
 recipe: fast-pacs

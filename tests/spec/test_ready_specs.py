@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from benchmarks.spec_hours import gpu_hours
 from raydg.analysis.sources.published import SOURCES
 from raydg.spec.load import load_spec, ready_specs
 from raydg.spec.methods import BUILT_IN
@@ -11,6 +12,7 @@ DOMAINS = {
     "office-home": ["Art", "Clipart", "Product", "Real World"],
     "quickstart": ["fonts", "handwriting", "photos"],
 }
+FEWER_SEEDS = {"domainbed-search": 3, "combine-pacs": 1, "finetuned-pacs": 2}
 FIVE = {"alpha", "beta", "eta", "k", "queue_size"}
 
 
@@ -27,9 +29,12 @@ def test_a_ready_spec_resolves_and_its_header_is_true(name, caplog):
     assert int(stated[2].replace(",", "")) == sum(s.run_count(spec.search) for s in studies)
     assert bool(stated[1]) == spec.search.racing
     assert f"#   raydg search {name} " in text
-    assert spec.search.seeds == (3 if name == "domainbed-search" else 10) or spec.search.combine
-    as_published = name.startswith(("nguyen", "miao", "frozen", "domainbed", "combine"))
-    assert (spec.search.objective == "val_acc") == as_published
+    if hours := re.search(r"([\d,]+) GPU-hours", text):
+        assert hours[1] == f"{gpu_hours(name):,}"
+    else:
+        assert re.search(r"^# .* runs.* (minutes|hours) on two cores", text, re.MULTILINE)
+    assert spec.search.seeds == FEWER_SEEDS.get(name, 10)
+    assert spec.search.objective == "val_acc" or name.endswith(("-study", "params-frozen-pacs"))
     assert not caplog.records
 
 
