@@ -13,6 +13,7 @@ DOMAINS = {
     "quickstart": ["fonts", "handwriting", "photos"],
 }
 FEWER_SEEDS = {"domainbed-search": 3, "combine-pacs": 1, "finetuned-pacs": 2}
+SHIFTED = {"digits4-study", "pacs64-study", "five-params-frozen-pacs"}
 FIVE = {"alpha", "beta", "eta", "k", "queue_size"}
 
 
@@ -34,7 +35,7 @@ def test_a_ready_spec_resolves_and_its_header_is_true(name, caplog):
     else:
         assert re.search(r"^# .* runs.* (minutes|hours) on two cores", text, re.MULTILINE)
     assert spec.search.seeds == FEWER_SEEDS.get(name, 10)
-    assert spec.search.objective == "val_acc" or name.endswith(("-study", "params-frozen-pacs"))
+    assert spec.search.objective == ("val_shifted" if name in SHIFTED else "val_acc")
     assert not caplog.records
 
 
