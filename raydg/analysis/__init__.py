@@ -6,6 +6,7 @@ from raydg.analysis.statistics.sensitivity import sensitivity_frame
 from raydg.analysis.tables.classes import class_table
 from raydg.analysis.tables.comparisons import compare_methods, comparison_frame, comparisons
 from raydg.analysis.tables.domains import DomainTable, domain_table
+from raydg.analysis.tables.effects import parameter_effects
 from raydg.analysis.tables.formats.text import as_text
 from raydg.analysis.tables.objectives import objective_quality, quality_tables
 from raydg.analysis.tables.output import show
@@ -27,6 +28,7 @@ __all__ = [
     "load_runs",
     "load_studies",
     "objective_quality",
+    "parameter_effects",
     "quality_tables",
     "sensitivity_frame",
     "show",

@@ -13,7 +13,8 @@ EXPECTED = {
     "best_configs": "beta=0.6",
     "domain_tables": "62.0 ± 0.0",
     "compare": "+2.0* ± 0.0",
-    "objectives": "source validation accuracy 1 +1.00 62.0 0.00",
+    "effects": "toy,faft,beta,high - low,test_acc,",
+    "objectives": "source validation accuracy 3 +1.00 62.0 0.00",
     "sensitivity": "toy,faft,a,beta,,0.6,1,62.0,0.0,62.0,0.0",
 }
 
@@ -23,7 +24,7 @@ def folder(tmp_path_factory):
     def score(run):
         return dict.fromkeys(["val_acc", "test_acc"], 0.6 + run.trial / 100)
 
-    return Search(score, targets="a").write(tmp_path_factory.mktemp("search"))
+    return Search(score).write(tmp_path_factory.mktemp("search"))
 
 
 @pytest.fixture

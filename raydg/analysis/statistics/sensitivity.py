@@ -85,13 +85,13 @@ def importance(study: SearchStudy) -> dict[str, float]:
     scores = [round(100 * fmean(by_seed.values()), 9) for by_seed in gaps]
     if len(set(scores)) == 1:
         return {}
-    points = [[_coordinate(space[name], t.params[name]) for name in space] for t in trials]
+    points = [[coordinate(space[name], t.params[name]) for name in space] for t in trials]
     forest = ExtraTreesRegressor(100, random_state=0)
     forest.fit(points, scores, sample_weight=[len(by_seed) for by_seed in gaps])
     return dict(zip(space, forest.feature_importances_.tolist(), strict=True))
 
 
-def _coordinate(dimension: Dimension, value: Any) -> float:
+def coordinate(dimension: Dimension, value: Any) -> float:
     return math.log(value) if is_logarithmic(dimension) else position(dimension, value)
 
 
