@@ -6,7 +6,8 @@ from typing import Any
 
 
 def counted(number: int, noun: str) -> str:
-    plural = f"{noun[:-1]}ies" if re.search("[^aeiou]y$", noun) else f"{noun}s"
+    ending = "es" if noun.endswith("s") else "s"
+    plural = f"{noun[:-1]}ies" if re.search("[^aeiou]y$", noun) else noun + ending
     return f"{number:,} {noun if number == 1 else plural}"
 
 

@@ -10,6 +10,7 @@ import typer
 
 from raydg.cli.arguments import Json
 from raydg.errors import InputError
+from raydg.wording import counted
 
 if TYPE_CHECKING:
     from raydg.data.check import Findings
@@ -65,8 +66,9 @@ def _as_json(findings: "Findings") -> str:
 
 def _as_text(findings: "Findings") -> str:
     title = (
-        f"{findings.name}: {sum(findings.domains.values()):,} images, "
-        f"{len(findings.domains)} domains, {len(findings.classes)} classes ({findings.layout})"
+        f"{findings.name}: {counted(sum(findings.domains.values()), 'image')}, "
+        f"{counted(len(findings.domains), 'domain')}, {counted(len(findings.classes), 'class')} "
+        f"({findings.layout})"
     )
     lines = [title, "", *_count_table(findings), "", *_remarks(findings)]
     return "\n".join(map(_escaped, lines))
@@ -96,7 +98,7 @@ def _count_table(findings: "Findings") -> list[str]:
 
 def _remarks(findings: "Findings") -> Iterator[str]:
     if not (match := findings.benchmark):
-        yield "These are not the domains of a known benchmark."
+        yield "This is no known benchmark, so there are no published counts to compare with."
     elif match.differences:
         yield f"The counts differ from {match.name}: {'; '.join(match.differences)}."
     else:
@@ -106,6 +108,8 @@ def _remarks(findings: "Findings") -> Iterator[str]:
             yield f"{domain} has too few images for both a training and a validation split."
     for domain, classes in findings.missing_classes.items():
         yield f"Classes missing from {domain}: {', '.join(classes)}"
+    if findings.missing_classes:
+        yield "If one class has two names, rename its folders: they now count as two classes."
     if findings.scale:
         yield str(findings.scale)
     yield f"Unreadable files: {len(findings.unreadable) or 'none'}"

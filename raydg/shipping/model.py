@@ -53,7 +53,10 @@ def load_model(model: AnyPath, method_file: AnyPath | None = None) -> Model:
         raise InputError(f"{model} is not on this machine. Copy the model's file here.")
     path = Path(model).expanduser()
     if path.suffix.lower() in (".onnx", ".pt2"):
-        raise InputError(f"{path} is an export. Name the model that it was exported from.")
+        raise InputError(
+            f"{path} is an export, for other programs to run. Name the model that it was exported "
+            "from: DIR/models/METHOD/TARGET, or a .safetensors file."
+        )
     if path.suffix != ".safetensors" and not path.is_file():
         from raydg.results.winner_model import winner_model
 

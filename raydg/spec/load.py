@@ -80,6 +80,11 @@ def _find(name: str) -> Path:
         return path
     if name in ready:
         return ready[name]
+    if os.path.isdir(path):  # noqa: PTH112 (never raises)
+        raise InputError(
+            f"{name!r} is a folder, not a spec. A spec is a YAML file whose `data.root` names the "
+            "images; `template data.root=FOLDER` is a ready one."
+        )
     nearby = glob.glob(str(Path(glob.escape(str(path.parent)), "*.y*ml")))  # noqa: PTH207
     raise InputError(f"No spec file or ready spec {name!r}. {suggest(name, [*nearby, *ready])}")
 

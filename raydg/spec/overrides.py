@@ -41,7 +41,8 @@ def apply_override(document: Document, assignment: str) -> None:
     if len(assignment) > MAX_SPEC_BYTES:
         raise InputError(f"An override is over the limit of {MAX_SPEC_BYTES:,} characters.")
     if not (equals and all(parts) and dotted.isprintable()) or len(parts) > MAX_SPEC_DEPTH:
-        raise InputError(f"{assignment!r} is not KEY=VALUE, as in search.trials=40.")
+        hint = "" if equals else " If it is part of a path with spaces, put the path in quotes."
+        raise InputError(f"{assignment!r} is not KEY=VALUE, as in search.trials=40.{hint}")
     _assign(document, parts, partial(parse_value, text, f"{dotted}=…"))
 
 

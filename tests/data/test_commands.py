@@ -40,7 +40,8 @@ def test_check_as_json(flawed, raydg):
 def test_check_as_text_keeps_names_as_text(flawed, raydg):
     text = raydg("data", "check", flawed)[1]
     assert ["validation", "7", "4"] in [line.split() for line in text.splitlines()]
-    assert "Classes missing from real_world: train" in text
+    assert " images, 2 domains, 3 classes (" in text
+    assert "Classes missing from real_world: train\nIf one class has two names, rename" in text
     assert r"dog/\x1b[31m[bold].png: it is not an image" in text
 
 

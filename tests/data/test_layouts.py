@@ -200,7 +200,7 @@ def test_spelling_changes_neither_labels_nor_split(tmp_path):
     ("files", "message"),
     [
         (["notes.txt"], "holds no images"),
-        (["dog/1.png", "cat/1.png"], "has no domain folders"),
+        (["dog/1.png", "cat/1.png"], "has no domain folders.* one such folder.* targets=none"),
         (["train/dog/1.png", "val/dog/1.png"], "has no domain folders"),
         (["1.png", "labels.csv"], r"Did you mean '.*labels\.csv'"),
         (["PACS/art/dog/1.png", "VLCS/sun/dog/1.png"], "several data sets"),

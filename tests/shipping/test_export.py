@@ -109,3 +109,9 @@ def test_bad_input_is_refused(raydg, tmp_path, monkeypatch, words, said):
     monkeypatch.chdir(tmp_path)
     status, _, err = raydg("export", model_path("erm"), "--out", *words)
     assert status == 2 and said in err and not list(tmp_path.iterdir())
+
+
+def test_predicting_from_an_export_says_what_to_name(raydg, tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "new.png")
+    status, _, errors = raydg("predict", tmp_path / "model.onnx", tmp_path)
+    assert status == 2 and "is an export" in errors and "DIR/models/METHOD/TARGET" in errors

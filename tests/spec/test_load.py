@@ -32,7 +32,7 @@ def test_a_length_on_the_command_line_replaces_the_files(tmp_path, override, len
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("search.trials", "is not KEY=VALUE"),
+        ("search.trials", "is not KEY=VALUE.* put the path in quotes"),
         ("search..trials=1", "is not KEY=VALUE"),
         ("search.trails=1", "command line: search.trails: unknown key. Did you mean 'trials'"),
         ("serach.trials=1", "command line: serach: unknown key. Did you mean 'search'"),
@@ -100,6 +100,11 @@ def test_a_missing_spec_suggests_its_neighbour(tmp_path):
         load_spec(tmp_path / "spec.yml")
     with pytest.raises(InputError, match="No spec file"):
         load_spec("x" * 5000 + "/spec.yaml")
+
+
+def test_a_folder_of_images_in_place_of_a_spec_is_told_where_it_goes(tmp_path):
+    with pytest.raises(InputError, match=r"is a folder, not a spec.*`data\.root`"):
+        load_spec(tmp_path)
 
 
 def test_names_match_whatever_their_case_and_spacing():

@@ -14,6 +14,10 @@ from raydg.wording import some_of
 
 log = logging.getLogger(__name__)
 _EXPECTED = "Expected ROOT/<domain>/<class>/<image>, or a CSV manifest as the root."
+_HOW = (
+    " A domain is one camera, site or style, and a split is none. If all images are of one, "
+    "move them into one such folder, and search with targets=none."
+)
 # Some copies of VLCS have a folder that repeats `train` and `crossval`.
 _REPEATS = ("full", "all")
 PLAIN_FOLDERS = ("images", "image", "imgs", "img", "data")
@@ -63,7 +67,7 @@ def _find_domains(tree: Tree, wrapper: Parts) -> tuple[Parts, dict[str, Parts]]:
     if not deeper and all(_is_split(domain) for domain in domains):
         found = f"{here} has no domain folders" if tree.images else f"{here} holds no images"
         manifests = [str(path) for path in tree.tables_ending(".csv", ".tsv", ".jsonl")]
-        hint = f" Did you mean {manifests[0]!r}?" if manifests else ""
+        hint = f" Did you mean {manifests[0]!r}?" if manifests else _HOW if tree.images else ""
         raise InputError(f"{found}. {_EXPECTED}{hint}")
     if flat := [top for top, level in usual.items() if level == 0]:
         log.warning("Left out of %s, for having no class folders: %s.", here, some_of(flat))
