@@ -1,13 +1,12 @@
-# α, β, η, K and queue size in one search on PACS, on a frozen DINOv2-S and a bank of cached views.
-# Features are most of the cost, some 30 passes over the data; `raydg plan --measure` shows it.
+# α, β, η, K and queue size of all five front-door methods on PACS, on a frozen DINOv2-S and a bank of views.
+# Does the front door beat an ERM with as many trials? Which parameters matter? Which objective picks best?
 #   raydg search five-params-frozen-pacs data.root=~/data/PACS --out results/five-params-frozen-pacs
-# At most 2,520 runs, in about 45 minutes on two cores with data.image_size=112 data.max_per_class=16
-# style.steps=300. FAGT-CCM then averages 73.5%, erm-avg 72.8% and ERM 70.8%.
+# 1,960 runs, in about two hours on two cores.
 name: five-params-frozen-pacs
-data: {root: ~/data/PACS, name: pacs}
-methods: [erm, erm-avg, fagt-ccm]
+data: {root: ~/data/PACS, name: pacs, max_per_class: 24}   # the bank is some 40 passes over the images
+methods: [erm, erm-avg, fast, faft, fagt, ccm, fagt-ccm]
 train: {backbone: "hf://facebook/dinov2-small", frozen: true}
-style: {alphas: [0.5, 1.0]}
+style: {alphas: [0.5, 1.0], steps: 300}
 space:
   alpha: {low: 0.2, high: 1.0, step: 0.05}
   beta: {low: 0.0, high: 0.9}
@@ -15,4 +14,5 @@ space:
   k: [1, 2, 3, 4]
   queue_size: {low: 96, high: 768, log: true}
   lr: {low: 1e-4, high: 1e-2, log: true}   # for every method, so the controls are tuned too
-search: {trials: 20, objective: val_shifted, racing: true, confirm_seeds: 10}
+# Random trials and no racing, so that no objective is favoured and the parameters vary independently.
+search: {trials: 20, seeds: 3, sampler: random, confirm_seeds: 10}

@@ -12,8 +12,13 @@ DOMAINS = {
     "office-home": ["Art", "Clipart", "Product", "Real World"],
     "quickstart": ["fonts", "handwriting", "photos"],
 }
-FEWER_SEEDS = {"domainbed-search": 3, "combine-pacs": 1, "finetuned-pacs": 2}
-SHIFTED = {"digits4-study", "pacs64-study", "five-params-frozen-pacs"}
+FEWER_SEEDS = {
+    "domainbed-search": 3,
+    "combine-pacs": 1,
+    "finetuned-pacs": 2,
+    "five-params-frozen-pacs": 3,
+}
+SHIFTED = {"digits4-study", "pacs64-study"}
 FIVE = {"alpha", "beta", "eta", "k", "queue_size"}
 
 
