@@ -24,8 +24,8 @@ class FeatureProgress:
         """Empty when none are due."""
         if self._done == self._due:
             return ""
-        line = f"Features of {self._done:,} of {self._due:,} images and views computed"
+        line = f"Features of {self._done:,} of {self._due:,} images and views due so far"
         if self._done:
             left = (time.monotonic() - self._started_at) * (self._due / self._done - 1)
-            line += f"; about {duration(left)} left"
+            line += f"; about {duration(left)} left for those"
         return line

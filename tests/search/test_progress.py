@@ -48,7 +48,7 @@ def test_features_that_runs_wait_for_have_a_line_of_their_own(capsys):
         features.expect(images)
     features.finish(256)
     progress.show(2, now=True)
-    assert "Features of 256 of 1,256 images and views computed; about" in capsys.readouterr().err
+    assert "Features of 256 of 1,256 images and views due so far; about" in capsys.readouterr().err
     features.finish(1000)
     progress.show(2, now=True)
     assert "Features" not in capsys.readouterr().err
