@@ -1,7 +1,7 @@
 # α, β, η, K and queue size of all five front-door methods on PACS, on a frozen DINOv2-S and a bank of views.
 # Does the front door beat an ERM with as many trials? Which parameters matter? Which objective picks best?
 #   raydg search five-params-frozen-pacs data.root=~/data/PACS --out results/five-params-frozen-pacs
-# 1,960 runs, in about two hours on two cores.
+# 1,400 runs, in about two hours on two cores.
 name: five-params-frozen-pacs
 data: {root: ~/data/PACS, name: pacs, max_per_class: 24}   # the bank is some 40 passes over the images
 methods: [erm, erm-avg, fast, faft, fagt, ccm, fagt-ccm]
@@ -15,4 +15,4 @@ space:
   queue_size: {low: 96, high: 768, log: true}
   lr: {low: 1e-4, high: 1e-2, log: true}   # for every method, so the controls are tuned too
 # Random trials and no racing, so that no objective is favoured and the parameters vary independently.
-search: {trials: 20, seeds: 3, sampler: random, confirm_seeds: 10}
+search: {trials: 20, seeds: 2, sampler: random, confirm_seeds: 10}

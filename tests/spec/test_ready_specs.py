@@ -16,7 +16,7 @@ FEWER_SEEDS = {
     "domainbed-search": 3,
     "combine-pacs": 1,
     "finetuned-pacs": 2,
-    "five-params-frozen-pacs": 3,
+    "five-params-frozen-pacs": 2,
 }
 SHIFTED = {"digits4-study", "pacs64-study"}
 FIVE = {"alpha", "beta", "eta", "k", "queue_size"}
