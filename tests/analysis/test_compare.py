@@ -50,6 +50,21 @@ def test_the_answers(tmp_path, raydg):
     assert against_coral["mean"]["erm"] == pytest.approx(-3)
 
 
+def test_a_few_seeds_that_gain_as_many_images_prove_nothing(tmp_path, raydg):
+    def score(run):
+        return {"test_acc": 0.5 + SEED_EFFECT[run.seed] + 0.01 * (run.method == "coral")}
+
+    folder = Search(score, methods=["erm", "coral"], space={}).write(tmp_path / "search")
+    printed = " ".join(raydg("compare", folder)[1].split())
+    assert "coral +1.0 +1.0 +1.0 +1.0 cannot tell" in printed
+    assert "the same on a few seeds has no interval" in printed
+    row = json.loads(raydg("compare", folder, "--format", "json")[1])[-1]
+    assert (row["low"], row["high"], row["p"]) == (None, None, 0.25)
+    raydg("report", folder, "--out", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "cannot tell" in page and "± nan" not in page
+
+
 def test_tuning_is_the_validation_winner_against_trial_0(tmp_path):
     def score(run):
         gain = [0.0, 0.06 + WOBBLE[run.seed], 0.2][run.trial]

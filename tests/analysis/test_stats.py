@@ -43,6 +43,17 @@ def test_paired_test_is_scipys(pairs, comparisons):
     assert paired.spread(first, "sem") == pytest.approx(scipy.stats.sem(first), abs=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("seeds", "comparisons", "significant"),
+    [(2, 1, False), (5, 1, False), (6, 1, True), (10, 24, True), (10, 28, False)],
+)
+def test_equal_gaps_get_a_sign_test(seeds, comparisons, significant):
+    test = paired.t_test(dict.fromkeys(range(seeds), -0.9), comparisons)
+    exact = scipy.stats.binomtest(0, seeds).pvalue
+    assert (test.mean, test.p) == pytest.approx((-0.9, exact * comparisons))
+    assert (test.p < 0.05, test.bounded) == (significant, significant)
+
+
 def test_float_noise_is_no_difference():
     assert paired.t_test(dict.fromkeys(range(5), 0.1 + 0.2 - 0.3)) == (0, 0, 0, 1, 5)
 

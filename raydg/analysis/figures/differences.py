@@ -15,7 +15,10 @@ _COLOURS = {"better": captioned.GREEN, "unclear": captioned.MUTED, "worse": capt
 def differences_figure(comparison: Comparison) -> captioned.CaptionedFigure | None:
     if not (gaps := [one.difference for one in comparison.contrasts if one.difference]):
         return None
-    ends = [0, *(end for gap in gaps for end in ([gap.low, gap.high] if gap.n > 1 else [gap.mean]))]
+    ends = [
+        0,
+        *(end for gap in gaps for end in ([gap.low, gap.high] if gap.bounded else [gap.mean])),
+    ]
     margin = 0.08 * (max(ends) - min(ends)) or 1
     columns = grouped(comparison.contrasts, lambda contrast: contrast.target)
     methods = [printable(row_label(one.method, [one.passes])) for one in columns[None]]

@@ -48,7 +48,7 @@ def findings(found: Sequence[Comparison]) -> dict[str, list[Finding]]:
 def _finding(average: Contrast, comparison: Comparison) -> Finding:
     words, points = "no result", ""
     if gap := average.difference:
-        reach = f" ± {gap.reach:.1f}" if gap.n > 1 else ""
+        reach = f" ± {gap.reach:.1f}" if gap.bounded else ""
         words, points = answer(average), f"{gap.mean:+.1f}{reach}"
     measure = f"average {comparison.measure}" if comparison.setting.held_out else comparison.measure
     return Finding(

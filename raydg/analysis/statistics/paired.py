@@ -17,7 +17,7 @@ SPREADS = {
 
 
 class Difference(NamedTuple):
-    """A tested mean difference. With one seed, only `mean` and `n` are numbers."""
+    """A tested mean difference. Too few seeds leave it without an interval, and one without `p`."""
 
     mean: float
     low: float
@@ -29,6 +29,10 @@ class Difference(NamedTuple):
     def reach(self) -> float:
         """Half the interval."""
         return self.high - self.mean
+
+    @property
+    def bounded(self) -> bool:
+        return not math.isnan(self.reach)
 
 
 def deviation(values: Collection[float]) -> float:
@@ -74,11 +78,20 @@ def t_tests(samples: Sequence[BySeed], comparisons: int) -> list[Difference]:
         lows, highs = test.confidence_interval(1 - LEVEL / comparisons)
     found = []
     for row, low, high, p in zip(rows, lows, highs, test.pvalue * comparisons, strict=True):
-        centre = fmean(row)
-        if len(row) > 1 and len(set(row)) == 1:  # t is undefined, and the difference is certain.
-            low, high, p = centre, centre, centre == 0
-        found.append(Difference(centre, float(low), float(high), min(float(p), 1.0), len(row)))
+        if len(row) > 1 and len(set(row)) == 1:
+            found.append(_sign_test(row[0], len(row), comparisons))
+        else:
+            found.append(
+                Difference(fmean(row), float(low), float(high), min(float(p), 1.0), len(row))
+            )
     return found
+
+
+def _sign_test(gap: float, n: int, comparisons: int) -> Difference:
+    """For `n` equal gaps, where t is undefined. Accuracies are counts, so a few agree by chance."""
+    p = min(2 * 0.5**n * comparisons, 1.0) if gap else 1.0
+    end = gap if p < LEVEL or not gap else math.nan
+    return Difference(gap, end, end, p, n)
 
 
 def t_test(differences: BySeed, comparisons: int = 1) -> Difference:

@@ -96,6 +96,9 @@ class Comparison:
                     else ["Intervals are Bonferroni-corrected."]
                 ),
             ]
+            gaps = [one.difference for one in self.contrasts if one.difference and one.tested]
+            if any(gap.n > 1 and not gap.bounded for gap in gaps):
+                sentences.append("A difference that is the same on a few seeds has no interval.")
         elif seeds:
             sentences.append("One seed, so no interval.")
         if not all(one.tested for one in self.contrasts):
@@ -186,7 +189,7 @@ def _entry(contrast: Contrast, table: Table) -> Entry:
     note, gap = table.footnote(contrast.note), contrast.difference
     if not gap:
         return Entry("-", note=note)
-    reach = f"{gap.reach:.1f}" if gap.n > 1 else ""
+    reach = f"{gap.reach:.1f}" if gap.bounded else ""
     if contrast.verdict == "unclear":
         return Entry(f"{gap.mean:+.1f}", reach, note=note)
     return Entry(f"{gap.mean:+.1f}*", reach, "best", note)
