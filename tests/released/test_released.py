@@ -11,10 +11,11 @@ import pytest
 from raydg.old_paths import MOVED
 from raydg.training.run import run
 from tests.analysis.folders import ROOT
-from tests.analysis.test_scripts import EXPECTED, folder, script  # noqa: F401
+from tests.analysis.test_scripts import folder, script  # noqa: F401
 from tests.methods.runs import configured
 
 HERE = Path(__file__).parent
+SCRIPTS = ("best_configs", "compare", "domain_tables", "objectives", "sensitivity")
 
 
 def test_its_names_import_from_their_old_paths():
@@ -28,7 +29,7 @@ def test_an_old_path_works_as_a_programs_first_import():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize("name", SCRIPTS)
 def test_its_analysis_scripts_print_what_todays_do(script, folder, tmp_path, name):  # noqa: F811
     words = [folder, "--out", tmp_path] if name == "sensitivity" else [folder]
     status, out, _ = script(HERE / "scripts" / name, *words)
