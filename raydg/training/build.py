@@ -18,6 +18,7 @@ from raydg.spec.methods import built_in_class
 from raydg.spec.plugin import load_method_class
 from raydg.spec.run import RunConfig
 from raydg.style.files import cached_adain
+from raydg.training.compiler import compile_backbone
 from raydg.training.device import autocast, place, set_tf32
 from raydg.training.frozen.splits import frozen_splits
 from raydg.training.global_state import seed_everything
@@ -59,8 +60,7 @@ def build_method(config: RunConfig, splits: Splits, arrays: ArrayCache | None = 
         recompute_activations(method.train().network, config.data.image_size)
     place(method, splits.device)
     if config.train.compile:
-        # Graphs are cached by code, so a reused worker compiles a backbone once.
-        network.backbone.compile()
+        compile_backbone(network.backbone)
     with torch.no_grad(), autocast(splits.device, config.train.precision):
         method.attach(splits.train(), arrays)
     return method

@@ -1,4 +1,4 @@
-"""What `train.compile` needs of a machine. No torch."""
+"""`train.compile`, and what it needs of a machine. The driver asks, so torch is imported late."""
 
 import os
 import shutil
@@ -6,9 +6,27 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from raydg.errors import InputError
 from raydg.spec.studies import StudyPlan
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+def compile_backbone(backbone: "nn.Module") -> None:
+    """Graphs are cached by code, so a worker's later runs share those that suit them."""
+    from torch._dynamo import config as tracing
+    from torch._functorch import config as gradients
+
+    # By default a graph is reused whatever hooks a method has put on the layers.
+    tracing.skip_nnmodule_hook_guards = False
+    # By default a backward pass overwrites its activations, which some methods need again.
+    gradients.donated_buffer = False
+    # Hooks, modes and batch sizes each take a graph, and by default the ninth runs uncompiled.
+    tracing.recompile_limit = 64
+    backbone.compile()
 
 
 def compiler_fault() -> str | None:
