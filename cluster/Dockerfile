@@ -13,6 +13,8 @@ COPY search_spaces /opt/raydg/search_spaces
 RUN pip install --no-cache-dir /opt/raydg 'ray==2.61.0'
 
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the node's driver under /usr/local/nvidia, and leaves it to the image to look there.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
 RUN useradd --create-home --uid 1000 raydg
 USER 1000
 WORKDIR /home/raydg

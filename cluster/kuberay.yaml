@@ -1,5 +1,6 @@
 # A search as a KubeRay job: a CPU head, and GPU workers that scale from zero. See docs/cluster.md.
 #   kubectl apply -f cluster/kuberay.yaml
+# It needs KubeRay 1.5.1 or later, for `authOptions`.
 # The volume holds spec.yaml and the images, and gets the results. Only the head mounts it.
 apiVersion: ray.io/v1
 kind: RayJob

@@ -2,12 +2,11 @@
 # A search as a Slurm job. It takes the arguments of `raydg search`:
 #   sbatch cluster/slurm.sbatch SPEC --out DIR
 #   sbatch --nodes=3 --gres=gpu:4 --cpus-per-task=32 --mem=128G cluster/slurm.sbatch SPEC --out DIR
+#   sbatch --gpus=6 --gres=none cluster/slurm.sbatch SPEC --out DIR
 # Name your site's partition and account, and take one # off those two lines. See docs/cluster.md.
 ##SBATCH --partition=edit
 ##SBATCH --account=edit
 #SBATCH --job-name=raydg
-#SBATCH --nodes=1
-#SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=8
 #SBATCH --mem=32G
 #SBATCH --gres=gpu:1

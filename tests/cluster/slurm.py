@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -185,6 +186,25 @@ def check_apart(jobs):
     assert "token" in refused.stderr
 
 
+def requests_of_the_manual():
+    """Each is within what the two nodes have."""
+    for options, nodes, gpus in [
+        ([], 1, "gpu:1"),
+        (["--nodes=2", "--gres=gpu:2"], 2, "gpu:4"),
+        (["--gpus=2"], 2, "gpu:2"),
+        (["--gpus=3", "--gres=none"], 2, "gpu:3"),
+        (["--gpus-per-node=2", "--gres=none"], 1, "gpu:2"),
+        (["--gres=none"], 1, "(null)"),
+    ]:
+        small = ["--cpus-per-task=1", "--mem=2000M", "--output=/dev/null", *options]
+        script = CHECKOUT / "cluster/slurm.sbatch"
+        job = run("sbatch", "--parsable", *small, script, "--help", cwd=SITE).stdout.strip()
+        shown = partial(run, "scontrol", "--details", "show", "job", job)
+        wait_until(lambda shown=shown: "JobState=COMPLETED" in shown().stdout, 60)
+        assert {f"NumNodes={nodes}", f"JOB_GRES={gpus}"} <= set(shown().stdout.split()), options
+    say("Slurm grants each request that the manual shows.")
+
+
 def two_jobs_and_a_time_limit():
     long, short = jobs = [Job("long", "root", "--nodes=2"), Job("short", "nobody", "--nodes=2")]
     for job in jobs:
@@ -195,6 +215,7 @@ def two_jobs_and_a_time_limit():
     run("scontrol", "update", f"JobId={short.id}", f"TimeLimit={minutes}")
     short.wait_for_requeue()
     say("One met its time limit, and requeued itself.")
+    time.sleep(2)  # slurmd refuses a job that starts again in the second in which it was ended.
     run("scontrol", "update", f"JobId={short.id}", "TimeLimit=20", "StartTime=now")
     for job in jobs:
         job.release()
@@ -204,7 +225,7 @@ def two_jobs_and_a_time_limit():
 
 
 def preemption_and_scancel():
-    job = Job("unlucky", "root", "--nodes=2")
+    job = Job("unlucky", "root", "--gpus=2")
     job.wait_for(lambda: len(job.runs()) == 2 and len(job.starts()) == 4)
     run("sbatch", "--partition=urgent", "-N2", "--exclusive", "-o/dev/null", "--wrap=sleep 5")
     job.wait_for_requeue()
@@ -223,6 +244,7 @@ def main():
     nodes = start_slurm()
     say("Slurm is up.")
     try:
+        requests_of_the_manual()
         two_jobs_and_a_time_limit()
         preemption_and_scancel()
     except BaseException:
