@@ -4,6 +4,7 @@
 #   raydg search miao-rivals data.root=~/data/PACS --out results/miao-rivals-pacs
 # 800 runs: expect roughly 100 GPU-hours on PACS.
 # The rivals' published rows were tuned, as by domainbed-search.
+# MIRO has its authors' setting for PACS. On the other two theirs is methods.19.space.miro_weight=0.1.
 name: miao-rivals
 data: {root: ~/data/PACS}
 recipe: domainbed
@@ -27,6 +28,6 @@ methods:
   - ccm
   - erm-avg
   - swad
-  - miro
+  - {name: miro, train: {lr: 3e-5}, space: {miro_weight: 0.01}}
 space: {}
 search: {objective: val_acc}

@@ -63,6 +63,16 @@ def test_the_rivals_specs_have_every_row_of_miaos_table(name):
     assert sizes == dict.fromkeys(sizes, 32) | {"arm": 8}
 
 
+def test_miro_has_its_authors_setting_for_pacs():
+    def settings(*overrides):
+        studies = plan_studies(load_spec("miao-rivals", overrides), list("abcd"))
+        return {(s.first["lr"], s.first["miro_weight"]) for s in studies if s.method == "miro"}
+
+    assert settings() == {(3e-5, 0.01)}
+    assert settings("methods.19.space.miro_weight=0.1") == {(3e-5, 0.1)}
+    assert settings("methods.19.train.lr=5e-5", "methods.19.space.miro_weight=0.1") == {(5e-5, 0.1)}
+
+
 def test_domainbeds_search_has_each_methods_declared_ranges():
     for study in planned("domainbed-search")[1]:
         declared = {key: p.search for key, p in BUILT_IN[study.method].params.items() if p.search}
