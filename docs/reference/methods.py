@@ -3,9 +3,10 @@
 import inspect
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from raydg.analysis.grouping import grouped
 from raydg.spec.methods import BUILT_IN, TRAIN_PARAMS, built_in_class
 from raydg.spec.space import Dimension, Param, Range
 
@@ -41,6 +42,10 @@ def _overview() -> Iterator[str]:
 
 def _section(name: str) -> Iterator[str]:
     declared = BUILT_IN[name]
+
+    def changes(recipe: str) -> str:
+        return _and(f"`{key}` is `{value}`" for key, value in declared.by_recipe[recipe].items())
+
     yield f"## {name}\n\n{inspect.getdoc(inspect.getmodule(built_in_class(name)))}\n"
     params = {
         key: p for key, p in declared.all_params(average=False).items() if key not in TRAIN_PARAMS
@@ -53,11 +58,15 @@ def _section(name: str) -> Iterator[str]:
             cells = [f"`{key}`", f"`{default}`", _legal(param), _range(param.search), param.meaning]
             yield f"| {' | '.join(cells)} |"
         yield ""
-    for recipe, defaults in declared.by_recipe.items():
-        changed = " and ".join(f"`{key}` is {value}" for key, value in defaults.items())
-        yield f"Under the recipe `{recipe}`, {changed}.\n"
+    for changed, recipes in grouped(declared.by_recipe, changes).items():
+        yield f"Under {_and(f'`{recipe}`' for recipe in recipes)}, {changed}.\n"
     if declared.derived:
         yield f"{inspect.getdoc(declared.derived)}\n"
+
+
+def _and(parts: Iterable[str]) -> str:
+    *first, last = parts
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _legal(param: Param) -> str:

@@ -3,6 +3,10 @@
     loss = CE + w · mean over pairs of sources of [mean k(a, a) + mean k(b, b) - 2·mean k(a, b)]
     k(x, y) = Σ exp(-γ·‖x - y‖²) over γ = 0.001, 0.01, …, 1000
 
+The `biased` estimator, DomainBed's, counts each image against itself. With n images of a source
+that adds up to 14/n even if the sources are alike, which only features that collapse can lower.
+The `unbiased` one leaves those pairs out.
+
 The paper's MMD-AAE also has an adversarial autoencoder, which DomainBed leaves out. DomainBed
 passes each source through the network on its own. raydg makes one pass, which is the same unless
 BatchNorm trains.
@@ -13,6 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from raydg.methods import Batch, Declaration, Method, Param, Range
+from raydg.spec.methods import under_general
 
 
 def gaussian_kernel(features: Tensor) -> Tensor:
@@ -23,10 +28,14 @@ def gaussian_kernel(features: Tensor) -> Tensor:
     return torch.stack([(-(10.0**power) * distances).exp() for power in range(-3, 4)]).sum(dim=0)
 
 
-def mmd_penalty(features: Tensor, sources: int) -> Tensor:
+def mmd_penalty(features: Tensor, sources: int, unbiased: bool = False) -> Tensor:
     """The squared discrepancy, averaged over the pairs of sources of a balanced batch."""
-    each = len(features) // sources
-    means = gaussian_kernel(features).view(sources, each, sources, each).mean(dim=(1, 3))
+    kernel = gaussian_kernel(features)
+    counted = torch.ones_like(kernel)
+    if unbiased:
+        counted.diagonal().zero_()
+    blocks = (sources, len(features) // sources) * 2
+    means = (kernel * counted).view(blocks).sum(dim=(1, 3)) / counted.view(blocks).sum(dim=(1, 3))
     within = means.diagonal()
     return (within[:, None] + within - 2 * means).sum() / (sources * (sources - 1))
 
@@ -35,7 +44,17 @@ class MMD(Method):
     """Cross-entropy plus the penalty."""
 
     declares = Declaration(
-        {"mmd_weight": Param(1.0, low=0, search=Range(low=0.1, high=10.0, log=True), meaning="w")},
+        {
+            "mmd_weight": Param(
+                1.0, low=0, search=Range(low=0.1, high=10.0, log=True), meaning="w"
+            ),
+            "mmd_estimator": Param(
+                "biased",
+                choices=("biased", "unbiased"),
+                meaning="Whether the means of k count an image against itself",
+            ),
+        },
+        by_recipe=under_general(mmd_estimator="unbiased"),
         min_sources=2,
         balanced_batches=True,
         family="feature alignment",
@@ -45,7 +64,8 @@ class MMD(Method):
 
     def loss(self, batch: Batch) -> Tensor:
         features = self.network.features(batch.images)
+        unbiased = self.params["mmd_estimator"] == "unbiased"
         with torch.autocast(features.device.type, enabled=False):
-            penalty = mmd_penalty(features, len(self.config.sources))
+            penalty = mmd_penalty(features, len(self.config.sources), unbiased)
         supervised = F.cross_entropy(self.network.classify(features), batch.labels)
         return supervised + self.params["mmd_weight"] * penalty

@@ -12,7 +12,6 @@ from raydg.results.folder import Folder
 from raydg.results.manifest import MANIFEST, Manifest, StudyRecord, read_manifest
 from raydg.results.reading import read_runs
 from raydg.results.segments import RESTORE, has_tables
-from raydg.spec.parameters import params_of
 from raydg.spec.paths import is_weight_file, transformers_source
 from raydg.spec.plugin import same_code
 from raydg.spec.schema import DataSpec, Spec
@@ -43,8 +42,8 @@ def stored_manifest(folder: Folder) -> Manifest | None:
     return None
 
 
-def continuing(spec: Spec, stored: Manifest) -> tuple[Spec, dict[str, list[str]]]:
-    """The spec as it carries `stored` on, and by method the parameters that are newer than that."""
+def continuing(spec: Spec, stored: Manifest) -> tuple[Spec, dict[str, Params]]:
+    """The spec as it carries `stored` on, and by method the defaults that the search began with."""
     if not spec.data.name:  # Data may move to a folder of another name.
         data = spec.data.model_copy(update={"name": stored.data.name})
         spec = spec.model_copy(update={"data": data})
@@ -52,14 +51,10 @@ def continuing(spec: Spec, stored: Manifest) -> tuple[Spec, dict[str, list[str]]
         log.warning("This search began with search.objective=val_shifted, and keeps it.")
         search = spec.search.model_copy(update={"objective": "val_shifted"})
         spec = spec.model_copy(update={"search": search})
-    methods = {method.label: method for method in spec.methods}
-    predates = {}
+    defaults: dict[str, Params] = {study.method: {} for study in stored.studies}
     for study in stored.studies:
-        if method := methods.get(study.method):
-            known = study.first.keys() - set(study.predates)
-            newer = [name for name in params_of(method, study.train.average) if name not in known]
-            predates[study.method] = newer
-    return spec, predates
+        defaults[study.method] |= {n: v for n, v in study.paper.items() if n not in study.predates}
+    return spec, defaults
 
 
 def _began_shifted(spec: Spec, stored: Manifest) -> bool:

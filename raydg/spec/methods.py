@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, get_args
 
 from raydg.errors import InputError
 from raydg.spec.limits import MAX_BATCH
+from raydg.spec.recipes import RECIPES
 from raydg.spec.schema import TrainSpec
-from raydg.spec.space import Param, Params
+from raydg.spec.space import Param, Params, Value
 
 
 class Protocol(NamedTuple):
@@ -60,6 +61,11 @@ class Declaration:
         """Its own, and those that every method has. `average` is `train.average`."""
         common = ({"ema_momentum": EMA_MOMENTUM} if average or self.averages else {}) | TRAIN_PARAMS
         return self.params | {name: common[name] for name in common if name not in self.params}
+
+
+def under_general(**defaults: Value) -> dict[str, Params]:
+    """For `by_recipe`: raydg's own defaults, which no paper's recipe takes."""
+    return {name: dict(defaults) for name in RECIPES if name.startswith("general")}
 
 
 # Keys of `train` that every method can search.

@@ -65,15 +65,15 @@ class StudyPlan(Section):
 
 
 def plan_studies(
-    spec: Spec, domains: Sequence[str], predates: Mapping[str, list[str]] | None = None
+    spec: Spec, domains: Sequence[str], began_with: Mapping[str, Params] | None = None
 ) -> list[StudyPlan]:
-    """`predates` has, by method, the parameters that are newer than the search being resumed."""
+    """`began_with` has, by method, the parameters and defaults of the search being resumed."""
     all_roles = plan_roles(spec, domains)
     if spec.search.runs_folds and len(all_roles[0].sources) < 2:
         problem = "leaving one source out takes two sources, so at least three domains."
         raise SpecError(("search",), problem)
     return [
-        _plan_study(spec, method, roles, domains, (predates or {}).get(str(method.label), []))
+        _plan_study(spec, method, roles, domains, (began_with or {}).get(str(method.label), {}))
         for method in spec.methods
         for roles in all_roles
     ]
@@ -87,17 +87,16 @@ def find_study(studies: Sequence[StudyPlan], method: str, target: str) -> StudyP
 
 
 def _plan_study(
-    spec: Spec, method: MethodSpec, roles: Roles, domains: Sequence[str], predates: list[str]
+    spec: Spec, method: MethodSpec, roles: Roles, domains: Sequence[str], began_with: Params
 ) -> StudyPlan:
     layers = _layers(spec, method, roles, domains)
     recipe, declared = RECIPES[str(spec.recipe)], declaration_of(method.name, method.file)
     sources = roles.sources
     train = _suited(layered_train(recipe, layers), declared)
     require_suitable(spec, str(method.label), declared, train, len(sources))
-    params = {
-        name: param.as_before() if name in predates else param
-        for name, param in declared.all_params(train.average).items()
-    }
+    params = declared.all_params(train.average)
+    predates = [name for name in params if began_with and name not in began_with]
+    params |= {name: params[name].as_before() for name in predates}
     dimensions = layered_space({n: p for n, p in params.items() if n not in predates}, layers)
     optional = layered_space(optional_train_params(spec), layers)
     if train.frozen and optional.get("augment", ["none"]) != ["none"]:
@@ -109,6 +108,7 @@ def _plan_study(
     paper |= {name: _unsearched(train, name) for name in optional}
     if not method.file:  # A user's method that borrows a declaration has its plain defaults.
         adapted = dict(declared.by_recipe.get(str(spec.recipe), {}))
+        adapted |= {name: began_with[name] for name in declared.params if name in began_with}
         if declared.derived:
             adapted |= declared.derived(Protocol(train, spec.data.image_size, len(sources)))
         paper |= {name: value for name, value in adapted.items() if name not in predates}

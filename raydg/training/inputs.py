@@ -11,6 +11,7 @@ from raydg.data.layouts.listing import Listing, list_data
 from raydg.errors import InputError
 from raydg.spec.run import Fingerprints, Slot, configure_run
 from raydg.spec.schema import Spec, StyleSpec, TrainSpec
+from raydg.spec.space import Params
 from raydg.spec.studies import StudyPlan, plan_studies
 
 
@@ -24,11 +25,11 @@ class Plan:
     studies: list[StudyPlan]
 
 
-def make_plan(spec: Spec, predates: Mapping[str, list[str]] | None = None) -> Plan:
+def make_plan(spec: Spec, began_with: Mapping[str, Params] | None = None) -> Plan:
     """Quick: it decodes no image."""
     listing = list_data(spec.data)
     spec = spec.model_copy(update={"data": spec.data.model_copy(update={"name": listing.name})})
-    return Plan(spec, listing, plan_studies(spec, listing.domains, predates))
+    return Plan(spec, listing, plan_studies(spec, listing.domains, began_with))
 
 
 class Inputs:

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -117,6 +118,17 @@ def test_a_new_parameter_joins_the_default_space_of_new_searches_alone(tmp_path,
         old = search_here(tmp_path / "old", *default, f"search.trials={trials}")
     assert set(old.sharpness.dropna()) == {1.0}
     assert search_here(tmp_path / "new", *default).sharpness.nunique() == 2
+
+
+def test_a_search_keeps_the_defaults_that_it_began_with(tmp_path, monkeypatch):
+    def weights(out, *more):
+        return list(search_here(tmp_path / out, "methods=coral", "space={}", *more).coral_weight)
+
+    assert weights("old", "search.seeds=1") == [1.0]
+    weaker = {"general-convnet": {"coral_weight": 0.25}}
+    monkeypatch.setattr(CORAL, "declares", replace(CORAL.declares, by_recipe=weaker))
+    assert weights("old", "targets=[photos, fonts]") == [1.0] * 4
+    assert weights("new", "search.seeds=1") == [0.25]
 
 
 def test_a_method_may_gain_a_parameter_that_the_space_gives_to_another(tmp_path, monkeypatch):

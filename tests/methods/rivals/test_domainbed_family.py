@@ -130,6 +130,24 @@ def test_mmd(size):
     assert_close(mmd_penalty(features, 3), sum(gaps) / 3)
 
 
+def test_unbiased_mmd_leaves_out_each_images_pair_with_itself():
+    def k(xs, ys):
+        gammas = torch.tensor([0.001, 0.01, 0.1, 1, 10, 100, 1000])
+        pairs = [(x, y) for x in xs for y in ys if not torch.equal(x, y)]
+        return sum((-gammas * (x - y).square().sum()).exp().sum() for x, y in pairs) / len(pairs)
+
+    method, _ = tiny("mmd", mmd_estimator="unbiased")
+    features = method.network.features(BATCH.images)
+    gaps = [k(a, a) + k(b, b) - 2 * k(a, b) for a, b in combinations(features.chunk(3), 2)]
+    assert_same_loss(method, method.loss(BATCH), risk(method.network, ...) + sum(gaps) / 3)
+
+
+def test_only_biased_mmd_charges_sources_that_are_alike():
+    features = 10 * torch.randn(48, 32, generator=torch.Generator().manual_seed(0))
+    assert mmd_penalty(features, 3) == pytest.approx(14 / 16, abs=0.01)
+    assert mmd_penalty(features, 3, unbiased=True) == pytest.approx(0, abs=0.01)
+
+
 def test_mldg_always_has_a_source_to_train_on():
     assert meta_pairs([2, 0, 1], 1) == [(2, 1), (0, 1)]
     assert meta_pairs([4, 3, 2, 1, 0], 2) == [(4, 1), (3, 0), (2, 1)]
