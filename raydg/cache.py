@@ -3,12 +3,14 @@
 import hashlib
 import logging
 import os
+import re
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from raydg.atomic import atomically, discard
+from raydg.errors import InputError
 from raydg.hashing import fingerprint_of
 
 if TYPE_CHECKING:
@@ -31,6 +33,9 @@ def cache_root() -> Path:
 
 def entry_name(kind: Kind, fingerprint: str) -> str:
     """An entry's path below the cache root. A `data` entry is a folder, the others are files."""
+    # A stranger's model or folder gives fingerprints, and an entry may be run or removed.
+    if not re.fullmatch(r"[\w-]+", fingerprint, re.ASCII):
+        raise InputError(f"{fingerprint!r} is given as a fingerprint of {kind}, and is not one.")
     return f"{kind}/{fingerprint}{_SUFFIXES.get(kind, '.safetensors')}"
 
 

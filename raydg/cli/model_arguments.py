@@ -12,5 +12,6 @@ ModelArgument = Annotated[
     ),
 ]
 MethodFile = Annotated[
-    Path | None, typer.Option(exists=True, dir_okay=False, help="The code of your own method.")
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="The code of the run's own method, to be run."),
 ]

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from raydg.cli.arguments import Json, Method, Overrides, Target
+from raydg.cli.model_arguments import MethodFile
 from raydg.shipping.quiet import no_library_warnings
 
 
@@ -27,12 +28,14 @@ def train(
         str | None,
         typer.Option("--save", "--out", metavar="FILE.safetensors", help="Keep the model."),
     ] = None,
+    method_file: MethodFile = None,
 ) -> None:
     """Train one run without Ray: a study's first configuration, or a stored run again."""
     from raydg.cli.columns import aligned
     from raydg.shipping import one_run
 
     options: dict[str, Any] = {"seed": seed, "trial": trial, "holdout": holdout, "save": save}
+    options["method_file"] = method_file
     try:
         row = one_run.train(source, method, target, overrides or [], **options).row
     except one_run.RunFailed as failure:

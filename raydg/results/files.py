@@ -2,10 +2,17 @@
 
 from urllib.parse import quote
 
+from raydg.cache import entry_name
+
 
 def model_file(method: str, target: str, trial: int) -> str:
     """A winner's saved model."""
     return f"models/{_quoted(method)}/{_quoted(target)}/trial-{trial}.safetensors"
+
+
+def features_file(method: str, target: str, trial: int) -> str:
+    """Some of the target's features under that model, which holds nothing of a target itself."""
+    return f"features/{_quoted(method)}/{_quoted(target)}/trial-{trial}.safetensors"
 
 
 def member_file(method: str, target: str, trial: int, seed: int) -> str:
@@ -25,7 +32,7 @@ def decoder_file(key: str) -> str:
 
 
 def code_file(fingerprint: str) -> str:
-    return f"methods/{fingerprint}.py"
+    return entry_name("methods", fingerprint)
 
 
 def _quoted(label: str) -> str:

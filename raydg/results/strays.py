@@ -6,7 +6,7 @@ from raydg.results.folder import Folder
 from raydg.results.segments import KEYS, SEGMENT_NAME
 
 MODEL_NAME = re.compile(
-    r"models/(?P<method>[\w%~-]+)(\+[a-z]+)?/(?P<target>[\w%~-]+)/(members/)?"
+    r"(models|features)/(?P<method>[\w%~-]+)(\+[a-z]+)?/(?P<target>[\w%~-]+)/(members/)?"
     r"trial-(?P<trial>\d+)(-seed-\d+|-of-\d+-runs)?\.safetensors",
     re.ASCII,
 )
@@ -15,6 +15,7 @@ _OWN_NAMES = {
     "decoders": r"decoders/[0-9a-f]{16}\.safetensors",
     "methods": r"methods/[0-9a-f]{16}\.py",
     "models": MODEL_NAME.pattern,
+    "features": MODEL_NAME.pattern,
     "logs": r"logs/ray\.log",
 }
 # Users keep their own specs and reports at the top, so only what looks like a copy counts there.

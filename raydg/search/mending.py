@@ -73,7 +73,9 @@ def mend(writer: SearchWriter, proposals: Mapping[TrialKey, Proposal]) -> None:
 
 def _clear_models(folder: Folder, proposals: Mapping[TrialKey, Proposal]) -> None:
     """A search trains no model whose file exists, so these files must go first."""
-    for name in filter(None, map(MODEL_NAME.fullmatch, folder.files("models"))):
+    for name in filter(
+        None, map(MODEL_NAME.fullmatch, folder.files("models") + folder.files("features"))
+    ):
         path = name[0]
         if (unquote(name["method"]), unquote(name["target"]), int(name["trial"])) not in proposals:
             # Its number may now go to other parameters.

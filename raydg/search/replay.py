@@ -1,6 +1,7 @@
 """A stored run, made ready to run again on this machine."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from raydg.cache import add_entry, entry_path, is_usable
 from raydg.data.cache.dataset import is_intact
@@ -14,6 +15,7 @@ from raydg.results.schema import RUN_KEY
 from raydg.results.segments import RESTORE
 from raydg.spec.load import load_spec
 from raydg.spec.names import match_name
+from raydg.spec.plugin import familiar_code, named_code
 from raydg.spec.run import RunConfig
 from raydg.spec.studies import find_study
 
@@ -35,8 +37,21 @@ def stored_run(
     )
 
 
+def gather_code(folder: Folder, config: RunConfig, method_file: Path | None) -> None:
+    """Have the run's own method in this node's cache, if this user has run it or now names it."""
+    if not (code := config.fingerprints.code):
+        return
+    kept = code_file(code)
+    stored = folder.read(kept) if folder.exists(kept) else b""
+    if method_file:
+        named_code(code, method_file, stored)
+    elif fingerprint_of(stored) != code and not is_usable(entry_path("methods", code)):
+        raise InputError(f"{folder}/{kept} is missing or damaged. {RESTORE}.")
+    familiar_code(code, f"{folder}/{kept}")
+
+
 def gather_inputs(folder: Folder, config: RunConfig, overrides: Sequence[str]) -> None:
-    """Put what the run read into this node's cache. `overrides` say where files have moved."""
+    """Put the run's other inputs into this node's cache. `overrides` say where files have moved."""
     for assignment in overrides:
         if assignment.partition("=")[0] not in _MOVABLE:
             raise InputError(f"A replay can only change {', '.join(_MOVABLE)}: {assignment}")
@@ -56,10 +71,6 @@ def gather_inputs(folder: Folder, config: RunConfig, overrides: Sequence[str]) -
             raise InputError(
                 f"{moved.train.weights} is not the weights that this run started from."
             )
-    if wanted.code and not is_usable(entry_path("methods", wanted.code)):
-        kept = code_file(wanted.code)
-        if not folder.exists(kept) or add_entry("methods", folder.read(kept)) != wanted.code:
-            raise InputError(f"{folder}/{kept} is missing or damaged. {RESTORE}.")
     if wanted.decoder:
         for name in filter(str.isascii, folder.names("decoders")):
             if fingerprint_of(content := folder.read(f"decoders/{name}")) == wanted.decoder:

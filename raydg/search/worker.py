@@ -93,8 +93,8 @@ class Worker(tune.Trainable):
             report = job.perform(device)
         except Exception as error:
             return _failure(error)
-        if report.product:
-            transfer.send(entry_name(*report.product))
+        for product in filter(None, [report.product, report.by_product]):
+            transfer.send(entry_name(*product))
         return report
 
 

@@ -15,7 +15,7 @@ from raydg.results.manifest import MANIFEST, read_manifest
 from raydg.results.reading import read_runs
 from raydg.results.schema import RUN_KEY, Row, run_row
 from raydg.results.trials import score_gap
-from raydg.search.replay import gather_inputs, stored_run
+from raydg.search.replay import gather_code, gather_inputs, stored_run
 from raydg.spec.load import SpecSource, load_spec
 from raydg.spec.names import match_name
 from raydg.spec.overrides import Overrides
@@ -60,10 +60,12 @@ def train(
     trial: int | None = None,
     holdout: str | None = None,
     save: str | os.PathLike[str] | None = None,
+    method_file: str | os.PathLike[str] | None = None,
 ) -> Trained:
     """Train a study's first configuration or, with `trial`, a search folder's stored run again.
 
     `method` and `target` can be left out where there is one. `save` is a `.safetensors` file.
+    `method_file` names the code of a stored run's own method, if you have not run it before.
     Returns a `Trained`; a failed run raises.
     """
     out = _model_path(save) if save is not None else None
@@ -73,11 +75,12 @@ def train(
         folder, device = Folder(os.fspath(source)), None
         study = _study(read_manifest(folder).studies, method, target)
         config = stored_run(folder, study.method, study.target, trial, seed, holdout)
+        gather_code(folder, config, Path(method_file).expanduser() if method_file else None)
         gather_inputs(folder, config, list(_assignments(overrides)))
         stored = _stored_scores(folder, config)
     elif trial is not None:
         raise InputError("A trial is replayed from its search folder, not from a spec.")
-    elif holdout or _is_search(source):
+    elif holdout or method_file or _is_search(source):
         raise InputError("To replay a stored run, give its --trial.")
     else:
         (config, device), stored = _first_run(source, method, target, overrides, int(seed)), {}

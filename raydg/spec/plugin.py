@@ -3,11 +3,13 @@
 import ast
 import sys
 import traceback
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from raydg.cache import add_entry, entry_name, entry_path, is_usable
 from raydg.errors import InputError
 from raydg.hashing import fingerprint_of
 from raydg.spec.methods import built_in_class, method_in
@@ -22,8 +24,39 @@ def method_class(algorithm: str, file: str | Path | None) -> Any:
 
 def load_method_class(path: Path, *, afresh: bool = False) -> Any:
     """Run the file and return its method. `afresh` forgets what earlier runs left in it."""
+    return (_execute if afresh else _execute_once)(_read(path), path)
+
+
+def familiar_code(fingerprint: str, stored_at: str) -> Path:
+    """The cache's copy of code that a search folder stores. Only a file that this user has named,
+    in a spec or as `--method-file`, gets into the cache."""
+    if not is_usable(cached := entry_path("methods", fingerprint)):
+        raise InputError(
+            f"This needs the Python code in {stored_at}, which you have not run before. Read it, "
+            "and if you trust it, name it with --method-file."
+        )
+    return cached
+
+
+def named_code(fingerprint: str, named: Path, stored: bytes | None) -> Path:
+    """`named`, if it is the code with that fingerprint, which is familiar from then on.
+    Comments may differ where `stored`, a search folder's copy, shows that nothing else does."""
+    source = _read(named)
+    if stored and fingerprint_of(stored) == fingerprint and same_code(source, stored):
+        source = stored
+    if fingerprint_of(source) != fingerprint:
+        raise InputError(
+            f"{named} is not the file that this model was trained with. The search folder keeps "
+            f"that as {entry_name('methods', fingerprint)}."
+        )
+    with suppress(OSError):  # Predicting needs no cache that can be written.
+        add_entry("methods", source)
+    return named
+
+
+def _read(path: Path) -> bytes:
     try:
-        return (_execute if afresh else _execute_once)(path.read_bytes(), path)
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read the method file {path}: {error.strerror}.") from None
 
@@ -37,7 +70,10 @@ def line_in_method_file(error: BaseException) -> int | None:
 
 def same_code(one: bytes, other: bytes) -> bool:
     """But for comments, docstrings and layout."""
-    return one == other or _syntax(one) == _syntax(other)
+    try:
+        return one == other or _syntax(one) == _syntax(other)
+    except (SyntaxError, ValueError):
+        return False
 
 
 def _syntax(source: bytes) -> str:

@@ -6,11 +6,11 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from raydg.data.feed.images import generator_for, to_device, to_float
+from raydg.data.feed.images import generator_for, to_device
 from raydg.spec.bank import View
 from raydg.style.adain import AdaIN, channel_statistics
 from raydg.style.draws import HASHES
-from raydg.style.fourier import fourier_views
+from raydg.style.fourier import amplitudes_of, with_amplitudes
 
 POOL_SIZE = 64
 
@@ -35,14 +35,22 @@ def lambdas(view: View, per_source: int) -> Tensor:
     return (view.slot + within) / per_source
 
 
+def styles_of(kind: str, images: Tensor, adain: AdaIN | None) -> Tensor:
+    """All that a view of this kind reads of its style images: amplitudes or channel statistics."""
+    if kind == "fourier":
+        return amplitudes_of(images)
+    assert adain
+    return channel_statistics(adain.encode(images))
+
+
 def render(
     view: View, per_source: int, images: Tensor, hashes: Tensor, pool: Tensor, adain: AdaIN | None
 ) -> Tensor:
-    """`pool` holds the pixels of the style domain's pool."""
+    """`pool` is `styles_of` the style domain's pool."""
     picks = to_device(_picks(view), images.device)
-    styles = to_float(pool[picks[hashes]])
+    styles = pool[picks[hashes]]
     if view.kind == "fourier":
         lam = to_device(lambdas(view, per_source), images.device)[hashes]
-        return fourier_views(images, styles[None], lam[None])[0]
+        return with_amplitudes(images, styles[None], lam[None])[0]
     assert adain
-    return adain.views(images, channel_statistics(adain.encode(styles))[None], view.alpha)[0]
+    return adain.views(images, styles[None], view.alpha)[0]

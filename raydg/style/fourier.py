@@ -1,10 +1,12 @@
 """Fourier views (Nguyen et al., Eq. 19)."""
 
+from typing import Any
+
 import torch
 from torch import Generator, Tensor, nn
 
 from raydg.data.feed.batches import Batch
-from raydg.data.feed.images import ImageSet, Query, generator_for, to_bytes, to_device, to_float
+from raydg.data.feed.images import ImageSet, Query, generator_for, to_device, to_float
 from raydg.style.draws import InferenceDraws, draw_styles
 
 _POOL_PER_SOURCE = 64
@@ -12,9 +14,19 @@ _POOL_PER_SOURCE = 64
 
 def fourier_views(content: Tensor, styles: Tensor, lam: Tensor) -> Tensor:
     """Eq. 19. `content` is [n, 3, h, w], `styles` and the result [k, n, 3, h, w], `lam` [k, n]."""
+    return with_amplitudes(content, amplitudes_of(styles), lam)
+
+
+def amplitudes_of(images: Tensor) -> Tensor:
+    """[..., h, w // 2 + 1]: all that Eq. 19 reads of a style image. The phase is left out."""
+    return _amplitude(torch.fft.rfft2(images))
+
+
+def with_amplitudes(content: Tensor, amplitudes: Tensor, lam: Tensor) -> Tensor:
+    """`fourier_views`, given the styles' amplitudes."""
     spectrum = torch.fft.rfft2(content)
     own = _amplitude(spectrum)
-    mixed = own.lerp(_amplitude(torch.fft.rfft2(styles)), lam[:, :, None, None, None])
+    mixed = own.lerp(amplitudes, lam[:, :, None, None, None])
     # Real arithmetic is several times faster than complex. A zero coefficient has phase 0.
     blank = own == 0
     safe = own + blank
@@ -27,7 +39,7 @@ def _amplitude(spectrum: Tensor) -> Tensor:
 
 
 class FourierViews(nn.Module):
-    """K views of each image. Prediction draws its styles from a fixed pool."""
+    """K views of each image. Prediction draws its styles from a fixed pool of amplitudes."""
 
     pool: Tensor
 
@@ -35,13 +47,15 @@ class FourierViews(nn.Module):
         super().__init__()
         self.eta, self.k, self.sampling = eta, k, sampling
         self.draws = InferenceDraws(_POOL_PER_SOURCE, k)
-        pool = torch.zeros(sources * _POOL_PER_SOURCE, size, size, 3, dtype=torch.uint8)
-        self.register_buffer("pool", pool)
+        self.register_buffer(
+            "pool", torch.zeros(sources * _POOL_PER_SOURCE, 3, size, size // 2 + 1)
+        )
+        self.register_load_state_dict_pre_hook(_convert_pixels)
 
     def attach(self, train: ImageSet, seed: int) -> None:
         self._train = train
         pool = self.draws.draw(train, self.sampling, generator_for("fourier", seed))
-        self.pool.copy_(to_bytes(train.take(pool)))
+        self.pool.copy_(amplitudes_of(train.take(pool)))
 
     def for_training(self, batch: Batch, generator: Generator) -> Tensor:
         index = draw_styles(self._train, len(batch.images), self.k, self.sampling, generator)
@@ -51,5 +65,10 @@ class FourierViews(nn.Module):
 
     def for_prediction(self, query: Query) -> Tensor:
         index, uniforms = self.draws(query.images)
-        styles = to_float(self.pool[index.flatten()]).unflatten(0, index.shape)
-        return fourier_views(query.images, styles, self.eta * uniforms)
+        return with_amplitudes(query.images, self.pool[index], self.eta * uniforms)
+
+
+def _convert_pixels(_: nn.Module, state: dict[str, Tensor], prefix: str, *__: Any) -> None:
+    """The pool in an older model file holds the style images themselves."""
+    if (pool := state.get(name := f"{prefix}pool")) is not None and pool.dtype == torch.uint8:
+        state[name] = amplitudes_of(to_float(pool))

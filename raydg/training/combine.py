@@ -17,6 +17,7 @@ from raydg.data.feed.splits import Splits
 from raydg.methods import Method
 from raydg.spec.run import RunConfig
 from raydg.style.draws import InferenceDraws
+from raydg.style.fourier import FourierViews
 from raydg.training.build import build_splits, method_class
 from raydg.training.device import (
     autocast,
@@ -62,19 +63,21 @@ def _combine_and_score(
 ) -> Outcome:
     set_tf32(config.train.precision)
     splits = build_splits(config, device)
-    methods = _restored(members, splits)
+    methods = _restored(config, members, splits)
     method = Ensemble(list(methods)) if way == "ensemble" else soup(methods, splits.train())
     return Outcome(score(method, splits), method=method)
 
 
-def _restored(members: Sequence[str], splits: Splits) -> Iterator[Method]:
+def _restored(config: RunConfig, members: Sequence[str], splits: Splits) -> Iterator[Method]:
     """One at a time, and as a shipped model is: with no training images or views attached."""
     adain = None
     for fingerprint in members:
         card, tensors = read_model(entry_path("models", fingerprint))
+        # The card does not name the target, on which the combination is to be scored.
+        card.config = config.model_copy(update={"seed": card.config.seed})
         adain = adain or blank_adain(card)  # All have the same, so one copy serves.
-        width = splits.pixels.array.shape[-1] if card.config.train.frozen else None
-        method = blank_method(card, method_class(card.config), adain, width)
+        width = splits.pixels.array.shape[-1] if config.train.frozen else None
+        method = blank_method(card, method_class(config), adain, width)
         method.load_state_dict(below("method/", tensors))
         place(method.eval(), splits.device)
         yield method
@@ -106,14 +109,16 @@ def soup(members: Iterator[Method], train: ImageSet) -> Method:
 
 
 def _weights(method: Method) -> dict[str, Tensor]:
-    """What can be averaged: not counts, style images, or the random draws that pick those."""
-    draws = tuple(
-        f"{name}." for name, module in method.named_modules() if isinstance(module, InferenceDraws)
+    """What can be averaged: not counts, Fourier styles, or the random draws that pick those."""
+    drawn = tuple(
+        f"{name}."
+        for name, module in method.named_modules()
+        if isinstance(module, InferenceDraws | FourierViews)
     )
     return {
         name: tensor
         for name, tensor in method.state_dict().items()
-        if tensor.is_floating_point() and not name.startswith(draws)
+        if tensor.is_floating_point() and not name.startswith(drawn)
     }
 
 

@@ -1,6 +1,7 @@
 """What a model file holds, and the method that it is read back into."""
 
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
@@ -12,16 +13,20 @@ from raydg.models.backbones import build_network
 from raydg.models.blueprint import Blueprint
 from raydg.models.neck import frozen_network
 from raydg.models.weights import read_weights
+from raydg.spec.paths import is_weight_file, path_keys
 from raydg.spec.run import RunConfig
 from raydg.style.adain import AdaIN, Provenance
 from raydg.training.ensemble import Ensemble
 from raydg.training.global_state import seed_everything
+
+WITHHELD = "withheld"
 
 
 class ModelCard(BaseModel):
     """What a model file says about its tensors."""
 
     config: RunConfig
+    """See `shareable`."""
     classes: list[str]
     adain: Provenance | None
     scores: dict[str, float]
@@ -33,6 +38,37 @@ class ModelCard(BaseModel):
     """Of a front door's classifier, without the mixture."""
     whole: bool = True
     """False if a user's method, read back, did not predict as it had when it was scored."""
+
+
+def shareable(config: RunConfig) -> RunConfig:
+    """The run without its paths, and without all that names or identifies its data or targets."""
+    values = config.model_dump()
+    # What stands in for a path still looks like one, since its form says how to build the network.
+    for key, section in path_keys({name: values[name] for name in ("data", "train", "style")}):
+        section[key[-1]] = f"./{WITHHELD}"
+    # A user's method may take a path as a parameter. Its declared default then stands in.
+    values["params"] = {name: one for name, one in config.params.items() if not _is_path(one)}
+    values["data"] |= {"name": None, "columns": None}
+    values["fingerprints"]["data"] = WITHHELD
+    values.update(target=WITHHELD, targets=[], holdout=None, method_file=None)
+    return RunConfig.model_validate(values)
+
+
+def shareable_blueprint(blueprint: Blueprint | None) -> Blueprint | None:
+    """A transformers model's config.json may say where it or its parts came from."""
+    return blueprint and blueprint.model_copy(update={"config": _without_paths(blueprint.config)})
+
+
+def _without_paths(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_paths(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return [_without_paths(one) for one in value]
+    return WITHHELD if _is_path(value) else value
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) and is_weight_file(value)
 
 
 def read_model(path: Path) -> tuple[ModelCard, dict[str, Tensor]]:

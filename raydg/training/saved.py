@@ -13,7 +13,7 @@ from torch import Tensor
 
 from raydg.cache import add_entry, entry_name
 from raydg.data.cache.decode import RgbImage, decode_image
-from raydg.data.feed.images import CHUNK, Query, generator_for, shuffled_batches, to_float
+from raydg.data.feed.images import CHUNK, Query, shuffled_batches, to_float
 from raydg.data.feed.splits import Splits
 from raydg.errors import InputError
 from raydg.hashing import fingerprint_of
@@ -21,7 +21,7 @@ from raydg.methods import Method
 from raydg.methods.parts.front_door import mixtures_in, without_mixture
 from raydg.models.weights import cached_blueprint, serialise
 from raydg.spec.methods import built_in_class
-from raydg.spec.plugin import load_method_class, same_code
+from raydg.spec.plugin import familiar_code, load_method_class, named_code
 from raydg.spec.run import RunConfig
 from raydg.style.adain import AdaIN
 from raydg.training.build import build_splits, method_class
@@ -30,15 +30,22 @@ from raydg.training.ensemble import Ensemble
 from raydg.training.evaluate import evaluate
 from raydg.training.frozen.extractor import Extractor, cached_extractor
 from raydg.training.frozen.parts import extraction_of
-from raydg.training.frozen.saved import query_of, style_pools
+from raydg.training.frozen.saved import query_of, restored_pools, style_pools
 from raydg.training.global_state import fresh_globals, seed_everything
-from raydg.training.model_file import ModelCard, below, blank_adain, blank_method, read_model
+from raydg.training.model_file import (
+    ModelCard,
+    below,
+    blank_adain,
+    blank_method,
+    read_model,
+    shareable,
+    shareable_blueprint,
+)
 
 log = logging.getLogger(__name__)
 Key = TypeVar("Key")
 
-_MAX_TARGET_FEATURES = 2000
-_SCORES = ("val_acc", "val_shifted", "test_acc")
+_SCORES = ("val_acc", "val_shifted")
 NOT_WHOLE = (
     "This model does not predict as it did when it was scored: its method reads something that is "
     "not saved, or predicts at random. Keep what `predict` reads in parameters or buffers."
@@ -56,23 +63,24 @@ def cache_model(method: Method, measured: Mapping[str, Any], *, member: bool = F
 
 @torch.no_grad()
 def model_bytes(method: Method, measured: Mapping[str, Any], *, member: bool = False) -> bytes:
-    """A `member` is to be combined, for which it needs no target features and no frozen part."""
+    """The file holds no code, path or image, and nothing of a target.
+
+    A `member` is to be combined, for which it needs no frozen part.
+    """
     config, device = method.config, next(method.parameters()).device
     splits, modules = build_splits(config, device), list(method.eval().modules())
     tensors = {f"method/{name}": tensor for name, tensor in method.state_dict().items()}
-    if not member and not isinstance(method, Ensemble):
-        tensors |= _target_sample(method, splits)
     if not member and config.train.frozen:
         extractor = cached_extractor(extraction_of(config), device)
         tensors |= {f"frozen/{name}": tensor for name, tensor in extractor.state_dict().items()}
-        tensors |= {f"styles/{name}": pool for name, pool in style_pools(config).items()}
+        tensors |= {f"styles/{name}": pool for name, pool in style_pools(config, extractor).items()}
         modules += extractor.modules()
     card = ModelCard(
-        config=config,
+        config=shareable(config),
         classes=splits.dataset.classes,
         adain=next((m.provenance for m in modules if isinstance(m, AdaIN)), None),
         scores={name: measured[name] for name in _SCORES if measured.get(name) is not None},
-        blueprint=cached_blueprint(config.fingerprints.weights),
+        blueprint=shareable_blueprint(cached_blueprint(config.fingerprints.weights)),
         decoding=splits.dataset.decoding,
         ensemble_seeds=[m.config.seed for m in method] if isinstance(method, Ensemble) else [],
     )
@@ -101,22 +109,6 @@ def _reads_back(method: Method, card: ModelCard, splits: Splits) -> bool:
     return found.cpu().allclose(expected.cpu(), atol=0.01)
 
 
-def _target_sample(method: Method, splits: Splits) -> dict[str, Tensor]:
-    """For the report's t-SNE, in random order. `domains` are places among the scored domains."""
-    targets = [splits.test(domain) for domain in method.config.scored]
-    if not targets:
-        return {}
-    domains = torch.cat([torch.full((len(part),), i) for i, part in enumerate(targets)])
-    rows, labels = torch.cat([t.rows for t in targets]), torch.cat([t.labels for t in targets])
-    sample = torch.randperm(len(rows), generator=generator_for("features"))[:_MAX_TARGET_FEATURES]
-    features = [method.features(splits.pixels.take(rows[index])) for index in sample.split(CHUNK)]
-    return {
-        "target/features": torch.cat(features),
-        "target/labels": labels[sample],
-        "target/domains": domains[sample],
-    }
-
-
 class SavedModel:
     """A model file, opened for prediction. It computes in float32, so all machines agree."""
 
@@ -128,13 +120,14 @@ class SavedModel:
         if not self.card.whole:
             log.warning(NOT_WHOLE)
         self.device = claim_device(torch.get_num_threads())
-        self.extractor, self.pools = None, below("styles/", tensors)
+        self.extractor, self.pools = None, {}
         if config.train.frozen:
             if not (backbone := below("frozen/", tensors)):
                 raise InputError(f"{path} lacks its frozen backbone: it is only for combining.")
             self.extractor = Extractor(extraction_of(config), self.card.blueprint, adain)
             self.extractor.load_state_dict(backbone)
             place(self.extractor.eval(), self.device)
+            self.pools = restored_pools(config, self.extractor, below("styles/", tensors))
         width = self.extractor.width if self.extractor else None
         with fresh_globals():
             seed_everything(0)  # As in training, for what the file draws as it loads.
@@ -201,34 +194,22 @@ class SavedModel:
 
 
 def _code_of(config: RunConfig, model: Path, given: Path | None) -> Path | None:
-    """A model file holds no code, so that opening one is safe. The cache is never asked, or a
-    model would work here and fail for a colleague."""
+    """A model file holds no code, so that opening one is safe. Outside its search folder the cache
+    is not asked, or a model would work here and fail for a colleague."""
     if not (code := config.fingerprints.code):
         return None
-    if not code.isalnum():  # it becomes a path, and that file is run
-        raise InputError(f"The model names its code {code!r}, which is not a fingerprint.")
     copy = entry_name("methods", code)
     searches = [above.parent for above in model.absolute().parents[2:4] if above.name == "models"]
     kept = next((search / copy for search in searches if (search / copy).is_file()), None)
-    if given and kept and _says_the_same(Path(given), kept):
-        given = kept
-    if not (file := given or kept):
+    if given:
+        return named_code(code, Path(given), kept.read_bytes() if kept else None)
+    if not kept:
         raise InputError(
             f"This model needs the code of {config.algorithm!r}. Pass --method-file; the search "
             f"folder keeps a copy as {copy}."
         )
-    if fingerprint_of(Path(file).read_bytes()) != code:
+    if fingerprint_of(kept.read_bytes()) != code:
         raise InputError(
-            f"{file} is not the file that this model was trained with. The search folder keeps "
-            f"that as {copy}."
+            f"{kept} is not the file that this model was trained with. Pass --method-file."
         )
-    if not given:
-        log.info("Running the search folder's code of %r, %s.", config.algorithm, file)
-    return Path(file)
-
-
-def _says_the_same(one: Path, other: Path) -> bool:
-    try:
-        return same_code(one.read_bytes(), other.read_bytes())
-    except (SyntaxError, ValueError):
-        return False
+    return familiar_code(code, str(kept))

@@ -17,7 +17,7 @@ from raydg.analysis.sources.loading import load_choices, load_studies
 from raydg.analysis.statistics.sensitivity import importance, sensitivity_frame
 from raydg.analysis.tables.comparisons import comparisons
 from raydg.errors import InputError
-from raydg.results.files import model_file
+from raydg.results.files import features_file, model_file
 from tests.analysis.folders import Search
 
 
@@ -136,11 +136,12 @@ def test_every_interval_fits_its_panel(tmp_path):
         assert left < contrast.difference.low <= contrast.difference.high < right
 
 
-def test_tsne_keeps_classes_apart(studies, tmp_path):
+@pytest.mark.parametrize("file", [features_file, model_file], ids=["now", "older folder"])
+def test_tsne_keeps_classes_apart(studies, tmp_path, file):
     assert features_figure([(studies[0], 1)]) is None
     labels = np.arange(40) % 2
     features = np.random.default_rng(0).normal(20.0 * labels[:, None], size=(40, 8)).astype("f4")
-    (path := tmp_path / model_file("faft", "a", 1)).parent.mkdir(parents=True)
+    (path := tmp_path / file("faft", "a", 1)).parent.mkdir(parents=True)
     safetensors.numpy.save_file({"target/features": features, "target/labels": labels}, path)
     figure = features_figure([(studies[0], 1)]).figure
     dots = figure.axes[0].collections[0]

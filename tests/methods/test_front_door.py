@@ -5,7 +5,6 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from raydg.data.feed.images import to_float
 from raydg.methods.parts.front_door import mixture
 from raydg.style.draws import draw_styles
 from tests.methods import literal
@@ -117,8 +116,8 @@ def test_prediction_is_the_same_mixture_over_training_images_as_styles(name):
         styles = everything[(means - wanted[:, None]).abs().sum(dim=2).argmin(dim=1)]
         adain = [literal.adain_view(model.encoder, model.decoder, x, s, 0.75) for s in styles]
         places, uniforms = (draw[:, 0] for draw in method.fourier.draws(x[None]))
-        styles = to_float(method.fourier.pool[places])
-        assert all((everything == style).flatten(1).all(dim=1).any() for style in styles)
+        gaps = torch.fft.rfft2(everything).abs() - method.fourier.pool[places, None]
+        styles = everything[gaps.abs().flatten(2).sum(dim=2).argmin(dim=1)]
         fourier = list(map(literal.fourier_view, [x] * 3, styles, 0.6 * uniforms))
         assert_close(log_p.exp(), literal.front_door(f, x, adain, fourier, 0.2))
 

@@ -21,6 +21,7 @@ from tests.methods.runs import (
     target_images,
     trained,
 )
+from tests.shipping.private import assert_private
 
 SCORES = {"val_acc": 0.5, "val_shifted": 0.25, "test_acc": 0.125}
 
@@ -38,6 +39,7 @@ def shipped(tmp_path, monkeypatch):
             Image.fromarray(pixels).save(path)
         model = tmp_path / "model.safetensors"
         shutil.copy(entry_path("models", cache_model(method, SCORES)), model)
+        assert_private(model, method.config)
         monkeypatch.setenv("RAYDG_CACHE", str(tmp_path / "empty"))
         return model, paths, expected
 
@@ -53,7 +55,7 @@ def test_a_saved_model_predicts_as_trained_without_the_training_data(shipped, se
     model, paths, expected = shipped(*settings)
     saved = SavedModel(model, own_file(settings[0]))
     assert_close(torch.stack(list(saved.probabilities(paths))), expected)
-    assert saved.card.scores == SCORES
+    assert saved.card.scores == {"val_acc": 0.5, "val_shifted": 0.25}
 
 
 def test_predict_prints_every_image_in_order(shipped, raydg):

@@ -9,7 +9,14 @@ import pytest
 
 from raydg import best_configs, load_runs, run_search
 from raydg.errors import InputError
-from raydg.results.files import code_file, combination_file, decoder_file, member_file, model_file
+from raydg.results.files import (
+    code_file,
+    combination_file,
+    decoder_file,
+    features_file,
+    member_file,
+    model_file,
+)
 from raydg.results.folder import Folder
 from raydg.results.strays import stray_files
 from raydg.search.study import read_studies
@@ -58,6 +65,7 @@ def test_what_counts_as_a_stray(tmp_path):
         decoder_file("0123456789abcdef"),
         code_file("0123456789abcdef"),
         model_file("a+b é.1", "Real World", 12),
+        features_file("a+b é.1", "Real World", 12),
         member_file("erm", "none", 1, 1_000_000),
         combination_file("erm", "soup", "a+b", 1, 10),
     ]
@@ -66,6 +74,7 @@ def test_what_counts_as_a_stray(tmp_path):
         *("confusions/part-00000 2.parquet", "combinations/part-00000-PC.parquet"),
         *("decoders/0123456789abcdef (1).safetensors", "methods/0123456789abcdef (1).py"),
         *("models/erm (1)/a/trial-0.safetensors", "logs/ray (1).log"),
+        "features/erm/a/trial-0 (1).safetensors",
     ]
     lay_out(dict.fromkeys([*own, *strays, "runs (1)/part-00000.parquet"], b""), tmp_path)
     assert sorted(stray_files(Folder(tmp_path))) == sorted([*strays, "runs (1)"])

@@ -10,6 +10,7 @@ from raydg.training.model_file import read_model
 from raydg.training.saved import SavedModel, cache_model
 from tests.methods.runs import BATCH_NORM, CPU, splits_of
 from tests.shipping.models import FROZEN, combined, member, model_path, probabilities
+from tests.shipping.private import assert_private
 
 KINDS = [["fagt-ccm"], ["fast-reused"], ["fagt", *FROZEN]]
 
@@ -34,6 +35,7 @@ def test_an_ensemble_is_the_mean_of_its_members_probabilities(kind):
 def test_a_saved_combination_predicts_from_pixels_as_it_was_scored(kind, way):
     method, pixels = combined(way, *kind).method, target_of(member("erm"))
     found = SavedModel(model_path(*kind, way=way)).of_images(pixels.take(torch.arange(len(pixels))))
+    assert_private(model_path(*kind, way=way), method.config)
     assert_close(found, probabilities(method, target_of(method)), rtol=0, atol=1e-5)
 
 
@@ -67,7 +69,7 @@ def test_frozen_statistics_stay_as_they_are():
         assert not layer.running_mean.any()
 
 
-def test_a_member_leaves_out_the_target_and_a_frozen_backbone():
+def test_a_member_leaves_out_a_frozen_backbone():
     path = entry_path("models", cache_model(member("fagt", *FROZEN), {}, member=True))
     assert {name.partition("/")[0] for name in read_model(path)[1]} == {"method"}
     with pytest.raises(InputError, match="only for combining"):

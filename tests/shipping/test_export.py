@@ -1,7 +1,6 @@
 import json
 import re
 import shutil
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -14,37 +13,20 @@ from torch.testing import assert_close
 from raydg import load_model
 from raydg.methods.erm import ERM
 from raydg.training.evaluate import evaluate
-from raydg.training.model_file import read_model
 from tests.methods.runs import predicted, splits_of
 from tests.shipping.models import FROZEN, images, member, model_path
+from tests.shipping.private import assert_private, content_of
 
 MANUAL = Path(__file__).parents[2] / "docs/models.md"
-
-
-def content_of(path):
-    if path.suffix != ".pt2":
-        return path.read_bytes()
-    with zipfile.ZipFile(path) as archive:
-        return path.read_bytes() + b"".join(map(archive.read, archive.namelist()))
-
-
-def assert_private(path, model):
-    content, tensors = content_of(path), read_model(model)[1]
-    places = [Path(__file__).parents[2], Path(torch.__file__).parents[1], path.parent]
-    for text in [*map(str, places), '.py"', ".py:", "demo://"]:
-        assert text.encode() not in content
-    if "target/features" in tensors:
-        assert tensors["target/features"][0].numpy().tobytes() not in content
 
 
 def test_the_manuals_program_gives_predicts_probabilities(raydg, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = model_path("fagt-ccm")
     status, out, err = raydg("export", model, "--out", "model.onnx")
-    assert (status, out) == (0, "Wrote model.onnx and model.onnx.json.\n")
-    assert re.fullmatch(r"warning: The file holds 128 of the sources' training images.*\n", err)
-    assert_private(tmp_path / "model.onnx", model)
-    assert str(tmp_path) not in Path("model.onnx.json").read_text()
+    assert (status, out, err) == (0, "Wrote model.onnx and model.onnx.json.\n", "")
+    for name in ("model.onnx", "model.onnx.json"):
+        assert_private(tmp_path / name, member("fagt-ccm").config)
     assert "CastLike" not in {node.op_type for node in onnx.load("model.onnx").graph.node}  # warns
     exec(re.search("```python\n(.*?)```", MANUAL.read_text(), re.S)[1], program := {})
     noise = np.random.default_rng(0).integers(256, size=(31, 45, 4), dtype=np.uint8)
@@ -66,16 +48,16 @@ def test_the_manuals_program_gives_predicts_probabilities(raydg, tmp_path, monke
     ids=["ensemble", "frozen"],
 )
 def test_a_pt2_file_gives_the_models_probabilities_for_any_batch(tmp_path, kind, way):
-    model = load_model(path := model_path(*kind, way=way))
+    model = load_model(model_path(*kind, way=way))
     about = json.loads(model.export(out := tmp_path / "model.pt2").read_text())
     assert (about["classes"], about["image_size"]) == (list("0123456789"), 16)
-    assert_private(out, path)
+    assert_private(out, member(*kind).config)
     exported = torch.export.load(out).module()
     for batch in (images(1), images(9).contiguous()):
         assert_close(exported(batch), model.of_images(batch), rtol=0, atol=1e-5)
 
 
-def test_plain_drops_the_mixture_and_its_images_and_prints_both_accuracies(raydg, tmp_path):
+def test_plain_drops_the_mixture_and_its_styles_and_prints_both_accuracies(raydg, tmp_path):
     method, out = member("faft"), tmp_path / "plain.pt2"
     status, _, err = raydg("export", model_path("faft"), "--out", out, "--plain")
     plain = member("faft", "space.front_door=training")

@@ -68,7 +68,7 @@ def test_a_replay_warns_only_if_it_does_not_give_the_stored_scores(tmp_path, mon
     assert re.search(r"does not give the stored run's scores: .*val_loss is", caplog.text)
 
 
-def test_an_own_methods_code_comes_from_the_user_or_its_search_and_never_the_cache(tmp_path):
+def test_an_own_methods_code_comes_from_the_user_or_its_search(tmp_path):
     search_here(tmp_path / "out", f"methods={OWN_METHOD}", spec=ONE)
     (model,) = tmp_path.glob("out/models/*/*/*.safetensors")
     (copy,) = tmp_path.glob("out/methods/*.py")

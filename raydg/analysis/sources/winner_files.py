@@ -10,7 +10,7 @@ import safetensors
 from raydg.analysis.grouping import grouped
 from raydg.analysis.selection.search_study import SearchStudy
 from raydg.errors import InputError
-from raydg.results.files import model_file
+from raydg.results.files import features_file, model_file
 from raydg.results.schema import CURVES
 from raydg.results.segments import read_table
 
@@ -38,12 +38,17 @@ def read_curves(winners: Sequence[tuple[SearchStudy, int]]) -> dict[SearchStudy,
 
 def read_features(study: SearchStudy, trial: int) -> tuple[np.ndarray, np.ndarray] | None:
     """The target's features and labels, in random order, if that trial's model was saved."""
-    path = model_file(study.plan.method, study.plan.target, trial)
-    if not (study.scored and study.folder.exists(path)):
+    # An older folder has them in the model's file.
+    paths = (
+        file(study.plan.method, study.plan.target, trial) for file in (features_file, model_file)
+    )
+    if not (study.scored and (path := next(filter(study.folder.exists, paths), None))):
         return None
     try:
         # As raw bytes, since NumPy lacks some of the types that a model's weights may have.
         tensors = dict(safetensors.deserialize(study.folder.read(path)))
+        if "target/features" not in tensors:
+            return None
         features, labels = (
             np.frombuffer(raw["data"], _DTYPES[raw["dtype"]]).reshape(raw["shape"])
             for raw in (tensors["target/features"], tensors["target/labels"])

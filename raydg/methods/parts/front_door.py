@@ -151,7 +151,7 @@ class FrontDoor(Method):
         return mixture(logits, self.params["beta"], self.params["mix"])
 
     def drop_views(self) -> None:
-        """From now on it only predicts, from the image alone, and holds no style images."""
+        """From now on it only predicts, from the image alone, and holds no styles."""
         self.mixes, self.adain, self.fourier, self.banked = False, None, None, nn.ModuleList()
 
     def _kinds(self) -> list[Any]:

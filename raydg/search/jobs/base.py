@@ -40,6 +40,8 @@ class Report:
     fault: Fault | Literal["avoided", "crash"] | None = None
     """Set if the error came from the device, or the job met a GPU that is out of service."""
     gpu: Gpu | None = None
+    by_product: tuple[Kind, str] | None = None
+    """A second cache entry that it made."""
 
 
 class Unmet(RaydgError):

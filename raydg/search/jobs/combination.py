@@ -12,7 +12,7 @@ from raydg.results.files import combination_file
 from raydg.results.schema import Row, run_row
 from raydg.search.jobs.base import Report, Unmet, WorkerJob
 from raydg.search.jobs.model import warn_of_gap
-from raydg.search.jobs.run import RunJob, move_model
+from raydg.search.jobs.run import RunJob, move_product
 from raydg.search.state import SearchState
 from raydg.search.study import Study
 from raydg.spec.schema import Way
@@ -95,7 +95,7 @@ class CombinationJob(RunJob):
         return Report(outcome.measured, product=("models", model))
 
     def store(self, report: Report, search: SearchState) -> None:
-        move_model(report, search, self.key)
+        move_product(report.product, search, self.key)
         search.add_combination(self.row(report.measured))
         if error := report.measured.get("error"):
             name = f"{self.config.method}+{self.way} on {self.config.target}"

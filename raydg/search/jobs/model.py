@@ -1,13 +1,13 @@
 """Training a winner's seed 0 again, to keep its weights."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from raydg.results.files import model_file
+from raydg.results.files import features_file, model_file
 from raydg.results.trials import score_gap
 from raydg.search.jobs.base import Report
-from raydg.search.jobs.run import RunJob, move_model
+from raydg.search.jobs.run import RunJob, move_product
 from raydg.search.state import SearchState
 from raydg.search.study import Study
 from raydg.spec.run import RunConfig, Slot
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ModelJob(RunJob):
-    """Its product is the saved model. It adds no row."""
+    """Its product is the saved model, and its by-product the target's features. It adds no row."""
 
     @property
     def key(self) -> str:
@@ -31,23 +31,28 @@ class ModelJob(RunJob):
         from raydg.training.global_state import fresh_globals
         from raydg.training.run import run
         from raydg.training.saved import cache_model
+        from raydg.training.target_sample import cache_target_sample
 
         outcome = run(self.config, device)
         if not outcome.method:
             return Report(outcome.measured, fault=outcome.fault)
         with fresh_globals():
             model = cache_model(outcome.method, outcome.measured)
+            sample = cache_target_sample(outcome.method)
             # A user's method may keep state that its file lacks, so the file is what is scored.
             if self.config.fingerprints.code:
                 outcome = combine(self.config, [model], "ensemble", device)
         if not outcome.method:
             return Report(outcome.measured, fault=outcome.fault)
-        return Report(outcome.measured, product=("models", model))
+        report = Report(outcome.measured, product=("models", model))
+        return replace(report, by_product=("models", sample)) if sample else report
 
     def store(self, report: Report, search: SearchState) -> None:
         if report.product:
             warn_of_gap(self.config, report, search, self.key)
-            move_model(report, search, self.key)
+            features = features_file(self.config.method, self.config.target, self.config.trial)
+            move_product(report.by_product, search, features)
+            move_product(report.product, search, self.key)  # Last, since it marks the job as done.
         else:
             study, error = f"{self.config.method} on {self.config.target}", report.measured["error"]
             search.problems.append(f"Could not save the model of {study}: {error}")

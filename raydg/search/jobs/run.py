@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
-from raydg.cache import entry_name, entry_path
+from raydg.cache import Kind, entry_name, entry_path
 from raydg.results.files import member_file
 from raydg.results.schema import run_row
 from raydg.search.jobs.base import Report, Unmet, WorkerJob
@@ -87,7 +87,7 @@ class RunJob(WorkerJob):
         return replace(report, product=("models", model))
 
     def store(self, report: Report, search: SearchState) -> None:
-        move_model(report, search, self.member_file)
+        move_product(report.product, search, self.member_file)
         search.add_run(run_row(self.config, report.measured), report.curve)
 
     @property
@@ -96,10 +96,10 @@ class RunJob(WorkerJob):
         return member_file(config.method, config.target, config.trial, config.seed)
 
 
-def move_model(report: Report, search: SearchState, path: str) -> None:
-    """The job's product, if it has one, from the driver's cache into the search folder."""
-    if report.product:
-        cached = entry_path(*report.product)
+def move_product(product: tuple[Kind, str] | None, search: SearchState, path: str) -> None:
+    """A job's product, if it has one, from the driver's cache into the search folder."""
+    if product:
+        cached = entry_path(*product)
         search.folder.write(path, cached.read_bytes())
         cached.unlink()
 

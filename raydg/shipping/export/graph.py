@@ -9,7 +9,7 @@ from raydg.data.feed.images import Query
 from raydg.methods.parts.front_door import FrontDoor
 from raydg.training.device import CPU
 from raydg.training.frozen.parts import views_of
-from raydg.training.frozen.saved import query_of_features
+from raydg.training.frozen.saved import pool_name, query_of_features
 from raydg.training.saved import SavedModel
 
 
@@ -23,25 +23,18 @@ class Probabilities(nn.Module):
         for door in doors:
             if plain or not door.mixes:
                 door.drop_views()
-        config = model.card.config
-        self.views, self.pools = views_of(config), {}
+        self.views, self.pools = views_of(model.card.config), model.pools
         if doors and not any(door.mixes for door in doors):
-            self.views = self.views[:1]
-        else:
-            self.pools = {config.sources[int(i)]: pool for i, pool in model.pools.items()}
+            self.views, self.pools = self.views[:1], {}
         self.to(CPU).eval().requires_grad_(False)
 
     def forward(self, images: Tensor) -> Tensor:
         query = Query(images)
         if self.extractor:
-            views = [self.extractor.redrawn(images, v, self.pools.get(v.style)) for v in self.views]
+            views = [
+                self.extractor.redrawn(images, v, self.pools.get(pool_name(v))) for v in self.views
+            ]
             # In one pass, so that the graph holds the backbone once.
             features = self.extractor.features(torch.stack(views, dim=1).flatten(0, 1))
             query = query_of_features(images, features.unflatten(0, (-1, len(views))))
         return self.method.predict(query).exp()
-
-    def style_images(self) -> int:
-        """How many training images it carries, as styles."""
-        doors = [module for module in self.modules() if isinstance(module, FrontDoor)]
-        pools = [*self.pools.values(), *(door.fourier.pool for door in doors if door.fourier)]
-        return sum(len(pool) for pool in pools)

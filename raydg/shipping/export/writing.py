@@ -53,12 +53,6 @@ def export_model(model: SavedModel, out: Path, *, plain: bool = False) -> Path:
             "This is the plain classifier. Its validation accuracy is %s; the mixture's is %s.",
             *map(_percent, (model.card.plain_val_acc, model.card.scores.get("val_acc"))),
         )
-    if styles := graph.style_images():
-        log.warning(
-            "The file holds %d of the sources' training images, as the mixture's styles. "
-            "--plain exports the classifier without them.",
-            styles,
-        )
     return about
 
 
@@ -105,7 +99,6 @@ def _silence() -> Iterator[None]:
 
 
 def _description(model: SavedModel, plain: bool) -> dict[str, Any]:
-    """Not the run's configuration, which has paths in it."""
     card, size = model.card, model.card.config.data.image_size
     return {
         "classes": card.classes,

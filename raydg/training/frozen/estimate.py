@@ -47,11 +47,12 @@ def estimate_features(runs: Sequence[RunConfig], device: torch.device) -> dict[s
 def _per_image(run: RunConfig, view: View, device: torch.device) -> tuple[float, int]:
     extractor = cached_extractor(extraction_of(run), claim_device(run.threads, device))
     side = run.data.image_size
-    pool = torch.zeros(POOL_SIZE, side, side, 3, dtype=torch.uint8, device=device)
+    pixels = torch.zeros(POOL_SIZE, side, side, 3, dtype=torch.uint8, device=device)
+    pool = extractor.styles(view.kind, pixels) if view.style else None
 
     def extraction(n: int) -> Callable[[], object]:
         images = torch.rand(n, 3, side, side, device=device)
-        return partial(extractor, images, view, pool if view.style else None)
+        return partial(extractor, images, view, pool)
 
     log.info("Timing the features of %s views.", view.kind)
     n = affordable(extraction, 1, 8 if device == CPU else CHUNK, device)

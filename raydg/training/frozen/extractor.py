@@ -1,6 +1,6 @@
 """From images to a frozen backbone's features, and those into the node's cache."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 import torch
@@ -18,7 +18,7 @@ from raydg.models.blueprint import Blueprint
 from raydg.models.weights import cached_blueprint, load_cached_weights, serialise
 from raydg.spec.bank import View
 from raydg.style.adain import AdaIN
-from raydg.style.bank import pool_rows, render
+from raydg.style.bank import pool_rows, render, styles_of
 from raydg.style.draws import pixel_hashes
 from raydg.style.files import cached_adain
 from raydg.training.device import CPU, autocast, claim_device, has_fast_bfloat16, place, set_tf32
@@ -43,16 +43,30 @@ class Extractor(nn.Module):
     def forward(
         self, images: Tensor, view: View, pool: Tensor | None = None, precision: str | None = None
     ) -> Tensor:
-        """`pool` holds the pixels of the view's style images."""
-        device, precision = images.device, precision or self.source.train.precision
+        """`pool` holds the `styles` of the view's style images."""
+        return self._in_batches(
+            lambda batch: self.features(self.redrawn(batch, view, pool)), images, precision
+        )
+
+    @torch.no_grad()
+    def styles(self, kind: str, pixels: Tensor, precision: str | None = None) -> Tensor:
+        """What views of this kind read of the style images in `pixels`."""
+        return self._in_batches(
+            lambda batch: styles_of(kind, to_float(batch), self.adain), pixels, precision
+        )
+
+    def _in_batches(
+        self, function: Callable[[Tensor], Tensor], rows: Tensor, precision: str | None
+    ) -> Tensor:
+        device, precision = rows.device, precision or self.source.train.precision
         if precision == "mixed" and has_fast_bfloat16(device):
             precision = "bfloat16"  # on a CPU too, since no weight has to learn from it
         set_tf32(precision)
-        features = []
-        for batch in images.split(_CPU_BATCH if device == CPU else CHUNK):
+        results = []
+        for batch in rows.split(_CPU_BATCH if device == CPU else CHUNK):
             with autocast(device, precision):
-                features.append(self.features(self.redrawn(batch, view, pool)))
-        return torch.cat(features)
+                results.append(function(batch))
+        return torch.cat(results)
 
     def redrawn(self, images: Tensor, view: View, pool: Tensor | None) -> Tensor:
         if pool is None:
@@ -75,7 +89,7 @@ def cached_extractor(source: Extraction, device: torch.device) -> Extractor:
     return extractor
 
 
-def style_pool(source: Extraction, dataset: Dataset, domain: str) -> Tensor:
+def style_images(source: Extraction, dataset: Dataset, domain: str) -> Tensor:
     """From the domain's training split. Under DomainBed's split, that of seed 0."""
     training_rows = Splits(dataset, source.data, [], 0, CPU).split(domain)[0]
     return torch.from_numpy(dataset.images[pool_rows(domain, training_rows).numpy()])
@@ -90,7 +104,9 @@ def compute_part(part: Part, device: torch.device | None = None) -> str:
     extractor = cached_extractor(source, device)
     # Opened anew, so that the pages of earlier parts leave this process's memory.
     dataset = open_dataset(source.fingerprints.data)
-    pool = style_pool(source, dataset, part.view.style).to(device) if part.view.style else None
+    pool = None
+    if style := part.view.style:
+        pool = extractor.styles(part.view.kind, style_images(source, dataset, style).to(device))
     features, hashes = [], []
     for images in _images(part, dataset):
         images = images.to(device)
