@@ -7,9 +7,10 @@ from torch import nn
 
 from raydg.errors import InputError, near_miss, suggest
 from raydg.models import hugging_face
-from raydg.models.blueprint import Blueprint
+from raydg.models.blueprint import Blueprint, TimmArguments
 from raydg.models.convnet import convnet
 from raydg.models.network import IMAGENET, Network, Normalise
+from raydg.models.repository import Repository
 from raydg.spec.paths import is_weight_file, transformers_source
 from raydg.spec.schema import TrainSpec
 
@@ -24,37 +25,48 @@ class Backbone(NamedTuple):
 def build_backbone(
     train: TrainSpec, image_size: int, *, download: bool = False, blueprint: Blueprint | None = None
 ) -> Backbone:
-    """With random weights, or with `download` those that `train.weights` names."""
+    """With random weights. `download` takes those of timm or torchvision in `train.weights`."""
+    module: nn.Module
     if source := transformers_source(train.backbone):
-        blueprint = blueprint or hugging_face.read_blueprint(source)
-        module: nn.Module = (
-            hugging_face.pretrained_model(source, blueprint)
-            if download
-            else hugging_face.build_model(blueprint)
-        )
+        blueprint = blueprint or hugging_face.read_blueprint(Repository.named(source), image_size)
+        module = hugging_face.build_model(blueprint)
     else:
-        module, normalise = _by_name(train, image_size, download)
+        arguments = blueprint.timm_arguments if blueprint else {}
+        module, normalise = _by_name(train, image_size, download, arguments)
     if blueprint:
         normalise = Normalise(blueprint.mean, blueprint.std, blueprint.bgr)
     return Backbone(module, normalise)
 
 
-def _by_name(train: TrainSpec, image_size: int, download: bool) -> Backbone:
-    named = train.weights not in ("none", "pretrained") and not is_weight_file(train.weights)
-    tag = train.weights if named else None
+def _by_name(
+    train: TrainSpec, image_size: int, download: bool, arguments: TimmArguments
+) -> Backbone:
     if train.backbone == "convnet":
         if download:
             raise InputError("convnet has no pretrained weights. Give a file, or `none`.")
         return Backbone(convnet(train.width), Normalise([0.5] * 3, [0.5] * 3))
     if train.backbone.startswith("torchvision/"):
         name = train.backbone.removeprefix("torchvision/")
-        return _from_torchvision(name, (tag or "DEFAULT") if download else None, image_size)
-    return _from_timm(train.backbone.removeprefix("timm/"), tag, image_size, download)
+        tag = (_tag(train) or "DEFAULT") if download else None
+        return _from_torchvision(name, tag, image_size)
+    return _from_timm(timm_name(train), image_size, download, arguments)
 
 
-def _from_timm(name: str, tag: str | None, image_size: int, download: bool) -> Backbone:
+def _tag(train: TrainSpec) -> str | None:
+    named = train.weights not in ("none", "pretrained") and not is_weight_file(train.weights)
+    return train.weights if named else None
+
+
+def is_timm(train: TrainSpec) -> bool:
+    other = train.backbone == "convnet" or train.backbone.startswith("torchvision/")
+    return not other and not transformers_source(train.backbone)
+
+
+def timm_name(train: TrainSpec) -> str:
+    """ARCHITECTURE or ARCHITECTURE.TAG, checked."""
     import timm  # slow to import, and the ConvNet does without
 
+    name, tag = train.backbone.removeprefix("timm/"), _tag(train)
     if not timm.is_model(name):
         import torchvision
 
@@ -71,9 +83,16 @@ def _from_timm(name: str, tag: str | None, image_size: int, download: bool) -> B
         if tag not in tags:
             raise InputError(f"{architecture} has no weights {tag!r}. {suggest(tag, tags)}")
         name = f"{architecture}.{tag}"
-    fixed_size = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
-    sizing: dict[str, Any] = {"img_size": image_size} if fixed_size else {}
-    model: Any = timm.create_model(name, pretrained=download, num_classes=0, **sizing)
+    return name
+
+
+def _from_timm(name: str, image_size: int, download: bool, arguments: TimmArguments) -> Backbone:
+    import timm
+
+    options: dict[Any, Any] = dict(arguments)
+    if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
+        options["img_size"] = image_size
+    model: Any = timm.create_model(name, pretrained=download, num_classes=0, **options)
     mean, std = (model.pretrained_cfg.get(key) for key in ("mean", "std"))
     return Backbone(model, Normalise(mean, std) if mean else Normalise(*IMAGENET))
 

@@ -1,41 +1,64 @@
-"""The normalisation that a weights file was trained with."""
+"""The normalisation, and the arguments of timm's, that weights were trained with."""
 
 import json
 import logging
+import re
 from contextlib import suppress
 from pathlib import Path
 
-from raydg.models.backbones import build_backbone
+from raydg.models.backbones import build_backbone, is_timm, timm_name
 from raydg.models.blueprint import Blueprint
-from raydg.models.checkpoint import read_about
+from raydg.models.checkpoint import read_about, read_checkpoint
 from raydg.models.network import IMAGENET
+from raydg.models.timm_settings import authors_arguments
+from raydg.spec.paths import is_weight_file
 from raydg.spec.schema import TrainSpec
 from raydg.spec.weights_path import file_and_network
 from raydg.wording import listed, printable
 
 log = logging.getLogger(__name__)
 
+_HEAD = re.compile(r"(^|\.)(head|classifier|fc)\.weight$")
 
-def file_blueprint(train: TrainSpec) -> Blueprint | None:
-    """None if the backbone's name already gives the right normalisation, or nothing says more."""
+
+def blueprint_of(train: TrainSpec) -> Blueprint | None:
+    """None if the backbone's name already says it all, or nothing says more."""
+    path = Path(file_and_network(train.weights)[0]) if is_weight_file(train.weights) else None
+    if path and path.suffix == ".safetensors" and (saved := _of_saved_model(path)):
+        return saved
+    if not is_timm(train):
+        return None
+    name = timm_name(train)
+    own = _of_file(path, name) if path else _of_weights(name)
+    return own if own != _of_model(name) else None
+
+
+def _of_file(path: Path, name: str) -> Blueprint:
     import timm
 
-    name, path = train.backbone.removeprefix("timm/"), Path(file_and_network(train.weights)[0])
-    if path.suffix == ".safetensors" and (saved := _of_saved_model(path)):
-        return saved
-    if "." in name or not timm.is_model(name):
-        return None
-    usual = _of_model(name)
     tagged = timm.list_pretrained(f"{name}.*")
-    own = _of_model(path.stem) if path.stem in tagged else _of_config_beside(path, name)
-    if not own:
-        log.warning(
-            "%s does not say how its inputs were normalised, so mean %s and deviation %s are "
-            "assumed. To settle it, add the weights' tag to the backbone, as in %s, or put "
-            "timm's config.json beside the file.",
-            *(path, usual.mean, usual.std, next(iter(tagged), f"{name}.TAG")),
-        )
-    return own if own != usual else None
+    if "." in name or path.stem in tagged:
+        return _of_weights(name if "." in name else path.stem, path)
+    if beside := _of_config_beside(path, name):
+        return beside
+    usual = _of_weights(name, path)
+    log.warning(
+        "%s does not say how its inputs were normalised, so mean %s and deviation %s are "
+        "assumed. To settle it, add the weights' tag to the backbone, as in %s, or put "
+        "timm's config.json beside the file.",
+        *(path, usual.mean, usual.std, next(iter(tagged), f"{name}.TAG")),
+    )
+    return usual
+
+
+def _of_weights(name: str, file: Path | None = None) -> Blueprint:
+    """`file` holds the weights ARCHITECTURE[.TAG], or what someone has trained from them."""
+    arguments = authors_arguments(name)
+    if arguments and file:
+        tensors = read_checkpoint(file).tensors
+        heads = [len(tensors[key]) for key in tensors if _HEAD.search(key)]
+        arguments = authors_arguments(name, max(heads, default=0))
+    return _of_model(name).model_copy(update={"timm_arguments": arguments})
 
 
 def _of_saved_model(path: Path) -> Blueprint | None:
@@ -68,5 +91,8 @@ def _of_config_beside(weights: Path, architecture: str) -> Blueprint | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
         config = json.loads(weights.with_name("config.json").read_bytes())
         if config["architecture"] == architecture:
-            return Blueprint(**{key: config["pretrained_cfg"][key] for key in ("mean", "std")})
+            own = config["pretrained_cfg"]
+            name, classes = f"{architecture}.{own.get('tag')}", config.get("num_classes", 0)
+            arguments = authors_arguments(name, classes)
+            return Blueprint(mean=own["mean"], std=own["std"], timm_arguments=arguments)
     return None

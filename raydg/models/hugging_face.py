@@ -1,19 +1,17 @@
 """A transformers vision model as a backbone. No code from its repository ever runs."""
 
-import inspect
-import logging
 from pathlib import Path
 from typing import Any
 
 import torch
-from PIL import Image
-from torch import Tensor, nn
+from torch import nn
 
 from raydg.errors import InputError
 from raydg.models.blueprint import Blueprint
-from raydg.models.network import IMAGENET
-
-log = logging.getLogger(__name__)
+from raydg.models.pooled import Pooled, from_bare_model, from_classifier
+from raydg.models.processor import normalisation
+from raydg.models.repository import Repository, quiet_transformers
+from raydg.models.timm_settings import as_trained
 
 # These can name code or other repositories, or say only where and how the files were saved.
 _DROPPED_KEYS = (
@@ -23,71 +21,97 @@ _DROPPED_KEYS = (
     "transformers_version",
 )
 _UNREAD = ("mask_token", "num_batches_tracked")
+_MERGE = (
+    "Merge it first. With peft, that is PeftModel.from_pretrained(base_model, ADAPTER)"
+    ".merge_and_unload().save_pretrained(NEW). Save the image processor in the new folder too, "
+    "and give that folder as train.backbone."
+)
 
 
-class Pooled(nn.Module):
-    """The model's own pooled output; failing that its class token, or the mean of its features."""
-
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model = model
-        accepted = inspect.signature(model.forward).parameters
-        self._options = {name: True for name in ["interpolate_pos_encoding"] if name in accepted}
-        self._has_class_token = any("cls_token" in name for name in model.state_dict())
-
-    def forward(self, images: Tensor) -> Tensor:
-        output = self.model(pixel_values=images, return_dict=True, **self._options)
-        if output.get("pooler_output") is not None:
-            return output.pooler_output.flatten(1)
-        hidden = output.last_hidden_state
-        if hidden.dim() == 4:
-            return hidden.mean(dim=(2, 3))
-        return hidden[:, 0] if self._has_class_token else hidden.mean(dim=1)
-
-
-def read_blueprint(source: str) -> Blueprint:
-    """`source` is OWNER/NAME on the Hub, or an absolute folder."""
-    transformers = _library()
-    if source.startswith("/") and not Path(source, "config.json").is_file():
-        raise InputError(f"{source} has no config.json, so save_pretrained did not write it.")
-    config = _without_code(transformers.PreTrainedConfig.get_config_dict(source)[0])
+def read_blueprint(repository: Repository, image_size: int) -> Blueprint:
+    with quiet_transformers() as transformers:
+        config = _read_config(transformers, repository)
+    if "architecture" in config and "model_type" not in config:  # timm's oldest configs are flat.
+        config = config | {"model_type": "timm_wrapper", "pretrained_cfg": config}
     if (kind := config.get("model_type")) not in transformers.CONFIG_MAPPING:
         raise InputError(
-            f"{source} is a {kind!r} model, which transformers {transformers.__version__} does not "
-            "have. raydg never runs a repository's own code."
+            f"{repository.name} is a {kind!r} model, which transformers "
+            f"{transformers.__version__} does not have. raydg never runs a repository's own code."
         )
-    return _normalisation(source).model_copy(update={"config": config})
+    if kind == "timm_wrapper":
+        config = as_trained(config, image_size)
+    return normalisation(repository, config).model_copy(update={"config": config})
+
+
+def _read_config(transformers: Any, repository: Repository) -> dict[str, Any]:
+    name, revision = repository
+    if transformers.utils.find_adapter_config_file(name, revision=revision):
+        raise InputError(f"{name} holds an adapter (adapter_config.json), such as a LoRA. {_MERGE}")
+    if name.startswith("/") and not Path(name, "config.json").is_file():
+        raise InputError(f"{name} has no config.json, so save_pretrained did not write it.")
+    return _without_code(transformers.PreTrainedConfig.get_config_dict(name, revision=revision)[0])
 
 
 def build_model(blueprint: Blueprint) -> Pooled:
     """With random weights."""
-    auto = _library().AutoModel
-    return _pooled(auto.from_config(_config(blueprint), trust_remote_code=False, dtype="float32"))
+    with quiet_transformers() as transformers:
+        auto, config = _auto_class(transformers, blueprint), _config(transformers, blueprint)
+        model = auto.from_config(config, trust_remote_code=False, dtype="float32")
+    return _pooled(model, blueprint)
 
 
-def pretrained_model(source: str, blueprint: Blueprint) -> Pooled:
-    model, loading = _library().AutoModel.from_pretrained(
-        source,
-        config=_config(blueprint),
-        trust_remote_code=False,
-        dtype="float32",
-        output_loading_info=True,
-    )
-    tensors, backbone = model.state_dict(keep_vars=True), _pooled(model)
+def pretrained_model(
+    repository: Repository, blueprint: Blueprint, image_size: int
+) -> tuple[Pooled, Blueprint]:
+    """The features of a classifier are what its own head reads. Most read their bare model's
+    output, and are kept as that model, which is all that the blueprint then names."""
+    bare, lacking = _loaded(repository, blueprint)
+    architectures = (blueprint.config or {}).get("architectures") or []
+    if any("ForImageClassification" in name and _is_known(name) for name in architectures):
+        own = blueprint.model_copy(update={"as_classifier": True})
+        classifier, lacking = _loaded(repository, own)
+        if lacking or not _alike(bare, classifier, image_size):
+            bare, blueprint = classifier, own
+    else:
+        lacking = [key for key in lacking if not _normalises_the_pooled(bare.model, key)]
+    if lacking:
+        raise InputError(f"{repository.name} lacks {lacking[0]} ({len(lacking)} such tensors).")
+    return bare, blueprint
+
+
+def _loaded(repository: Repository, blueprint: Blueprint) -> tuple[Pooled, list[str]]:
+    """The backbone, and its tensors that the checkpoint does not hold."""
+    with quiet_transformers() as transformers:
+        model, loading = repository.load(
+            _auto_class(transformers, blueprint),
+            config=_config(transformers, blueprint),
+            dtype="float32",
+            output_loading_info=True,
+        )
+    if adapter := sorted(key for key in loading["unexpected_keys"] if "lora_" in key):
+        raise InputError(f"{repository.name} holds a LoRA adapter, as in {adapter[0]}. {_MERGE}")
+    tensors, backbone = model.state_dict(keep_vars=True), _pooled(model, blueprint)
     used = set(backbone.state_dict(keep_vars=True).values())
     missing = [key for key in sorted(loading["missing_keys"]) if tensors[key] in used]
-    if missing := [key for key in missing if not key.endswith(_UNREAD)]:
-        raise InputError(f"{source} lacks {missing[0]} ({len(missing)} such tensors).")
-    return backbone
+    return backbone, [key for key in missing if not key.endswith(_UNREAD)]
 
 
-def _library() -> Any:
-    import transformers  # slow to import, and other backbones do without
+def _is_known(architecture: str) -> bool:
+    with quiet_transformers() as transformers:
+        return hasattr(transformers, architecture)
 
-    # It would report the classifier that is left out; raydg checks what is missing.
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    return transformers
+
+def _normalises_the_pooled(model: nn.Module, key: str) -> bool:
+    """Pretraining on masked patches has no such layer. It starts as a new classifier's would."""
+    layer = key.rpartition(".")[0]
+    return key.startswith("pooler.") and isinstance(model.get_submodule(layer), nn.LayerNorm)
+
+
+@torch.no_grad()
+def _alike(one: Pooled, other: Pooled, image_size: int) -> bool:
+    image = torch.randn(1, 3, image_size, image_size, generator=torch.Generator().manual_seed(0))
+    first, second = one.eval()(image), other.eval()(image)
+    return first.shape == second.shape and bool((first - second).norm() <= 1e-5 * first.norm())
 
 
 def _without_code(config: dict[str, Any]) -> dict[str, Any]:
@@ -98,40 +122,19 @@ def _without_code(config: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _config(blueprint: Blueprint) -> Any:
+def _config(transformers: Any, blueprint: Blueprint) -> Any:
     # A saved model's blueprint may come from anyone.
-    config = _library().AutoConfig.for_model(**_without_code(blueprint.config or {}))
-    if hasattr(config, "mask_ratio"):  # MAE would hide most patches
+    config = transformers.AutoConfig.for_model(**_without_code(blueprint.config or {}))
+    if hasattr(config, "mask_ratio"):  # MAE would hide most patches.
         config.mask_ratio = 0.0
     return config
 
 
-def _pooled(model: Any) -> Pooled:
-    model = getattr(model, "vision_model", model)  # CLIP's kind has a text half too
-    if "pixel_values" not in inspect.signature(model.forward).parameters:
-        raise InputError(f"A {model.config.model_type} model does not take images.")
-    if hasattr(getattr(model, "pooler", None), "dense"):
-        # ViT's kind. Its classifier reads the class token, so this layer is rarely trained.
-        model.pooler = None
-    return Pooled(model)
+def _auto_class(transformers: Any, blueprint: Blueprint) -> Any:
+    if blueprint.as_classifier:
+        return transformers.AutoModelForImageClassification
+    return transformers.AutoModel
 
 
-def _normalisation(source: str) -> Blueprint:
-    """Processors have many switches, so see what this one makes of plain colours."""
-    if source.startswith("/") and not any(Path(source).glob("*processor_config.json")):
-        log.warning(
-            "%s has no preprocessor_config.json, so ImageNet's mean %s and deviation %s are "
-            "assumed. Save the model's image processor there too.",
-            *(source, *IMAGENET),
-        )
-        return Blueprint(mean=IMAGENET[0], std=IMAGENET[1])
-    processor = _library().AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
-    plain = [Image.new("RGB", (256, 256), colour) for colour in ("black", "white", "red")]
-    pixels: torch.Tensor = processor(plain, return_tensors="pt")["pixel_values"].double()
-    black, white, red = pixels[:, :, pixels.shape[2] // 2, pixels.shape[3] // 2]
-    std = 1 / (white - black)
-    return Blueprint(
-        mean=(-black * std).round(decimals=6).tolist(),
-        std=std.round(decimals=6).tolist(),
-        bgr=bool(red[0] == black[0]),
-    )
+def _pooled(model: Any, blueprint: Blueprint) -> Pooled:
+    return from_classifier(model) if blueprint.as_classifier else from_bare_model(model)

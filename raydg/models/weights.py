@@ -15,11 +15,12 @@ from raydg.errors import InputError
 from raydg.models.backbones import build_backbone, build_network
 from raydg.models.blueprint import Blueprint
 from raydg.models.checkpoint import State, read_about, read_checkpoint
-from raydg.models.file_normalisation import file_blueprint
+from raydg.models.file_normalisation import blueprint_of
 from raydg.models.finding import find_network
-from raydg.models.hugging_face import read_blueprint
+from raydg.models.hugging_face import build_model, pretrained_model, read_blueprint
 from raydg.models.matching import match_as_named, match_backbone
 from raydg.models.positions import resized_positions
+from raydg.models.repository import Repository, hub_refusal
 from raydg.spec.paths import is_weight_file, transformers_source
 from raydg.spec.schema import TrainSpec
 from raydg.wording import listed
@@ -64,19 +65,24 @@ def downloading(what: str, key: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
+        if remedy := hub_refusal(error):
+            raise InputError(f"Cannot download {what}. {remedy}") from None
         raise InputError(
             f"Cannot download {what} ({type(error).__name__}: {str(error).partition('.')[0]}). "
             f"Set {key} to a file that you have, or run `raydg fetch` where there is internet."
         ) from None
 
 
+def _fill_from_file(module: nn.Module, weights: str, backbone: str) -> None:
+    match, what = partial(match_backbone, module), f"{weights} does not fit {backbone}"
+    _fill(module, find_network(weights, match, module.state_dict(), what))
+
+
 def pretrained_backbone(train: TrainSpec, image_size: int, key: str) -> nn.Module:
     """`key` is the spec key that errors point to."""
     if is_weight_file(train.weights):
         module = build_backbone(train, image_size).module
-        what = f"{train.weights} does not fit {train.backbone}"
-        match = partial(match_backbone, module)
-        _fill(module, find_network(train.weights, match, module.state_dict(), what))
+        _fill_from_file(module, train.weights, train.backbone)
         return module
     with downloading(f"the {train.weights} weights of {train.backbone}", key):
         module = build_backbone(train, image_size, download=True).module
@@ -89,42 +95,46 @@ def pretrained_backbone(train: TrainSpec, image_size: int, key: str) -> nn.Modul
 def cache_weights(train: TrainSpec, image_size: int) -> str | None:
     """Check the backbone, put its weights in the cache and return their fingerprint."""
     if source := transformers_source(train.backbone):
-        return _cache_transformers_model(source, train, image_size)
+        return _cache_transformers_model(Repository.named(source), train, image_size)
     build_network(train, image_size, classes=2)
     if train.weights == "none":
         return add_entry("weights", serialise(_seeded(train, image_size))) if train.frozen else None
     state = pretrained_backbone(train, image_size, "train.weights").state_dict()
-    blueprint = file_blueprint(train) if is_weight_file(train.weights) else None
-    return add_entry(
-        "weights", serialise(state, blueprint.model_dump_json() if blueprint else None)
-    )
+    blueprint = blueprint_of(train)
+    return add_entry("weights", serialise(state, blueprint.as_cached() if blueprint else None))
 
 
-def _cache_transformers_model(source: str, train: TrainSpec, image_size: int) -> str:
+def _cache_transformers_model(repository: Repository, train: TrainSpec, image_size: int) -> str:
     if train.weights not in ("pretrained", "none"):
         raise InputError(
             f"{train.backbone} brings its own weights, so train.weights can only be `pretrained` "
             "or `none`. For other weights, set train.backbone to their save_pretrained folder."
         )
     try:
-        blueprint = read_blueprint(source)
+        blueprint = read_blueprint(repository, image_size)
         build_network(train, image_size, 2, blueprint)
-        state = (
-            _seeded(train, image_size, blueprint)
-            if train.frozen and train.weights == "none"
-            else {}
-        )
-        if train.weights == "pretrained":
-            backbone = build_backbone(train, image_size, download=True, blueprint=blueprint)
-            state = backbone.module.state_dict()
+        if train.weights == "none":
+            state = _seeded(train, image_size, blueprint) if train.frozen else {}
+        elif blueprint.is_timm_repository:
+            state = _timm_repository(repository, blueprint).state_dict()
+        else:
+            backbone, blueprint = pretrained_model(repository, blueprint, image_size)
+            state = backbone.state_dict()
     except InputError:
         raise
     except Exception as error:
-        raise InputError(
-            f"Cannot load {train.backbone} ({type(error).__name__}: {_first_line(error)}). "
-            "train.backbone takes hf://OWNER/NAME, or a folder that save_pretrained wrote."
-        ) from None
-    return add_entry("weights", serialise(state, blueprint.model_dump_json()))
+        reason = hub_refusal(error) or f"{type(error).__name__}: {_first_line(error)}."
+        raise InputError(f"Cannot load {train.backbone}. {reason}") from None
+    return add_entry("weights", serialise(state, blueprint.as_cached()))
+
+
+def _timm_repository(repository: Repository, blueprint: Blueprint) -> nn.Module:
+    """Its file is read as any file of timm's is, so that it may be of another image size."""
+    backbone = build_model(blueprint)
+    if not (file := repository.first_file("model.safetensors", "pytorch_model.bin")):
+        raise InputError(f"{repository.name} has no model.safetensors or pytorch_model.bin.")
+    _fill_from_file(backbone.model.timm_model, file, "its config.json")
+    return backbone
 
 
 def _seeded(
@@ -151,3 +161,18 @@ def load_cached_weights(backbone: nn.Module, fingerprint: str) -> None:
     """An entry with only a blueprint leaves the weights random."""
     if state := safetensors.torch.load_file(entry_path("weights", fingerprint)):
         _fill(backbone, state)
+
+
+def why_weights_differ(backbone: str, fingerprint: str | None) -> str:
+    """For a backbone that has today's `fingerprint`, and under the same name had another."""
+    blueprint = cached_blueprint(fingerprint)
+    if blueprint and blueprint.as_classifier:
+        reading = "take the features that its own classifier reads"
+    elif blueprint and blueprint.timm_arguments:
+        arguments = listed(f"{name}={value}" for name, value in blueprint.timm_arguments.items())
+        reading = f"build it with {arguments}, as its authors do"
+    elif blueprint and blueprint.is_timm_repository:
+        reading = "follow its config.json"
+    else:
+        return f"{backbone} has other weights or another normalisation than it had then"
+    return f"{backbone} has changed, or the raydg of that time did not yet {reading}"

@@ -65,11 +65,12 @@ def gather_inputs(folder: Folder, config: RunConfig, overrides: Sequence[str]) -
     if not cached and prepare_data(moved.data).dataset.fingerprint != wanted.data:
         raise InputError(f"{moved.data.root} is not the data that this run was trained on.")
     if wanted.weights and not is_usable(entry_path("weights", wanted.weights)):
-        from raydg.models.weights import cache_weights
+        from raydg.models.weights import cache_weights, why_weights_differ
 
-        if cache_weights(moved.train, config.data.image_size) != wanted.weights:
+        if (found := cache_weights(moved.train, config.data.image_size)) != wanted.weights:
             raise InputError(
-                f"{moved.train.weights} is not the weights that this run started from."
+                f"{moved.train.weights} is not the weights that this run started from: "
+                f"{why_weights_differ(moved.train.backbone, found)}."
             )
     if wanted.decoder:
         for name in filter(str.isascii, folder.names("decoders")):

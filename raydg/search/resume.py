@@ -20,6 +20,7 @@ from raydg.wording import listed
 
 # What these do to the images shows in their fingerprint.
 _FREE_DATA_KEYS = {"root", "unreadable", "columns", "bit_depth"}
+_BACKBONE_KEYS = {"backbone", "width", "weights", "frozen"}
 _FREE_SEARCH_KEYS = {"trials", "seeds", "confirm_seeds", "max_hours", "save_models", "combine"}
 # The names in the ready specs of raydg 0.1.0 that chose by shifted validation.
 _ONCE_SHIFTED = ("quickstart", "my-search", "five-params-")
@@ -92,6 +93,7 @@ def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
             before = before.model_copy(update={"first": _newer_params(after) | before.first})
             differences = _differences(_study_settings(before), _study_settings(after))
             yield from (f"{difference} (in {before.method})" for difference in differences)
+            yield from _changed_backbone(before, after)
             for name, value in _newer_params(after).items():
                 if (typed := _typed(new, before.method, name)) != _typed(old, before.method, name):
                     yield f"space.{name} was {value} and is now {typed} (in {before.method})"
@@ -99,6 +101,15 @@ def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
             yield f"targets no longer has {before.target}"
         else:
             yield f"methods no longer has {before.method}"
+
+
+def _changed_backbone(before: StudyRecord, after: StudyRecord) -> Iterator[str]:
+    was, now = (study.train.model_dump(include=_BACKBONE_KEYS) for study in (before, after))
+    if was == now and before.fingerprints.weights != after.fingerprints.weights:
+        from raydg.models.weights import why_weights_differ
+
+        reason = why_weights_differ(after.train.backbone, after.fingerprints.weights)
+        yield f"new runs would not match the stored ones: {reason}"
 
 
 def _changed_code(old: Manifest, new: Manifest, folder: Folder) -> Iterator[str]:

@@ -49,7 +49,7 @@ class TrainSpec(Section):
 
     backbone: Name = "resnet18"
     """`convnet` (Digits-DG's four layers), a timm model, `torchvision/NAME`, or a transformers
-    model as `hf://OWNER/NAME` or `./FOLDER`."""
+    or timm checkpoint as `hf://OWNER/NAME[@REVISION]` or `./FOLDER`."""
     width: Annotated[Count, Field(le=MAX_WIDTH)] = 64
     """Channels of `convnet`."""
     weights: Annotated[Name, BeforeValidator(_no_weights)] = "pretrained"

@@ -2,40 +2,42 @@
 
 import json
 import shutil
+from unittest.mock import patch
 
-import numpy as np
 import pytest
 import torch
 import transformers as hf
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from torch import nn
 from torch.testing import assert_close
 
 from raydg.cache import entry_path
 from raydg.data.feed.images import to_float
 from raydg.errors import InputError
-from raydg.models.backbones import build_network
-from raydg.models.weights import cache_weights, cached_blueprint, load_cached_weights
+from raydg.models.checkpoint import read_about
+from raydg.models.weights import cache_weights
 from raydg.spec.load import load_spec
 from raydg.spec.schema import TrainSpec
 from raydg.training.run import run
 from raydg.training.saved import SavedModel, cache_model
 from tests.methods.runs import configured, predicted, trained
+from tests.models.folders import (
+    HALVES,
+    IMAGES,
+    OWN,
+    PATCHES,
+    PIXELS,
+    SMALL,
+    network_of,
+    resnet,
+    saved,
+)
 from tests.search.searches import search_here
-
-PIXELS = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uint8)
-SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
-PATCHES = SMALL | {"intermediate_size": 16, "image_size": 32, "patch_size": 8}
-OWN = {"image_mean": [0.1, 0.2, 0.3], "image_std": [0.7, 0.6, 0.5], "do_resize": False}
-
-
-def resnet():
-    config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4)
-    return hf.ResNetForImageClassification(config)
 
 
 def clip():
-    return hf.CLIPModel(hf.CLIPConfig(vision_config=PATCHES, text_config=SMALL | {"vocab_size": 9}))
+    return hf.CLIPModel(hf.CLIPConfig(**HALVES))
 
 
 # Each model, and the features that its own library gives.
@@ -46,23 +48,12 @@ MODELS = {
         lambda m, x: m.vit(x).last_hidden_state[:, 0],
     ),
     "dinov2": (lambda: hf.Dinov2Model(hf.Dinov2Config(**PATCHES)), lambda m, x: m(x).pooler_output),
+    "beit, only pretrained": (
+        lambda: hf.BeitForMaskedImageModeling(hf.BeitConfig(**PATCHES, vocab_size=9)),
+        lambda m, x: nn.functional.layer_norm(m.beit(x)[0][:, 1:].mean(dim=1), [16], eps=1e-12),
+    ),
     "clip": (clip, lambda m, x: m.vision_model(x).pooler_output),
 }
-
-
-def saved(folder, build=resnet, processor=None):
-    model = build().eval()
-    model.save_pretrained(folder)
-    (processor or hf.ViTImageProcessor(**OWN)).save_pretrained(folder)
-    return model
-
-
-def network_of(folder, size=32, weights="pretrained"):
-    train = TrainSpec(backbone=str(folder), weights=weights)
-    fingerprint = cache_weights(train, size)
-    network = build_network(train, size, 7, cached_blueprint(fingerprint))
-    load_cached_weights(network.backbone, fingerprint)
-    return network.eval()
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -73,6 +64,83 @@ def test_it_gives_its_librarys_features_with_its_own_normalisation(name, tmp_pat
     found = network_of(tmp_path).features(to_float(torch.from_numpy(PIXELS)))
     assert_close(found, features(model, inputs), rtol=1e-3, atol=1e-4)
     assert network_of(tmp_path, size=48)(torch.rand(2, 3, 48, 48)).shape == (2, 7)
+
+
+CLASSIFIERS = {
+    "CLIPForImageClassification": hf.CLIPConfig(**HALVES),
+    "SiglipForImageClassification": hf.SiglipConfig(**HALVES),
+    "Dinov2ForImageClassification": hf.Dinov2Config(**PATCHES),
+    "BeitForImageClassification": hf.BeitConfig(**PATCHES),
+    "Data2VecVisionForImageClassification": hf.Data2VecVisionConfig(**PATCHES),
+    "DeiTForImageClassificationWithTeacher": hf.DeiTConfig(**PATCHES),
+    "PoolFormerForImageClassification": hf.PoolFormerConfig(depths=[1] * 4, hidden_sizes=[8] * 4),
+}
+
+
+def classifier(name="CLIPForImageClassification"):
+    return getattr(hf, name)(CLASSIFIERS[name])
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_a_classifier_gives_what_its_own_head_reads(name, tmp_path):
+    """Where it has two heads, that is the mean of their inputs."""
+    model, read = saved(tmp_path, lambda: classifier(name)), []
+    for child, head in model.named_children():
+        if "classifier" in child:
+            head.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0]))
+    model(hf.ViTImageProcessor(**OWN)(list(PIXELS), return_tensors="pt").pixel_values)
+    assert_close(network_of(tmp_path).features(IMAGES), sum(read) / len(read), rtol=1e-3, atol=1e-4)
+    assert network_of(tmp_path, size=48)(torch.rand(2, 3, 48, 48)).shape == (2, 7)
+
+
+def test_a_classifier_that_reads_its_bare_model_keeps_the_fingerprint_of_stored_searches(tmp_path):
+    model = saved(tmp_path)
+    path = entry_path("weights", cache_weights(TrainSpec(backbone=str(tmp_path)), 32))
+    assert list(json.loads(read_about(path))) == ["mean", "std", "bgr", "config"]
+    assert load_file(path).keys() == model.resnet.state_dict(prefix="model.").keys()
+
+
+def test_a_search_on_a_classifiers_pooled_output_predicts_as_before_and_is_not_extended(tmp_path):
+    model = saved(folder := tmp_path / "model", classifier)
+    spec = ["methods=erm", f"train.backbone={folder}", "train.frozen=true", "data.image_size=32"]
+    spec += ["search.seeds=1", "search.save_models=true"]
+    with patch("raydg.models.hugging_face._alike", lambda *_: True):
+        search_here(out := tmp_path / "out", *spec)
+    with pytest.raises(InputError, match="did not yet take the features that its own classifier"):
+        search_here(out, *spec, "search.seeds=2")
+    stored = SavedModel(next((out / "models").rglob("*.safetensors"))).extractor
+    pooled = model.vision_model(stored.normalise(IMAGES)).pooler_output
+    assert_close(stored.features(IMAGES), pooled)
+
+
+@pytest.mark.parametrize("name", ["Siglip2Model", "Siglip2ForImageClassification"])
+def test_naflex_gets_the_patches_that_its_processor_makes(name, tmp_path):
+    vision = SMALL | {"intermediate_size": 16, "patch_size": 8, "num_patches": 9}
+    config = hf.Siglip2Config(**HALVES | {"vision_config": vision})
+    processor = hf.Siglip2ImageProcessor(**OWN, patch_size=8, max_num_patches=20)
+    model = saved(tmp_path, lambda: getattr(hf, name)(config), processor)
+    output = model.vision_model(**processor(list(PIXELS), return_tensors="pt"))
+    expected = output.pooler_output if name == "Siglip2Model" else output[0][:, :16].mean(dim=1)
+    assert_close(network_of(tmp_path).features(IMAGES), expected, rtol=1e-3, atol=1e-4)
+
+
+def test_a_processor_that_gives_no_whole_image_is_refused(tmp_path):
+    saved(tmp_path, processor=hf.Qwen2VLImageProcessor())
+    with pytest.raises(InputError, match="only models that read one whole image"):
+        network_of(tmp_path)
+
+
+@pytest.mark.parametrize("kept", ["alone", "beside the model", "among its tensors"])
+def test_an_adapter_is_never_dropped(kept, tmp_path):
+    if kept != "alone":
+        saved(tmp_path, classifier)
+    if kept == "among its tensors":
+        lora = {"vision_model.encoder.layers.0.mlp.fc1.lora_A": torch.ones(2, 16)}
+        save_file(load_file(path := tmp_path / "model.safetensors") | lora, path, {"format": "pt"})
+    else:
+        (tmp_path / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    with pytest.raises(InputError, match=r"adapter.*merge_and_unload"):
+        network_of(tmp_path)
 
 
 def test_a_processor_that_flips_channels_and_does_not_normalise_is_followed(tmp_path):
@@ -143,12 +211,19 @@ def test_a_repositorys_code_never_runs(model_type, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_model_is_never_loaded_in_part(tmp_path):
-    saved(tmp_path)
+@pytest.mark.parametrize(
+    ("build", "lost"),
+    [
+        (resnet, "embedder.embedder.normalization.running_var"),
+        (lambda: classifier("BeitForImageClassification"), "pooler.layernorm.weight"),
+        (MODELS["dinov2"][0], "layernorm.weight"),
+    ],
+)
+def test_a_model_is_never_loaded_in_part(build, lost, tmp_path):
+    saved(tmp_path, build)
     state = load_file(path := tmp_path / "model.safetensors")
-    del state["resnet.embedder.embedder.normalization.running_var"]
-    save_file(state, path, {"format": "pt"})
-    with pytest.raises(InputError, match=r"lacks embedder\.embedder\.normalization\.running_var"):
+    save_file({key: state[key] for key in state if not key.endswith(lost)}, path, {"format": "pt"})
+    with pytest.raises(InputError, match=f"lacks .*{lost}"):
         network_of(tmp_path)
 
 

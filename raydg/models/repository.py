@@ -1,0 +1,69 @@
+"""Where a transformers or timm model lies: in a folder, or on the Hugging Face Hub."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+
+class Repository(NamedTuple):
+    """An absolute folder, or OWNER/NAME on the Hub."""
+
+    name: str
+    revision: str | None = None
+
+    @classmethod
+    def named(cls, source: str) -> "Repository":
+        """`source` is a folder, whose `@` is just that, or OWNER/NAME[@REVISION]."""
+        name, _, revision = source.partition("@")
+        return cls(source) if source.startswith("/") else cls(name, revision or None)
+
+    def load(self, loader: Any, **options: Any) -> Any:
+        """No code from the repository runs."""
+        return loader.from_pretrained(
+            self.name, revision=self.revision, trust_remote_code=False, **options
+        )
+
+    def first_file(self, *names: str) -> str | None:
+        """The local path of the first of these files that the repository has."""
+        from transformers.utils import cached_file
+
+        lenient = {"revision": self.revision, "_raise_exceptions_for_missing_entries": False}
+        return next(filter(None, (cached_file(self.name, name, **lenient) for name in names)), None)
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[Any]:
+    """The library, which would report each classifier that is left out, and draw progress bars."""
+    import transformers  # It is slow to import, and other backbones do without.
+
+    logging = transformers.logging
+    verbosity, hook = logging.get_verbosity(), logging.set_tqdm_hook(_no_bar)
+    logging.set_verbosity_error()
+    try:
+        yield transformers
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
+
+
+def _no_bar(make: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    return make(*arguments, **options | {"disable": True})
+
+
+def hub_refusal(error: BaseException | None) -> str | None:
+    """What to do about it, if a refusal by the Hub lies behind `error`."""
+    from huggingface_hub import errors
+
+    match error:
+        case None:
+            return None
+        case errors.GatedRepoError():
+            return (
+                "It is gated. Accept its terms on its page at huggingface.co, and set HF_TOKEN to "
+                "a token of that account, or run `hf auth login`."
+            )
+        case errors.RepositoryNotFoundError():
+            return "The Hub has no such model. If it is private, set HF_TOKEN."
+        case errors.RevisionNotFoundError():
+            return "The model has no such revision."
+    return hub_refusal(error.__cause__)
