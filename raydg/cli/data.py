@@ -112,6 +112,9 @@ def _remarks(findings: "Findings") -> Iterator[str]:
         yield "If one class has two names, rename its folders: they now count as two classes."
     if findings.scale:
         yield str(findings.scale)
+    if findings.unlabelled:
+        counts = ", ".join(f"{count:,} in {at or '?'}" for at, count in findings.unlabelled.items())
+        yield f"Left out for having no label: {counts}"
     yield f"Unreadable files: {len(findings.unreadable) or 'none'}"
     yield from (f"  {path}: {reason}" for path, reason in findings.unreadable.items())
     for boundary, groups in findings.duplicates.items():

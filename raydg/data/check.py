@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
@@ -47,6 +47,8 @@ class Findings:
     benchmark: Match | None
     scale: Scale | None = None
     decoding: Decoding = ORDINARY
+    unlabelled: dict[str, int] = field(default_factory=dict)
+    """By domain, the images that are left out for having no label."""
 
 
 def check_data(data: DataSpec, listing: Listing) -> Findings:
@@ -77,6 +79,7 @@ def check_data(data: DataSpec, listing: Listing) -> Findings:
         benchmark=match_benchmark(totals, len(listing.classes)),
         scale=survey.scale,
         decoding=survey.decoding,
+        unlabelled=listing.unlabelled,
     )
 
 

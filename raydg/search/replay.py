@@ -55,8 +55,9 @@ def gather_inputs(folder: Folder, config: RunConfig, overrides: Sequence[str]) -
     for assignment in overrides:
         if assignment.partition("=")[0] not in _MOVABLE:
             raise InputError(f"A replay can only change {', '.join(_MOVABLE)}: {assignment}")
-    # A run that predates the key read 16 bits.
-    earlier = {} if "bit_depth" in config.data.model_fields_set else {"bit_depth": 16}
+    # A run that predates these keys read 16 bits, and took every label for a class.
+    given = config.data.model_fields_set
+    earlier = {k: v for k, v in {"bit_depth": 16, "unlabelled": []}.items() if k not in given}
     stored = {"data": config.data.model_dump() | earlier, "train": config.train.model_dump()}
     moved, wanted = load_spec(stored | {"methods": "erm"}, overrides), config.fingerprints
     if moved.train.backbone != config.train.backbone and not config.train.backbone.startswith("/"):

@@ -9,17 +9,18 @@ from raydg.errors import InputError
 from raydg.hashing import fingerprint_of
 from raydg.results.files import code_file
 from raydg.results.folder import Folder
-from raydg.results.manifest import MANIFEST, Manifest, StudyRecord, read_manifest
+from raydg.results.manifest import MANIFEST, DataRecord, Manifest, StudyRecord, read_manifest
 from raydg.results.reading import read_runs
 from raydg.results.segments import RESTORE, has_tables
+from raydg.spec.labels import marks_no_label
 from raydg.spec.paths import is_weight_file, transformers_source
 from raydg.spec.plugin import same_code
 from raydg.spec.schema import DataSpec, Spec
 from raydg.spec.space import Params
-from raydg.wording import listed
+from raydg.wording import listed, some_of
 
 # What these do to the images shows in their fingerprint.
-_FREE_DATA_KEYS = {"root", "unreadable", "columns", "bit_depth"}
+_FREE_DATA_KEYS = {"root", "unreadable", "columns", "bit_depth", "unlabelled"}
 _BACKBONE_KEYS = {"backbone", "width", "weights", "frozen"}
 _FREE_SEARCH_KEYS = {"trials", "seeds", "confirm_seeds", "max_hours", "save_models", "combine"}
 # The names in the ready specs of raydg 0.1.0 that chose by shifted validation.
@@ -83,6 +84,7 @@ def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
         same = was == new.spec["data"]["bit_depth"]
         deep = "" if same else f" (16-bit files need data.bit_depth={was or 'auto'}, as before)"
         yield f"data.root holds other images, labels or splits than before{deep}"
+        yield from _changed_names(old.data, new.data)
     for key in ("trials", "seeds"):
         was, now = getattr(old.search, key), getattr(new.search, key)
         if now < was:
@@ -110,6 +112,14 @@ def _changed_backbone(before: StudyRecord, after: StudyRecord) -> Iterator[str]:
 
         reason = why_weights_differ(after.train.backbone, after.fingerprints.weights)
         yield f"new runs would not match the stored ones: {reason}"
+
+
+def _changed_names(old: DataRecord, new: DataRecord) -> Iterator[str]:
+    if old.domains.keys() != new.domains.keys():
+        yield f"the domains were {listed(old.domains)} and are now {listed(new.domains)}"
+    if gone := [name for name in old.classes if name not in new.classes]:
+        how = " (data.unlabelled=[] keeps it)" if any(map(marks_no_label, gone)) else ""
+        yield f"the data no longer has the class {some_of(gone)}{how}"
 
 
 def _changed_code(old: Manifest, new: Manifest, folder: Folder) -> Iterator[str]:

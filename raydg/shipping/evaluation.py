@@ -52,13 +52,14 @@ def evaluate_model(model: SavedModel, root: str, overrides: Overrides = ()) -> d
 
 
 def _data_at(root: str, model: SavedModel, overrides: Overrides) -> DataSpec:
-    kept = model.card.config.data.model_dump(include={"unreadable", "keep_truncated"})
+    kept = model.card.config.data.model_dump(include={"unreadable", "keep_truncated", "unlabelled"})
     data = {"root": root, **kept}
     plain, given = (load_spec({"data": data, "methods": "erm"}, o) for o in ((), overrides))
-    may_differ = {"data": {"unreadable", "keep_truncated", "columns"}}
+    may_differ = {"data": {"unreadable", "keep_truncated", "columns", "unlabelled"}}
     if given.model_dump(exclude=may_differ) != plain.model_dump(exclude=may_differ):
         raise InputError(
-            "Evaluating can only change data.unreadable, data.keep_truncated and data.columns."
+            "Evaluating can only change data.unreadable, data.keep_truncated, data.columns and "
+            "data.unlabelled."
         )
     return given.data
 
@@ -71,7 +72,7 @@ def _labels(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
         advice = suggest(unknown[0], classes, f"It knows {some_of(classes, 10)}.")
         named = some_of([repr(name) for name in unknown])
         raise InputError(escaped(f"The model has no class {named}. {advice}"))
-    return {name: known[key] for name, key in keys.items()}
+    return {n: classes.index(n) if n in classes else known[key] for n, key in keys.items()}
 
 
 def _decoded(

@@ -1,20 +1,16 @@
 """The images that a model is given."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from raydg.data.layouts.listing import list_data
-from raydg.data.layouts.samples import SPLIT_WORDS, FileReader, ImageReader, Sample
+from raydg.data.layouts.samples import SPLIT_WORDS, FileReader, ImageReader, Sample, only_labelled
 from raydg.data.layouts.walk import Parts, Tree, walk
 from raydg.errors import InputError
 from raydg.shipping.escaping import escaped
 from raydg.spec.data import DataSpec
 from raydg.spec.names import name_key
-from raydg.wording import some_of
-
-log = logging.getLogger(__name__)
 
 
 def image_files(paths: Iterable[Path]) -> list[Path]:
@@ -36,7 +32,7 @@ def image_files(paths: Iterable[Path]) -> list[Path]:
 def labelled_images(data: DataSpec, classes: Sequence[str]) -> tuple[list[Sample], ImageReader]:
     """Any layout that a search takes, or class folders, which are then one domain."""
     if (root := Path(data.root)).is_dir() and _has_class_folders(tree := walk(root), classes):
-        return _read_class_folders(tree), FileReader(root)
+        return only_labelled(_read_class_folders(tree), data.unlabelled)[0], FileReader(root)
     listing = list_data(data)
     return listing.samples, listing.reader
 
@@ -60,11 +56,8 @@ def _has_class_folders(tree: Tree, classes: Sequence[str]) -> bool:
 
 
 def _read_class_folders(tree: Tree) -> list[Sample]:
-    if loose := tree.images.get(()):
-        log.warning("Left out, for lying in no class folder: %s.", escaped(some_of(loose)))
     return [
-        Sample(tree.root.name, _from_class_down(folder)[0], "/".join((*folder, name)))
+        Sample(tree.root.name, (*_from_class_down(folder), "")[0], "/".join((*folder, name)))
         for folder, names in tree.images.items()
         for name in names
-        if folder
     ]

@@ -18,6 +18,11 @@ def name_key(name: str) -> str:
     return re.sub(r"(^-(?=\d)|(?<=\d)[\s_-]+(?=\d))|[\s_-]+", lambda m: "-" if m[1] else "", plain)
 
 
+def spelling_key(name: str) -> str:
+    """As `name_key`, but only between words: `rot-15` is not `rot15`, and `B-` is not `B`."""
+    return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", "", name.casefold().strip())
+
+
 def match_name(name: str, options: Sequence[str], what: str) -> str:
     """The option that `name` means."""
     if name in options:

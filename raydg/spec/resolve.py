@@ -7,7 +7,7 @@ from typing import Any
 from raydg.errors import InputError
 from raydg.spec.document import Key, SpecError
 from raydg.spec.methods import BUILT_IN, PUBLISHED_ONLY
-from raydg.spec.names import match_name, name_key
+from raydg.spec.names import match_name, name_key, spelling_key
 from raydg.spec.recipes import RECIPES, Recipe
 from raydg.spec.schema import MethodSpec, Settings, Spec, StyleSpec, TrainSpec
 
@@ -58,7 +58,7 @@ def _named(method: MethodSpec, key: Key) -> MethodSpec:
         name = method.name if method.file else match_name(method.name, list(BUILT_IN), "method")
     spellings: dict[str, str] = {}
     for target in method.per_target:
-        if (first := spellings.setdefault(name_key(target), target)) != target:
+        if (first := spellings.setdefault(spelling_key(target), target)) != target:
             raise SpecError((*key, "per_target", target), f"given twice (first as {first!r}).")
     return method.model_copy(update={"name": name, "label": method.label or name})
 

@@ -1,5 +1,7 @@
 """The AdaIN model (Nguyen et al., Eq. 10-14)."""
 
+from collections.abc import Collection
+
 import torch
 import torch.nn.functional as F
 from pydantic import BaseModel
@@ -21,8 +23,9 @@ class Provenance(BaseModel, frozen=True):
     """A key of ARCHITECTURES."""
     trained_on: list[str] = []
 
-    def refuse_if_seen(self, domain: str) -> None:
-        if name_key(domain) in map(name_key, self.trained_on):
+    def refuse_if_seen(self, domain: str, sources: Collection[str] = ()) -> None:
+        others = {name_key(name) for name in self.trained_on if name not in sources}
+        if domain in self.trained_on or name_key(domain) in others:
             raise InputError(
                 f"The decoder was trained on {', '.join(self.trained_on)}, so it has seen the "
                 f"held-out domain {domain!r}."

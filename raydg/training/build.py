@@ -52,7 +52,7 @@ def build_method(config: RunConfig, splits: Splits, arrays: ArrayCache | None = 
     if config.style and config.fingerprints.decoder:
         adain = cached_adain(config.fingerprints.decoder, config.style.size)
         for held_out in config.held_out:
-            adain.provenance.refuse_if_seen(held_out)
+            adain.provenance.refuse_if_seen(held_out, config.sources)
     method = make_method(Setup(config, network, adain))
     if config.train.shares_start:
         seed_everything(config.seed)

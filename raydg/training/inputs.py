@@ -75,7 +75,7 @@ class Inputs:
         fingerprint = self._decoders(style.model_dump_json())
         provenance = cached_adain(fingerprint, None).provenance
         for held_out in [*study.scored, *study.holdouts(spec.search)]:
-            provenance.refuse_if_seen(held_out)
+            provenance.refuse_if_seen(held_out, study.sources)
         images = self.data.dataset.images
         training_images = sum(self.data.dataset.counts()[source] for source in study.sources)
         bank_gb = training_images * len(study.sources) * style.reuse * images[0].nbytes / 1e9

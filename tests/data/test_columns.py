@@ -123,14 +123,14 @@ ROW = '{"file_name": "a", "domain": "art", "label": "dog"}\n'
     [
         ("m.jsonl", ROW + ROW[:20], {}, "line 2: expected one JSON object per line"),
         ("m.json", f"[{ROW.strip()}]", {}, "line 1: expected one JSON object per line"),
-        ("m.jsonl", ROW + ROW.replace('"dog"', "null"), {}, "line 2: the label is missing"),
+        ("m.jsonl", ROW + ROW.replace('"art"', "null"), {}, "line 2: the domain is missing"),
         ("m.jsonl", ROW.replace('"dog"', "[1, 2]"), {}, "the label must be one value"),
         ("m.jsonl", ROW.replace("domain", "site"), {}, r"'site'.*data\.columns\.domain"),
         ("m.jsonl", "\n", {}, "lists no images"),
         ("m.csv", "path,site,y\na,b,c", {}, r"only 'path', 'site', 'y'.*data\.columns\.label"),
         ("m.csv", csv_of("path,domain,label"), {"label": "y"}, "no column named y"),
         ("m.csv", csv_of("path,domain,label"), {"split": "fold"}, "no column named fold"),
-        ("m.parquet", copies.parquet_bytes(), {"label": "y"}, "no column 'y'"),
+        ("m.parquet", copies.parquet_bytes(), {"label": "y"}, "no column named y"),
     ],
     ids=range(10),
 )
@@ -141,7 +141,7 @@ def test_a_faulty_table_is_explained(tmp_path, name, text, keys, message):
 
 @pytest.mark.parametrize(
     ("files", "message"),
-    [(["a.jpg", "a.png"], r"a could be a\.jpg or a\.png"), (["x/a.jpg", "y/a.jpg"], "in x, y")],
+    [(["a.jpg", "a.png"], r"any of a\.jpg, a\.png"), (["x/a.jpg", "y/a.jpg"], "x/a.jpg, y/a.jpg")],
 )
 def test_an_id_that_fits_two_files_is_refused(tmp_path, files, message):
     for file in files:

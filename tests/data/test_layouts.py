@@ -119,6 +119,15 @@ def train_and_test(root):
     return copies.split_folders(root, lambda n: "Test" if copies.is_official_val(n) else "Train")
 
 
+def split_above_domain(root):
+    for domain, label, name in IMAGES:
+        split = "val" if copies.is_official_val(name) else "train"
+        for top in (split, "all"):
+            put(root / "set" / top / domain / label / name, copies.png_of(domain, label, name))
+        put(root / "set" / "test" / domain / name)
+    return root
+
+
 def split_manifest(root):
     return put(plain(root) / "all.csv", copies.manifest_text(splits=True))
 
@@ -134,6 +143,7 @@ UNSPLIT = [wrapped, littered, linked, from_a_mac, odd_extensions, whole_domain_l
 SPLIT = [copies.split_folders, copies.pacs_lists, image_lists, vlcs, train_and_test, split_manifest]
 UNSPLIT += [office_31, unpacked_into_its_namesake]
 SPLIT += [
+    split_above_domain,
     lists_at("text/{domain}/{split}.txt"),
     lists_at("{domain}/{split}_list.txt"),
     lists_at("{domain}/{domain}_{split}.txt"),
@@ -200,6 +210,9 @@ def test_spelling_changes_neither_labels_nor_split(tmp_path):
     ("files", "message"),
     [
         (["notes.txt"], "holds no images"),
+        (["a.zip", "b.zip"], r"no images.*a\.zip is an archive\. Unpack"),
+        (["a/0.tar", "teaser.png"], r"0\.tar is an archive"),
+        (["train/data-0.arrow", "train/state.json"], "is an Arrow file.* Parquet"),
         (["dog/1.png", "cat/1.png"], "has no domain folders.* one such folder.* targets=none"),
         (["train/dog/1.png", "val/dog/1.png"], "has no domain folders"),
         (["1.png", "labels.csv"], r"Did you mean '.*labels\.csv'"),
@@ -218,6 +231,19 @@ def test_an_unclear_folder_is_refused(tmp_path, files, message):
         put(tmp_path / file, "?")
     with pytest.raises(InputError, match=message):
         list_data(spec_of(tmp_path))
+
+
+def test_one_domain_may_lie_below_its_splits(tmp_path):
+    plain(tmp_path, [(split, "art", "dog", "1.png") for split in ("train", "val")])
+    samples = list_data(spec_of(tmp_path)).samples
+    assert [(s.domain, s.split) for s in samples] == [("art", "train"), ("art", "val")]
+
+
+def test_a_domain_that_is_still_packed_is_named(tmp_path, caplog):
+    for name in ("art.zip", "sketch.tar.gz"):
+        put(plain(tmp_path) / name)
+    list_data(spec_of(tmp_path))
+    assert "sketch.tar.gz is an archive" in caplog.text and "art.zip" not in caplog.text
 
 
 def test_a_wrong_root_is_named_with_its_near_miss(tmp_path):

@@ -8,7 +8,15 @@ from raydg.data.cache.prepare import prepare_data
 from raydg.data.layouts.listing import list_data
 from raydg.data.layouts.lists import parse_list
 from raydg.errors import InputError
-from tests.data.copies import IMAGES, is_official_val, list_lines, pacs_lists, put, spec_of
+from tests.data.copies import (
+    IMAGES,
+    is_official_val,
+    list_lines,
+    pacs_lists,
+    put,
+    spec_of,
+    split_folders,
+)
 
 VAL = list_lines("art", "val")
 AS_SAVED = {
@@ -80,6 +88,13 @@ def test_missing_and_unlisted_files_are_reported(tmp_path, caplog):
     assert prepared.skipped == ["images/art/dog/pic 0.png"]
     assert prepared.dataset.counts() == {"art": 14, "real_world": 15}
     assert "in no list: images/art/dog/new.png" in caplog.text
+
+
+def test_a_missing_file_is_not_taken_from_another_split_folder(tmp_path):
+    put(split_folders(tmp_path) / "art_val.txt", "art/val/dog/pic 1.png 0\nart/val/dog/pic 0.png 0")
+    put(tmp_path / "art" / "validation" / "dog" / "pic 0.png")
+    val = [s.path for s in list_data(spec_of(tmp_path)).samples if s[::3] == ("art", "val")]
+    assert val == ["art/val/dog/pic 0.png", "art/val/dog/pic 1.png"]
 
 
 def test_lists_outside_the_root_are_pointed_out(root, caplog):

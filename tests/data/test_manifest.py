@@ -53,7 +53,7 @@ def test_numeric_names():
         ("path,domain,label,Label\na,art,dog,cat", "line 1: two columns"),
         (HEADER, "lists no images"),
         (HEADER + "a,art,dog\nb,,dog", "line 3: the domain is missing"),
-        (HEADER + "a,art,#N/A", "line 2: the label is missing"),
+        (HEADER + "#N/A,art,dog", "line 2: the path is missing"),
         (HEADER + "a, b.png,art,dog", "line 2: more cells"),
         (HEADER + 'a,art,"dog\nb,art,dog\n', "quotation mark"),
         (HEADER + "a,art,dog\n./a,art,cat", "line 3: a has another .* on line 2"),

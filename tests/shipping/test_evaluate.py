@@ -59,6 +59,13 @@ def test_other_layouts_of_the_same_images_score_alike(evaluated, root, tmp_path)
         assert evaluated(tmp_path / layout.partition("/")[0] / "blue") == expected
 
 
+@pytest.mark.parametrize("below", ["", "blue"])
+def test_images_with_no_label_are_not_scored(evaluated, root, below):
+    expected = evaluated(root / below)
+    shutil.copytree(root / "blue/flat", root / "blue/no_label")
+    assert evaluated(root / below) == expected
+
+
 def test_classes_are_matched_by_name_not_by_place(evaluated, root):
     expected = evaluated(root / "blue")["per_class"]["upright"]
     shutil.rmtree(root / "blue/flat")

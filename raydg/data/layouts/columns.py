@@ -1,14 +1,19 @@
-"""Which column of a table holds what."""
+"""Which column of a table holds what, and the sample that a row gives."""
 
+import posixpath
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
+from raydg.data.layouts.samples import Sample, read_split
+from raydg.errors import InputError
+from raydg.spec.labels import marks_no_label
 from raydg.spec.names import name_key
 
 Named = Mapping[str, str]
 """The headings that a spec gives, by role."""
 USUAL: Named = MappingProxyType({})
 REQUIRED = ("path", "domain", "label")
+_NO_VALUE = {"", "#N/A", "#REF!", "#VALUE!", "#NAME?", "N/A", "NULL", "NaN", "nan"}
 # Where a table has several headings for one role, the first here is read.
 _HEADINGS = {
     "path": ("path", "filepath", "imagepath", "file", "filename", "image", "imagename", "imageid"),
@@ -18,32 +23,50 @@ _HEADINGS = {
 }
 
 
-def find_columns(header: Sequence[str], named: Named) -> dict[str, int]:
-    """The place of each role that the header has."""
-    places = {_key(name): i for i, name in enumerate(header)}
-    taken = {_key(name) for name in named.values()}
-    found = {}
+def _find_columns(header: Sequence[str], named: Named) -> dict[str, str]:
+    headings, taken, found = {_key(name): name for name in header}, {*map(_key, named.values())}, {}
     for role, usual in _HEADINGS.items():
         names = [_key(named[role])] if role in named else [n for n in usual if n not in taken]
-        if present := [places[name] for name in names if name in places]:
+        if present := [headings[name] for name in names if name in headings]:
             found[role] = present[0]
     return found
 
 
 def missing_columns(header: Sequence[str], named: Named) -> list[str]:
-    found = find_columns(header, named)
+    found = _find_columns(header, named)
     return [role for role in dict.fromkeys([*REQUIRED, *named]) if role not in found]
 
 
-def no_such_columns(header: Sequence[str], named: Named) -> str:
-    """The end of a sentence that starts with the table's name."""
-    missing = missing_columns(header, named)
-    headings = ", ".join(repr(name[:40]) for name in header[:20] if name)
-    return (
-        f"has no column named {', '.join(named.get(role, role) for role in missing)}"
-        f"{f', only {headings}' if headings else ''}. Say which to read with "
-        f"{' and '.join(f'data.columns.{role}' for role in missing)}."
-    )
+def require_columns(header: Sequence[str], named: Named, source: object) -> dict[str, str]:
+    """The heading of each role."""
+    if missing := missing_columns(header, named):
+        headings = ", ".join(repr(name[:40]) for name in header[:20] if name)
+        raise InputError(
+            f"{source} has no column named {', '.join(named.get(role, role) for role in missing)}"
+            f"{f', only {headings}' if headings else ''}. Say which to read with "
+            f"{' and '.join(f'data.columns.{role}' for role in missing)}."
+        )
+    found = _find_columns(header, named)
+    for heading in found.values():
+        if list(map(_key, header)).count(_key(heading)) > 1:
+            raise InputError(f"{source}: two columns are named {heading!r}.")
+    return found
+
+
+def row_sample(cells: Mapping[str, str], place: str) -> Sample:
+    """A row with no label needs no domain and no split."""
+    path = posixpath.normpath(posixpath.expanduser(cells["path"].replace("\\", "/")))
+    if spanning := [role for role in REQUIRED if "\n" in cells[role]]:
+        raise InputError(f"{place}: the {spanning[0]} spans lines. Is a quotation mark unclosed?")
+    try:
+        for role in ("path", "domain"):
+            if cells[role] in _NO_VALUE:
+                raise InputError(f"{place}: the {role} is missing (the cell is {cells[role]!r}).")
+        return Sample(cells["domain"], cells["label"], path, read_split(cells.get("split"), place))
+    except InputError:
+        if cells["path"] in _NO_VALUE or not marks_no_label(cells["label"]):
+            raise
+        return Sample(cells["domain"], "", path)
 
 
 def _key(heading: str) -> str:

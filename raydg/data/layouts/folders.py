@@ -1,21 +1,23 @@
-"""Images sorted into `domain/class/` or `domain/split/class/`, inside any wrapping folders."""
+"""Images in `domain/class/` folders, with any split folder above or below the domain."""
 
 import logging
 from collections import Counter, defaultdict
+from itertools import groupby
 from pathlib import Path
 
+from raydg.data.layouts.image_files import ARCHIVES, what_to_do_with
 from raydg.data.layouts.list_files import find_lists
 from raydg.data.layouts.lists import apply_lists
-from raydg.data.layouts.samples import SPLIT_WORDS, FileReader, Found, Sample
+from raydg.data.layouts.samples import SPLIT_WORDS, FileReader, Found, Sample, shown
 from raydg.data.layouts.walk import Parts, Tree
 from raydg.errors import InputError
-from raydg.spec.names import name_key
-from raydg.wording import some_of
+from raydg.spec.labels import says_unlabelled
+from raydg.spec.names import name_key, spelling_key
 
 log = logging.getLogger(__name__)
 _EXPECTED = "Expected ROOT/<domain>/<class>/<image>, or a CSV manifest as the root."
 _HOW = (
-    " A domain is one camera, site or style, and a split is none. If all images are of one, "
+    "A domain is one camera, site or style, and a split is none. If all images are of one, "
     "move them into one such folder, and search with targets=none."
 )
 # Some copies of VLCS have a folder that repeats `train` and `crossval`.
@@ -24,14 +26,17 @@ PLAIN_FOLDERS = ("images", "image", "imgs", "img", "data")
 
 
 def read_folders(tree: Tree) -> Found:
-    wrapper, between = _find_domains(tree, ())
-    by_domain = {d: _read_domain(tree, d, (*wrapper, d, *inner)) for d, inner in between.items()}
-    has_splits = any(samples[0].split for samples in by_domain.values())
-    layout = "domain/split/class folders" if has_splits else "domain/class folders"
-    if lists := find_lists(tree, wrapper, list(between)):
-        by_domain = apply_lists(lists, by_domain, wrapper, between)
-        layout += " with lists"
-    samples = [sample for samples in by_domain.values() for sample in samples]
+    wrapper, samples = _read_domains(tree, ())
+    layout = "domain/split/class" if any(sample.split for sample in samples) else "domain/class"
+    domains = list(dict.fromkeys(sample.domain for sample in samples if sample.label))
+    if lists := find_lists(tree, wrapper, domains):
+        samples = apply_lists(lists, samples)
+    unpacked = {name_key(part) for parts in tree.images for part in (tree.root.name, *parts)}
+    for file in tree.others:
+        packed = file.suffix.lower() in ARCHIVES and file.parent == tree.root.joinpath(*wrapper)
+        if packed and name_key(file.name.split(".")[0]) not in unpacked:
+            log.warning("Left out: %s", what_to_do_with(file))
+    layout += " folders with lists" if lists else " folders"
     return Found(tree.root.name, layout, samples, FileReader(tree.root))
 
 
@@ -44,36 +49,52 @@ def _is_split(name: str) -> bool:
     return name_key(name) in SPLIT_WORDS or name_key(name) in _REPEATS
 
 
-def _find_domains(tree: Tree, wrapper: Parts) -> tuple[Parts, dict[str, Parts]]:
-    """The folder that holds the domains, and for each any folder between it and its classes.
+def _read_domains(tree: Tree, wrapper: Parts) -> tuple[Parts, list[Sample]]:
+    """The folder that holds the domains, and their samples. Loose images get an empty label.
 
     A domain is a folder whose images mostly lie one level down, not counting a split.
     """
+    images, here = _below(tree, wrapper), tree.root.joinpath(*wrapper)
     levels: dict[str, Counter[int]] = defaultdict(Counter)
-    for parts, names in _below(tree, wrapper).items():
-        if parts:
+    for parts, names in images.items():
+        if parts and not any(map(says_unlabelled, parts)):
             split_level = len(parts) > 2 and _is_split(parts[-2])
             levels[parts[0]][len(parts) - 1 - split_level] += len(names)
     usual = {top: counts.most_common(1)[0][0] for top, counts in levels.items()}
-    between = _folders_between(tree, wrapper, usual)
+    only_splits = all(_is_split(top) for top, level in usual.items() if level)
+    between = {} if only_splits else _folders_between(tree, wrapper, usual)
     domains = [top for top, level in usual.items() if level == 1 or top in between]
     deeper = [top for top, level in usual.items() if level > 1 and top not in between]
-    here = tree.root.joinpath(*wrapper)
-    if deeper and len(deeper) + len(domains) > 1:
+    if only_splits and deeper and len(deeper) + len(domains) > 1:
+        domains, samples = [], []
+        for top in _without_repeats(deeper):
+            split = SPLIT_WORDS.get(name_key(top))
+            samples += [s._replace(split=split) for s in _read_domains(tree, (*wrapper, top))[1]]
+    elif deeper and len(deeper) + len(domains) > 1:
         raise InputError(
             f"The images in {here / deeper[0]} lie too deep for it to be a domain. If {here} "
             f"holds several data sets, name one of them. {_EXPECTED}"
         )
-    if not deeper and all(_is_split(domain) for domain in domains):
-        found = f"{here} has no domain folders" if tree.images else f"{here} holds no images"
-        manifests = [str(path) for path in tree.tables_ending(".csv", ".tsv", ".jsonl")]
-        hint = f" Did you mean {manifests[0]!r}?" if manifests else _HOW if tree.images else ""
-        raise InputError(f"{found}. {_EXPECTED}{hint}")
-    if flat := [top for top, level in usual.items() if level == 0]:
-        log.warning("Left out of %s, for having no class folders: %s.", here, some_of(flat))
-    if deeper:
-        return _find_domains(tree, (*wrapper, deeper[0]))
-    return wrapper, {domain: between.get(domain, ()) for domain in _distinct(here, domains)}
+    elif deeper:
+        wrapper, samples = _read_domains(tree, (*wrapper, deeper[0]))
+    elif only_splits:
+        raise InputError(_no_domains(tree, here))
+    else:
+        homes = {d: (*wrapper, d, *between.get(d, ())) for d in _distinct(here, domains)}
+        samples = [s for d, home in homes.items() for s in _read_domain(tree, d, home)]
+    for parts, names in images.items():
+        if parts and parts[0] not in domains + deeper:
+            prefix = here.joinpath(*parts).relative_to(tree.root).as_posix()
+            samples += [Sample(parts[0], "", f"{prefix}/{name}") for name in names]
+    return wrapper, samples
+
+
+def _no_domains(tree: Tree, here: Path) -> str:
+    found = f"{here} has no domain folders" if tree.images else f"{here} holds no images"
+    tables = tree.tables_ending(".csv", ".tsv", ".jsonl", ".parquet")
+    hints = [f"Did you mean {str(tables[0])!r}?"] if tables else [_HOW] if tree.images else []
+    hints += [*filter(None, map(what_to_do_with, tree.others))][:1]
+    return " ".join([f"{found}.", _EXPECTED, *hints])
 
 
 def _folders_between(tree: Tree, wrapper: Parts, levels: dict[str, int]) -> dict[str, Parts]:
@@ -94,39 +115,34 @@ def _folders_between(tree: Tree, wrapper: Parts, levels: dict[str, int]) -> dict
 
 def _distinct(folder: Path, domains: list[str]) -> list[str]:
     """People link `Real_World` to `Real World` to suit another code base."""
-    kept: dict[str, str] = {}
+    kept: dict[tuple[str, Path], str] = {}
     for domain in sorted(domains, key=lambda name: (folder / name).is_symlink()):
-        first = kept.setdefault(name_key(domain), domain)
-        if not (folder / first).samefile(folder / domain):
-            raise InputError(f"{folder} has two folders for one domain: {first!r} and {domain!r}.")
+        kept.setdefault((name_key(domain), (folder / domain).resolve()), domain)
+    for _, (first, *others) in groupby(sorted(kept.values(), key=spelling_key), spelling_key):
+        if others:
+            raise InputError(f"{folder} has two folders for one domain: {first!r}, {others[0]!r}.")
     return sorted(kept.values())
+
+
+def _without_repeats(splits: list[str]) -> list[str]:
+    return [top for top in splits if name_key(top) not in _REPEATS] or splits[:1]
 
 
 def _read_domain(tree: Tree, domain: str, folder: Parts) -> list[Sample]:
     images, here = _below(tree, folder), tree.root.joinpath(*folder)
     # A class can be called `train`; a split has class folders in it.
+    splits = sorted({parts[0] for parts in images if len(parts) > 1 and _is_split(parts[0])})
     tops = {parts[0] for parts in images if parts}
-    splits = {parts[0] for parts in images if len(parts) > 1 and _is_split(parts[0])}
-    if splits and (others := sorted(tops - splits)):
+    if splits and (others := sorted(t for t in tops if not (_is_split(t) or says_unlabelled(t)))):
         raise InputError(
-            f"{here} has the split folder {min(splits)!r} beside {some_of(others)}, so it is "
+            f"{here} has the split folder {splits[0]!r} beside {shown(others)}, so it is "
             "unclear which images to use. Keep either split folders or class folders."
         )
-    repeats = {top for top in splits if name_key(top) in _REPEATS}
-    if repeats == splits:
-        repeats = set(sorted(repeats)[1:])
-    for top in sorted(repeats):
-        log.warning("%s is taken to repeat the other splits, and is left out.", here / top)
-    samples, loose = [], []
-    class_level = 1 if splits else 0
+    kept, samples = _without_repeats(splits), []
     for parts, names in images.items():
-        prefix = "/".join((*folder, *parts))
-        if len(parts) <= class_level:
-            loose += [f"{prefix}/{name}" for name in names]
-        elif parts[0] not in repeats:
-            split = SPLIT_WORDS.get(name_key(parts[0])) if splits else None
-            label = parts[class_level]
-            samples += [Sample(domain, label, f"{prefix}/{name}", split) for name in names]
-    if loose:
-        log.warning("Left out, for lying in no class folder: %s.", some_of(loose))
+        top, below = (*parts, "")[0], (*parts, "", "")[1]
+        if top in kept or top not in splits:
+            label = below if top in kept else "" if splits else top
+            split = SPLIT_WORDS.get(name_key(top)) if splits else None
+            samples += [Sample(domain, label, "/".join((*folder, *parts, n)), split) for n in names]
     return samples

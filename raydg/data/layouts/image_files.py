@@ -31,6 +31,14 @@ _FOREIGN_STARTS = {
     "SVG": rb"(<\?xml.*)?<svg",
 }
 
+ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
+_CONTAINERS = {
+    ARCHIVES: "an archive. Unpack it into DOMAIN/CLASS/ folders, or list its images in a manifest",
+    (".arrow",): "an Arrow file. Save each split as Parquet, with to_parquet in `datasets`",
+    (".h5", ".hdf5", ".npz", ".mdb", ".tfrecord"): "a store of arrays. Save its images as PNG",
+    (".xlsx", ".xls", ".ods"): "a workbook. Save it as CSV",
+}
+
 # They log what they find odd in a file. raydg says what matters of it, with the file's name.
 for _library in ("PIL.TiffImagePlugin", "tifffile", "imagecodecs"):
     logging.getLogger(_library).setLevel(logging.CRITICAL)
@@ -69,6 +77,12 @@ def is_image(path: Path) -> bool:
     except Exception:  # which odd metadata can cause too
         return first_bytes(path).startswith((JPEG_START, PNG_START))
     return True
+
+
+def what_to_do_with(file: Path) -> str:
+    """A sentence on a container that raydg does not read, and none on any other file."""
+    kinds = (what for suffixes, what in _CONTAINERS.items() if file.suffix.lower() in suffixes)
+    return next((f"{file} is {what}." for what in kinds), "")
 
 
 def foreign_format(source: Path | bytes) -> str | None:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from raydg.data.layouts.columns import Named, find_columns, missing_columns, no_such_columns
+from raydg.data.layouts.columns import Named, require_columns
 from raydg.errors import InputError
 
 # JSON can spell these, though they are neither letters nor the bytes of a file's name.
@@ -16,9 +16,7 @@ def json_records(text: str, source: str, named: Named) -> Iterator[tuple[int, di
     lines = enumerate(text.split("\n"), 1)
     rows = {n: _row(line, f"{source}, line {n}") for n, line in lines if line.strip()}
     header = list(dict.fromkeys(key for row in rows.values() for key in row))
-    if rows and missing_columns(header, named):
-        raise InputError(f"{source} {no_such_columns(header, named)}")
-    keys = {role: header[i] for role, i in find_columns(header, named).items()}
+    keys = require_columns(header, named, source) if rows else {}
     for number, row in rows.items():
         place = f"{source}, line {number}"
         yield number, {role: _cell(row.get(key), role, place) for role, key in keys.items()}

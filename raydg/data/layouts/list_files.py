@@ -2,20 +2,17 @@
 
 import logging
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from raydg.data.layouts.image_files import IMAGE_SUFFIXES, first_bytes
-from raydg.data.layouts.samples import SPLIT_WORDS, Split, as_text
+from raydg.data.layouts.samples import SPLIT_WORDS, Split, shown
 from raydg.data.layouts.walk import Parts, Tree
 from raydg.spec.names import name_key
-from raydg.wording import printable, some_of
 
 log = logging.getLogger(__name__)
 _ENDINGS: dict[str, Split | None] = {"": None, "all": None, "full": None, **SPLIT_WORDS}
-_TAILS = ("", "kfold", "list")
 _LIST_LINE = re.compile(rf"[/\\].*\.({'|'.join(IMAGE_SUFFIXES)})\W+\d".encode(), re.IGNORECASE)
 
 
@@ -29,76 +26,58 @@ class ListFile(NamedTuple):
 
 def find_lists(tree: Tree, wrapper: Parts, domains: Sequence[str]) -> list[ListFile]:
     """Files named after a domain, or after a split in a folder that is named after a domain."""
-    homes = {(*wrapper, domain) for domain in domains}
-    beside = [
-        tree.root.joinpath(*parts)
-        for parts in tree.tables
-        if parts[-1].lower().endswith(".txt") and parts[: len(wrapper) + 1] not in homes
-    ]
-    lists = _named_after(beside, domains, tree.root.joinpath(*wrapper))
+    home = tree.root.joinpath(*wrapper)
     # Text files among a class's images are captions.
     tables = [p for p in tree.tables if len(p) <= len(wrapper) + 2 or p[:-1] not in tree.images]
-    others = [parts for parts in tables if _holds_paths_and_labels(tree.root.joinpath(*parts))]
-    lists += _placed_lists(tree.root, others, sorted({*domains} - {one.domain for one in lists}))
-
-    used = {one.path.relative_to(tree.root).parts for one in lists}
-    likely = {*others, *(parts for parts in tables if _names_a_split(parts[-1]))}
-    if unused := sorted("/".join(parts) for parts in likely - used):
+    files = [tree.root.joinpath(*parts) for parts in tables]
+    listing = [file for file in files if _holds_paths_and_labels(file)]
+    beside = [f for f in files if not any(f.is_relative_to(home / domain) for domain in domains)]
+    lists: list[ListFile] = []
+    for domain in domains:
+        # A loose `photo.txt` may well be a note, and of several folds' lists none comes first.
+        named = [one for one in _named(beside, domain) if one.split or one.path.parent != home]
+        placed = list(_placed(listing, tree.root, domain))
+        lists += named or (placed if 1 < len({one.split for one in placed}) == len(placed) else [])
+    likely = {
+        *listing,
+        *(f for f in files if SPLIT_WORDS.keys() & re.split("[^a-z]+", f.stem.lower())),
+    }
+    if not lists:
+        likely |= {one.path for d in domains for one in _named([*tree.root.glob("../splits/*")], d)}
+    if unused := sorted(str(f.relative_to(tree.root)) for f in likely - {o.path for o in lists}):
         log.warning(
             "These look like split lists, and are not used: %s. raydg reads one list of `path "
-            "label` lines per domain and split, named as DOMAIN_train.txt or DOMAIN/train.txt.",
-            printable(as_text(some_of(unused))),
+            "label` lines per domain and split, below the root, named as DOMAIN_train.txt or "
+            "DOMAIN/train.txt.",
+            shown(unused),
         )
-    outside = tree.root.parent / "splits"
-    if not lists and _named_after(list(outside.glob("*.txt")), domains, tree.root):
-        log.warning("The lists in %s are not used. To use them, name the folder above.", outside)
     return lists
 
 
-def _named_after(files: list[Path], domains: Sequence[str], domains_folder: Path) -> list[ListFile]:
-    meanings = {
-        name_key(f"{domain}{ending}{tail}"): (domain, split)
-        for domain in domains
-        for ending, split in _ENDINGS.items()
-        for tail in _TAILS
-    }
-    found = [
-        ListFile(f, *meanings[name_key(f.stem)]) for f in files if name_key(f.stem) in meanings
-    ]
-    # A loose `photo.txt` may well be a note.
-    found = [one for one in found if one.split or one.path.parent != domains_folder]
-    return [
-        one._replace(split=one.split or SPLIT_WORDS.get(name_key(one.path.parent.name)))
-        for one in found
-    ]
+def _named(files: list[Path], domain: str) -> Iterator[ListFile]:
+    """`photo_train.txt`, `train/photo.txt` and, for the whole domain, `photo.txt`."""
+    splits = {name_key(f"{domain}{ending}"): split for ending, split in _ENDINGS.items()}
+    for file in files:
+        stem = name_key(file.stem) if name_key(file.stem) in splits else _stem(file)
+        if file.suffix.lower() == ".txt" and stem in splits:
+            yield ListFile(
+                file, domain, splits[stem] or SPLIT_WORDS.get(name_key(file.parent.name))
+            )
 
 
-def _placed_lists(root: Path, files: list[Parts], domains: Sequence[str]) -> list[ListFile]:
-    """`text/photo/train.txt` and `train_photo.txt`, unless a domain has several sets of them."""
-    found = []
-    for domain in domains:
-        own = [
-            ListFile(root.joinpath(*parts), domain, split)
-            for parts in files
-            if (split := _split_of(parts, name_key(domain)))
-        ]
-        splits = Counter(one.split for one in own)
-        if len(splits) > 1 and max(splits.values()) == 1:
-            found += own
-    return found
+def _placed(files: list[Path], root: Path, domain: str) -> Iterator[ListFile]:
+    """`text/photo/train.txt` and `train_photo.txt`."""
+    for file in files:
+        stem, key = _stem(file), name_key(domain)
+        words = [stem] if key in map(name_key, file.relative_to(root).parent.parts) else []
+        words += {stem.removeprefix(key), stem.removesuffix(key)} - {stem}
+        yield from [ListFile(file, domain, SPLIT_WORDS[w]) for w in words if w in SPLIT_WORDS][:1]
 
 
-def _split_of(parts: Parts, domain: str) -> Split | None:
-    stem = re.sub("(kfold|list)$", "", name_key(Path(parts[-1]).stem))
-    words = [stem] if domain in map(name_key, parts[:-1]) else []
-    words += {stem.removeprefix(domain), stem.removesuffix(domain)} - {stem}
-    return next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), None)
+def _stem(file: Path) -> str:
+    return re.sub("(kfold|list)$", "", name_key(file.stem))
 
 
 def _holds_paths_and_labels(path: Path) -> bool:
     start = first_bytes(path).replace(b"\0", b"") if path.suffix.lower() == ".txt" else b""
     return bool(_LIST_LINE.search(start))
-
-
-def _names_a_split(name: str) -> bool:
-    return any(word in SPLIT_WORDS for word in re.split("[^a-z]+", name.lower()))

@@ -4,21 +4,22 @@ import os
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from raydg.data.layouts.columns import Named
 from raydg.data.layouts.demo import DEMO_ROOT, read_demo
 from raydg.data.layouts.folders import read_folders
+from raydg.data.layouts.image_files import what_to_do_with
 from raydg.data.layouts.image_folder import find_metadata, read_image_folder
 from raydg.data.layouts.manifest import read_manifest
 from raydg.data.layouts.parquet import read_parquet
-from raydg.data.layouts.samples import Found, ImageReader, Sample, as_text
+from raydg.data.layouts.samples import Found, ImageReader, Sample, as_text, only_labelled
 from raydg.data.layouts.walk import walk
 from raydg.errors import InputError, near_miss
+from raydg.spec.labels import class_names, domain_names
 from raydg.spec.names import name_key
 from raydg.spec.schema import DataSpec
-
-_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
 
 
 @dataclass(frozen=True)
@@ -33,16 +34,19 @@ class Listing:
     samples: list[Sample] = field(repr=False)
     """Sorted by domain, class and file name, so that the layout leaves no trace in the order."""
     reader: ImageReader = field(repr=False)
+    unlabelled: dict[str, int] = field(default_factory=dict)
+    """By domain, the images that are left out for having no label."""
 
 
 def list_data(data: DataSpec) -> Listing:
     found = _read_root(data.root, data.columns or {})
-    pairs = Counter((sample.domain, sample.label) for sample in found.samples)
-    domain_of, class_of = _domain_names(pairs), _class_names(pairs)
-    samples = found.samples
-    for i, sample in enumerate(samples):
-        samples[i] = Sample(domain_of[sample.domain], class_of[sample.label], *sample[2:])
-    classes = sorted(set(class_of.values()), key=name_key)
+    samples, unlabelled = only_labelled(found.samples, data.unlabelled)
+    text = cache(_printable)
+    pairs = Counter((text(sample.domain), text(sample.label)) for sample in samples)
+    domain_of = domain_names(pairs)
+    class_of = class_names(Counter((label, domain_of[d]) for d, label in pairs.elements()))
+    samples = [Sample(domain_of[text(s.domain)], class_of[text(s.label)], *s[2:]) for s in samples]
+    classes = sorted(set(class_of.values()), key=lambda name: (name_key(name), name))
     rank = {name: i for i, name in enumerate(classes)}
     samples.sort(key=lambda s: (s.domain, rank[s.label], _file_name(s), s.split or "", s.path))
     return Listing(
@@ -53,6 +57,7 @@ def list_data(data: DataSpec) -> Listing:
         layout=found.layout,
         samples=samples,
         reader=found.reader,
+        unlabelled={text(domain): count for domain, count in unlabelled.items()},
     )
 
 
@@ -90,12 +95,9 @@ def _refuse_columns(root: str, named: Named) -> None:
 
 
 def _read_file(path: Path, named: Named) -> Found:
-    suffix = path.suffix.lower()
-    if suffix in _ARCHIVES:
-        raise InputError(f"{path} is an archive. Unpack it, and name the folder.")
-    if suffix in (".xlsx", ".xls", ".ods"):
-        raise InputError(f"{path} is a workbook. Save it as CSV.")
-    if suffix == ".parquet":
+    if advice := what_to_do_with(path):
+        raise InputError(advice)
+    if path.suffix.lower() == ".parquet":
         return read_parquet(path.stem, path.parent, [path], named)
     return read_manifest(path, named)
 
@@ -114,26 +116,3 @@ def _file_name(sample: Sample) -> str:
 def _printable(name: str) -> str:
     """Composed as on Linux and Windows, with any bytes that are not UTF-8 spelt out."""
     return unicodedata.normalize("NFC", as_text(name))
-
-
-def _commonest_spellings(counts: Counter[str]) -> dict[str, str]:
-    chosen: dict[str, str] = {}
-    for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        chosen.setdefault(name_key(name), _printable(name))
-    return {name: chosen[name_key(name)] for name in counts}
-
-
-def _domain_names(pairs: Counter[tuple[str, str]]) -> dict[str, str]:
-    return _commonest_spellings(Counter(domain for domain, _ in pairs.elements()))
-
-
-def _class_names(pairs: Counter[tuple[str, str]]) -> dict[str, str]:
-    spelling: dict[tuple[str, str], str] = {}
-    for domain, label in pairs:
-        other = spelling.setdefault((name_key(domain), name_key(label)), label)
-        if _printable(other) != _printable(label):
-            raise InputError(
-                f"The domain {domain!r} has the classes {other!r} and {label!r}. Spell them alike "
-                "if they are one class; if not, make them differ in more than case and spacing."
-            )
-    return _commonest_spellings(Counter(label for _, label in pairs.elements()))

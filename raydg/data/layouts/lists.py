@@ -1,24 +1,23 @@
 """Split lists: one `path label` line per image. They choose the split; folders give the class."""
 
 import logging
+import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from raydg.data.layouts.list_files import ListFile
-from raydg.data.layouts.samples import Sample, Split, as_typed
+from raydg.data.layouts.locate import folder_key, match_ends, the_one
+from raydg.data.layouts.samples import Sample, Split, shown
 from raydg.data.layouts.walk import Parts
 from raydg.errors import InputError
 from raydg.spec.limits import MAX_LIST_BYTES
 from raydg.spec.names import name_key
-from raydg.spec.text import read_text
-from raydg.wording import some_of
+from raydg.spec.text import read_with_code_page
 
 log = logging.getLogger(__name__)
-_LABEL = re.compile(r"""["']?(\d{1,9})(?:\.0+)?["']?""", re.ASCII)
+_LABEL = re.compile(r"""["']?(-1|\d{1,9})(?:\.0+)?["']?""", re.ASCII)
 _GAP = " \t,;\N{NO-BREAK SPACE}"
 _HEADER = re.compile(r"\W*(path|image|file)\w*\W+(label|class)\w*\W*", re.IGNORECASE)
 
@@ -49,74 +48,51 @@ def parse_list(text: str, source: str) -> Iterator[Line]:
         yield Line(number, parts, int(label[1]))
 
 
-def apply_lists(
-    lists: list[ListFile],
-    by_domain: dict[str, list[Sample]],
-    wrapper: Parts,
-    between: Mapping[str, Parts] | None = None,
-) -> dict[str, list[Sample]]:
-    """`between` has any folder that lies between a domain and its classes."""
-    result = dict(by_domain)
-    numbering: dict[str, tuple[str, int]] = {}
-    for domain in dict.fromkeys(one.domain for one in lists):
-        own = [one for one in lists if one.domain == domain]
-        inner = between[domain] if between else ()
-        finder = _Finder(by_domain[domain], (*wrapper, domain), inner, list(by_domain))
-        entries = [
-            (one, line, finder.find(line, one.path))
-            for one in own
-            for line in parse_list(read_text(one.path, MAX_LIST_BYTES), str(one.path))
-        ]
-        for name, label in _check_labels(entries).items():
-            other, theirs = numbering.setdefault(name_key(name), (domain, label))
-            if theirs != label:
-                log.warning(
-                    "The lists number %r %d in %s but %d in %s. Classes go by folder name.",
-                    *(name, theirs, other, label, domain),
-                )
-        result[domain] = _with_splits(by_domain[domain], own, entries)
-    return result
-
-
 _Entry = tuple[ListFile, Line, Sample]
 
 
-class _Finder:
-    """Matches a line by the end of its path, since the start may be another machine's."""
-
-    def __init__(self, samples: list[Sample], top: Parts, inner: Parts, domains: list[str]) -> None:
-        self.domain, self.home, self.reach = top[-1], (*top, *inner), 1 + len(inner)
-        self.other_domains = set(map(_folder_key, domains)) - {_folder_key(self.domain)}
-        self.by_tail = {_key(s.path.split("/")[len(self.home) :]): s for s in samples}
-        self.lengths = sorted({len(tail) for tail in self.by_tail}, reverse=True)
-        self.classes = {_folder_key(sample.label): sample.label for sample in samples}
-
-    def find(self, line: Line, source: Path) -> Sample:
-        key = _key(line.parts)
-        tail = next((key[-n:] for n in self.lengths if key[-n:] in self.by_tail), key[-2:])
-        if self.other_domains.intersection(key[: -len(tail)][-self.reach :]):
-            problem = f"{'/'.join(line.parts)} is not in the domain {self.domain!r}"
-            raise InputError(f"{source}, line {line.number}: {problem}.")
-        if tail in self.by_tail:
-            return self.by_tail[tail]
-        if tail[0] not in self.classes:
-            problem = f"{self.domain} has no images of the class {line.parts[-2]!r}"
-            raise InputError(f"{source}, line {line.number}: {problem}.")
-        # A missing file is an unreadable image: the user chooses between stopping and skipping.
-        label = self.classes[tail[0]]
-        return Sample(self.domain, label, "/".join((*self.home, label, line.parts[-1])))
+def apply_lists(lists: list[ListFile], samples: list[Sample]) -> list[Sample]:
+    by_domain = defaultdict(list)
+    for sample in samples:
+        by_domain[sample.label and sample.domain].append(sample)
+    domains = Counter(map(name_key, by_domain))
+    for domain in dict.fromkeys(one.domain for one in lists):
+        if domains[name_key(domain)] > 1:
+            raise InputError(f"Lists cannot tell {domain!r} from a domain of like name. Rename it.")
+        own = [one for one in lists if one.domain == domain]
+        entries = [entry for one in own for entry in _entries(one, by_domain[domain], {*domains})]
+        _check_labels([entry for entry in entries if entry[1].label >= 0])
+        unlabelled = {sample.path for _, line, sample in entries if line.label < 0}
+        by_domain[domain] = [
+            sample._replace(label="") if sample.path in unlabelled else sample
+            for sample in _with_splits(by_domain[domain], own, entries)
+        ]
+    return [sample for own in by_domain.values() for sample in own]
 
 
-@lru_cache(maxsize=4096)
-def _folder_key(name: str) -> str:
-    return name_key(as_typed(name))
+def _entries(source: ListFile, samples: list[Sample], domains: set[str]) -> Iterator[_Entry]:
+    text, code_page = read_with_code_page(source.path, MAX_LIST_BYTES)
+    if not (lines := list(parse_list(text, str(source.path)))):
+        raise InputError(f"{source.path} lists no images. Fill it or remove it.")
+    typed, by_path = ["/".join(line.parts) for line in lines], {s.path: s for s in samples}
+    by_class = {folder_key(sample.label): sample for sample in samples}
+    for line, path, own in zip(lines, typed, match_ends(typed, by_path, code_page), strict=True):
+        place, (*above, label, name) = f"{source.path}, line {line.number}", line.parts
+        named = domains.intersection(map(folder_key, above))
+        if named and folder_key(source.domain) not in named:
+            raise InputError(f"{place}: {path} is not in the domain {source.domain!r}.")
+        if file := the_one(path, own, place):
+            yield source, line, by_path[file]
+        elif other := by_class.get(folder_key(label)):
+            # A missing file is an unreadable image: the user chooses between stopping and skipping.
+            home = posixpath.dirname(other.path)
+            is_only_home = home.endswith(other.label) and not other.split
+            yield source, line, other._replace(path=f"{home}/{name}" if is_only_home else path)
+        elif line.label >= 0:
+            raise InputError(f"{place}: {source.domain} has no images of the class {label!r}.")
 
 
-def _key(parts: Sequence[str]) -> Parts:
-    return *map(_folder_key, parts[:-1]), as_typed(parts[-1])
-
-
-def _check_labels(entries: list[_Entry]) -> dict[str, int]:
+def _check_labels(entries: list[_Entry]) -> None:
     """Labels may start anywhere and come in any order, but must pair off with the folders."""
     votes: dict[str, Counter[int]] = defaultdict(Counter)
     for _, line, sample in entries:
@@ -129,14 +105,11 @@ def _check_labels(entries: list[_Entry]) -> dict[str, int]:
             raise InputError(f"{start}, but others in its folder have {usual[sample.label]}.")
         if name_key(owner := owners.setdefault(line.label, sample.label)) != name_key(sample.label):
             raise InputError(f"{start}, which is also that of the folder {owner!r}.")
-    return usual
 
 
 def _with_splits(
     samples: list[Sample], lists: list[ListFile], entries: list[_Entry]
 ) -> list[Sample]:
-    for empty in sorted({one.path for one in lists} - {one.path for one, _, _ in entries}):
-        raise InputError(f"{empty} lists no images. Fill it or remove it.")
     listed: dict[Sample, Split | None] = {}
     for source, line, sample in entries:
         earlier = listed.get(sample)
@@ -151,10 +124,8 @@ def _with_splits(
     splits = {one.split for one in lists}
     if "train" in splits and len(splits) > 1:
         if unlisted:
-            log.warning("Left out, for being in no list: %s.", some_of([s.path for s in unlisted]))
+            log.warning("Left out, for being in no list: %s.", shown([s.path for s in unlisted]))
         return [sample._replace(split=split or "test") for sample, split in listed.items()]
     if "val" in splits:
         return [s._replace(split=listed.get(s) or "train") for s in [*listed, *unlisted]]
-    if unlisted:
-        log.warning("Kept, though in no list: %s.", some_of([s.path for s in unlisted]))
     return [*listed, *unlisted]

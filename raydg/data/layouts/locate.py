@@ -1,80 +1,91 @@
-"""The files that a manifest's paths mean."""
+"""The files that a table's paths mean. A path is matched by its end."""
 
 import logging
 import os
 import posixpath
+import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
-from functools import cache
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from raydg.data.layouts.image_files import IMAGE_SUFFIXES
-from raydg.data.layouts.samples import as_typed
+from raydg.data.layouts.samples import Sample, as_typed, shown
+from raydg.data.layouts.walk import Parts, walk
 from raydg.errors import InputError
-from raydg.wording import some_of
+from raydg.spec.names import name_key
 
 log = logging.getLogger(__name__)
-_PROBES = 20
+folder_key = lru_cache(maxsize=4096)(name_key)
 
 
-def locate(manifest: Path, typed: Sequence[str]) -> list[str]:
-    """Each path as it is on disk, from the manifest's folder. One that is missing stays as is."""
-    finder = _Finder(manifest)
-    found = [finder.find(path) for path in typed]
-    if not any(found) and (inner := finder.folder_that_holds(typed)):
-        log.info("The images of %s are in %s.", manifest.name, manifest.parent / inner)
-        typed = [posixpath.join(inner, path) for path in typed]
-        found = [finder.find(path) for path in typed]
-    return [there or path for there, path in zip(found, typed, strict=True)]
+def locate(table: Path, root: Path, samples: list[Sample], code_page: str = "") -> list[Sample]:
+    """The samples with their paths as on disk, from `root`. A missing file keeps its path."""
+    typed = [sample.path for sample in samples]
+    if all(os.path.isfile(root / path) for path in typed):  # noqa: PTH113 (never raises)
+        return samples
+    folders = {posixpath.dirname(path) for path in typed}
+    files = _files_in(root, folders)
+    matches = match_ends(typed, files, code_page)
+    # A file that its own folder lacks is missing, whatever namesakes it has elsewhere.
+    settled = {posixpath.dirname(path) for path, own in zip(typed, matches, strict=True) if own}
+    if settled != folders:
+        files |= _files_in(root, {posixpath.join("..", folder) for folder in folders})
+        files |= {"/".join((*at, name)) for at, own in walk(root).images.items() for name in own}
+        for i, own in enumerate(match_ends(typed, files, code_page)):
+            matches[i] = matches[i] if posixpath.dirname(typed[i]) in settled else own
+    found = [the_one(path, own, table) or path for path, own in zip(typed, matches, strict=True)]
+    if (twice := Counter(found).most_common(1)[0])[1] > 1:
+        both = [path for path, file in zip(typed, found, strict=True) if file == twice[0]]
+        raise InputError(f"{table}: {shown(both)} all match {shown(twice[:1])}, which is one file.")
+    if moved := sorted({posixpath.dirname(file) or "." for file in found} - {*folders, "."}):
+        log.info("The images of %s are in %s.", table.name, shown(moved))
+    return [sample._replace(path=file) for sample, file in zip(samples, found, strict=True)]
 
 
-class _Finder:
-    """Finds a file whose accents are spelt otherwise, or whose extension is left out."""
+def match_ends(typed: Sequence[str], files: Iterable[str], code_page: str) -> list[list[str]]:
+    """For each path, the files that end as it does, whatever their case, accents and extension."""
+    ends: dict[Parts, list[str]] = defaultdict(list)
+    for file in sorted(files):
+        *folders, name = _key(as_typed(file, code_page))
+        stem, _, suffix = name.rpartition(".")
+        for last in [name, stem] if suffix in IMAGE_SUFFIXES else [name]:
+            for cut in range(len(folders) + 1):
+                ends[(*folders[cut:], last)].append(file)
+    # A path loses no more of its start than any path that starts alike. Otherwise a missing
+    # art/dog/1.jpg would be taken for photo/dog/1.jpg.
+    keys = [(bool(re.match(r"/|\w+:", path)), _key(path)) for path in typed]
+    cuts = (next((n for n in range(len(key)) if key[n:] in ends), None) for _, key in keys)
+    starts = {(full, key[:n]) for (full, key), n in zip(keys, cuts, strict=True) if n is not None}
+    matches = []
+    for path, (full, key) in zip(typed, keys, strict=True):
+        end = next((key[n:] for n in range(len(key)) if (full, key[:n]) in starts), key)
+        matches.append(_closest(path, ends.get(end, []), len(end)))
+    return matches
 
-    def __init__(self, manifest: Path) -> None:
-        self.manifest, self.folder = manifest, manifest.parent
-        self.names = cache(self._names)
 
-    def find(self, typed: str) -> str | None:
-        if os.path.isfile(self.folder / typed):  # noqa: PTH113 (never raises)
-            return typed
-        *folders, name = typed.split("/")
-        path = "/" if typed.startswith("/") else ""
-        for part in folders:
-            if not os.path.isdir(self.folder / path / part):  # noqa: PTH112 (never raises)
-                part = self.names(path).get(as_typed(part), [part])[0]
-            path = posixpath.join(path, part)
-        names = self.names(path).get(unicodedata.normalize("NFC", name), [])
-        names = [one for one in names if not (self.folder / path / one).is_dir()]
-        if len(names) > 1:
-            raise InputError(
-                f"{self.manifest}: {typed} could be {' or '.join(names)}. Give the whole name."
-            )
-        return posixpath.join(path, names[0]) if names else None
+def the_one(typed: str, matches: Sequence[str], place: object) -> str | None:
+    if len(matches) > 1:
+        raise InputError(f"{place}: {typed} could be any of {shown(matches)}. Say which.")
+    return matches[0] if matches else None
 
-    def folder_that_holds(self, typed: Sequence[str]) -> str | None:
-        probes = [path for path in typed[:: 1 + len(typed) // _PROBES] if not path.startswith("/")]
-        below = [*self.folder.glob("[!.]*/"), *self.folder.glob("[!.]*/[!.]*/")]
-        inner = sorted(path.relative_to(self.folder).as_posix() for path in below)
-        holders = [one for one in inner if any(self.find(f"{one}/{path}") for path in probes)]
-        if len(holders) > 1:
-            raise InputError(
-                f"The images of {self.manifest} are not beside it, and could be in "
-                f"{some_of(holders)}. Start each path with the folder."
-            )
-        return holders[0] if holders else None
 
-    def _names(self, folder: str) -> dict[str, list[str]]:
-        """A folder's entries, under each way to type them."""
-        names = defaultdict(list)
-        try:
-            entries = sorted(entry.name for entry in (self.folder / folder).iterdir())
-        except (OSError, ValueError):
-            return {}
-        for entry in entries:
-            names[as_typed(entry)].append(entry)
-            stem, _, suffix = as_typed(entry).rpartition(".")
-            if suffix.lower() in IMAGE_SUFFIXES:
-                names[stem].append(entry)
-        return names
+def _closest(typed: str, files: list[str], length: int) -> list[str]:
+    """A whole path comes before an end, and spelling decides only where nothing else differs."""
+    files = [file for file in files if len(_key(file)) == length] or files
+    if len(files) < 2 or len(set(map(_key, files))) > 1:
+        return files
+    parts = typed.split("/")[::-1]
+    alike = [sum(map(str.__eq__, parts, file.split("/")[::-1])) for file in files]
+    return [file for file, count in zip(files, alike, strict=True) if count == max(alike)]
+
+
+def _key(path: str) -> Parts:
+    *folders, name = path.lstrip("/").split("/")
+    return *map(folder_key, folders), unicodedata.normalize("NFC", name).casefold()
+
+
+def _files_in(root: Path, folders: Collection[str]) -> set[str]:
+    there = [at for at in folders if os.path.isdir(root / at)]  # noqa: PTH112 (never raises)
+    return {str(Path(at, f.name)) for at in there for f in (root / at).glob("*") if f.is_file()}

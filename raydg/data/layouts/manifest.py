@@ -2,39 +2,27 @@
 
 import csv
 import io
-import logging
-import posixpath
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from raydg.data.layouts.columns import (
-    REQUIRED,
-    USUAL,
-    Named,
-    find_columns,
-    missing_columns,
-    no_such_columns,
-)
+from raydg.data.layouts.columns import USUAL, Named, missing_columns, require_columns, row_sample
 from raydg.data.layouts.json_lines import json_records
 from raydg.data.layouts.locate import locate
-from raydg.data.layouts.samples import FileReader, Found, Sample, read_split
+from raydg.data.layouts.samples import FileReader, Found, Sample
 from raydg.errors import InputError
+from raydg.spec.labels import marks_no_label
 from raydg.spec.limits import MAX_LIST_BYTES
-from raydg.spec.names import name_key
-from raydg.spec.text import read_text
+from raydg.spec.text import read_with_code_page
 
-log = logging.getLogger(__name__)
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _HEADER_WITHIN = 30
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)[.,]0+")
-_NO_VALUE = {"", "#N/A", "#REF!", "#VALUE!", "#NAME?", "N/A", "NULL", "NaN", "nan"}
 
 
 def read_manifest(path: Path, named: Named = USUAL) -> Found:
-    samples = parse_manifest(read_text(path, MAX_LIST_BYTES), str(path), named)
-    paths = locate(path, [sample.path for sample in samples])
-    located = [sample._replace(path=own) for sample, own in zip(samples, paths, strict=True)]
+    text, code_page = read_with_code_page(path, MAX_LIST_BYTES)
+    located = locate(path, path.parent, parse_manifest(text, str(path), named), code_page)
     layout = "JSON Lines" if path.suffix.lower() in JSON_SUFFIXES else "CSV"
     return Found(path.stem, f"{layout} manifest", located, FileReader(path.parent))
 
@@ -45,8 +33,10 @@ def parse_manifest(text: str, source: str, named: Named = USUAL) -> list[Sample]
     has_split: dict[str, bool] = {}
     for line, cells in records(text, source, named):
         place = f"{source}, line {line}"
-        sample = _sample(cells, place)
-        if has_split.setdefault(name_key(sample.domain), bool(sample.split)) != bool(sample.split):
+        names = {role: _name(cells[role]) for role in ("domain", "label")}
+        sample = row_sample(cells | names, place)
+        split = bool(sample.split)
+        if not marks_no_label(sample.label) and has_split.setdefault(sample.domain, split) != split:
             raise InputError(
                 f"{place}: some rows of {sample.domain!r} have a split and some have none. "
                 "Fill in all of them or none."
@@ -56,22 +46,9 @@ def parse_manifest(text: str, source: str, named: Named = USUAL) -> list[Sample]
             raise InputError(
                 f"{place}: {sample.path} has another domain, label or split on line {first_line}."
             )
-        if first_line != line:
-            log.warning("%s repeats line %d, and counts once.", place, first_line)
     if not first_seen:
         raise InputError(f"{source} lists no images.")
     return [sample for _, sample in first_seen.values()]
-
-
-def _sample(cells: dict[str, str], place: str) -> Sample:
-    for column in REQUIRED:
-        if cells[column] in _NO_VALUE:
-            raise InputError(f"{place}: the {column} is missing (the cell is {cells[column]!r}).")
-        if "\n" in cells[column]:
-            raise InputError(f"{place}: the {column} spans lines. Is a quotation mark unclosed?")
-    domain, label = (_name(cells[column]) for column in ("domain", "label"))
-    path = posixpath.normpath(posixpath.expanduser(cells["path"].replace("\\", "/")))
-    return Sample(domain, label, path, read_split(cells.get("split"), place))
 
 
 def _name(cell: str) -> str:
@@ -82,11 +59,8 @@ def _name(cell: str) -> str:
 
 def _csv_records(text: str, source: str, named: Named) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row's line number and cells. Titles, notes, empty rows and repeated headers pass."""
-    delimiter, header_line, header = _find_header(text, source, named)
-    columns = find_columns(header, named)
-    for i in columns.values():
-        if list(map(name_key, header)).count(name_key(header[i])) > 1:
-            raise InputError(f"{source}, line {header_line}: two columns are named {header[i]!r}.")
+    delimiter, header_line, header = _find_header(text, named)
+    columns = require_columns(header, named, f"{source}, line {header_line}")
     body = io.StringIO(f"{text}\n".split("\n", header_line)[-1])
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
     try:
@@ -101,20 +75,16 @@ def _csv_records(text: str, source: str, named: Named) -> Iterator[tuple[int, di
                     f"Put a value that holds {delimiter!r} in double quotes."
                 )
             row += [""] * (len(header) - len(row))
-            yield line, {column: row[i] for column, i in columns.items()}
+            yield line, {role: row[header.index(name)] for role, name in columns.items()}
     except csv.Error as error:
         raise InputError(f"{source}, line {header_line + reader.line_num}: {error}.") from None
 
 
-def _find_header(text: str, source: str, named: Named) -> tuple[str, int, list[str]]:
-    """The delimiter is the one that splits an early line into the columns' names."""
+def _find_header(text: str, named: Named) -> tuple[str, int, list[str]]:
+    """The delimiter and the early line that together give the most of the columns' names."""
     tried = []
     for number, line in enumerate(text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN], 1):
         for delimiter in ",;\t|":
             cells = csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)
-            header = [cell.strip() for cell in next(cells, [])]
-            if not missing_columns(header, named):
-                return delimiter, number, header
-            tried.append(header)
-    closest = min(tried, key=lambda header: (len(missing_columns(header, named)), len(header) < 2))
-    raise InputError(f"{source} {no_such_columns(closest, named)}")
+            tried.append((delimiter, number, [cell.strip() for cell in next(cells, [])]))
+    return min(tried, key=lambda one: (len(missing_columns(one[2], named)), len(one[2]) < 2))

@@ -12,18 +12,17 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raydg.data.layouts.columns import USUAL, Named
-from raydg.data.layouts.samples import SPLIT_WORDS, Found, Sample, Split, read_split, stamp_of
+from raydg.data.layouts.columns import USUAL, Named, require_columns, row_sample
+from raydg.data.layouts.locate import locate
+from raydg.data.layouts.samples import SPLIT_WORDS, FileReader, Found, Sample, Split, stamp_of
 from raydg.errors import InputError
 from raydg.spec.names import name_key
 from raydg.wording import some_of
 
-_COLUMNS = {"path": "image", "domain": "domain", "label": "label"}
 _BATCH_ROWS = 32
 
 
 def read_parquet(name: str, root: Path, files: Sequence[Path], named: Named = USUAL) -> Found:
-    columns = {**_COLUMNS, **named}
     folders = {
         file.parent.parent if _split_named(file.parent.name) else file.parent for file in files
     }
@@ -31,13 +30,27 @@ def read_parquet(name: str, root: Path, files: Sequence[Path], named: Named = US
         names = some_of(sorted(str(folder.relative_to(root)) for folder in folders))
         raise InputError(f"{name} has Parquet files in {names}. Add one of these to the root.")
     _require_every_shard(files)
-    samples: list[Sample] = []
     for file in files:
         with _opened(file) as parquet:
-            samples += _list_file(parquet, file.relative_to(root), len(samples), columns)
+            header = parquet.schema_arrow.names
+        named = {"path": "image", **named} if "image" in header else named
+        reader = _ParquetReader(files, require_columns(header, named, file)["path"])
+    embedded, samples = any(reader.images()), list[Sample]()
+    for file in files:
+        with _opened(file) as parquet:
+            samples += _list_file(parquet, file.relative_to(root), named, embedded)
     if not samples:
         raise InputError(f"The Parquet files of {name} have no rows.")
-    return Found(name, "Parquet", samples, _ParquetReader(files, columns["path"]))
+    if embedded:
+        samples = [sample._replace(place=place) for place, sample in enumerate(samples)]
+        return Found(name, "Parquet", samples, reader)
+    samples = locate(files[0], root, samples)
+    if not any(stamp_of(root / sample.path) for sample in samples):
+        raise InputError(
+            f"{name} holds no images' bytes, and {root} has none of its files, such as "
+            f"{samples[0].path}. Put the images there, or name their column in data.columns.path."
+        )
+    return Found(name, "Parquet", samples, FileReader(root))
 
 
 def _require_every_shard(files: Sequence[Path]) -> None:
@@ -71,44 +84,31 @@ def _split_named(name: str) -> Split | None:
     return SPLIT_WORDS.get(name_key(re.findall(r"^(?:id_|ood_)?[a-z]*", name.lower())[0]))
 
 
-def _list_file(
-    parquet: pq.ParquetFile, file: Path, first_place: int, columns: Named
-) -> Iterator[Sample]:
-    schema = parquet.schema_arrow
-    for role, column in columns.items():
-        if column not in schema.names:
-            raise InputError(
-                f"{file} has no column {column!r}, only {', '.join(schema.names)}. Say which to "
-                f"read with data.columns.{role}."
-            )
-    images, split_column = columns["path"], columns.get("split", "split")
-    count = parquet.metadata.num_rows
-    image = schema.field(images).type
-    fields = {field.name: field.type for field in image} if pa.types.is_struct(image) else {}
-    if fields.get("bytes", image) not in (pa.binary(), pa.large_binary()):
-        raise InputError(f"{file}: the column {images!r} holds {image}, not the images' bytes.")
-    names = [None] * count
-    if "path" in fields:
-        names = parquet.read([f"{images}.path"]).flatten().column(0).to_pylist()
-    domains, labels = _texts(parquet, columns["domain"]), _texts(parquet, columns["label"])
-    whole_file = _split_named(file.name) or _split_named(file.parent.name)
-    splits = _texts(parquet, split_column) if split_column in schema.names else [whole_file] * count
-    for row, (name, domain, label, split) in enumerate(
-        zip(names, domains, labels, splits, strict=True)
-    ):
-        place = f"{file}, row {row}"
-        if not domain or not label:
-            raise InputError(f"{place}: the {'label' if domain else 'domain'} is missing.")
-        path = f"{file}#{row:07}/{posixpath.basename(str(name or 'image'))}"
-        yield Sample(domain, label, path, read_split(split, place), first_place + row)
+def _list_file(parquet: pq.ParquetFile, file: Path, named: Named, inside: bool) -> Iterator[Sample]:
+    columns = require_columns(parquet.schema_arrow.names, named, file)
+    texts = {role: _texts(parquet, column, role) for role, column in columns.items()}
+    whole_file = _split_named(file.name) or _split_named(file.parent.name) or ""
+    for row in range(parquet.metadata.num_rows):
+        cells = {"split": whole_file} | {role: own[row] for role, own in texts.items()}
+        if inside:
+            cells["path"] = f"{file}#{row:07}/{posixpath.basename(cells['path'] or 'image')}"
+        sample = row_sample(cells, f"{file}, row {row}")
+        yield sample._replace(path=cells["path"]) if inside else sample
 
 
-def _texts(parquet: pq.ParquetFile, column: str) -> list[str | None]:
+def _texts(parquet: pq.ParquetFile, column: str, role: str) -> list[str]:
     """A column as names. Where it holds numbers, the Hub keeps their names in the metadata."""
-    values = parquet.read([column]).column(0)
-    if pa.types.is_integer(values.type) and (names := _hub_names(parquet, column)):
-        return [names.get(value) for value in values.to_pylist()]
-    return values.cast(pa.string()).to_pylist()
+    kind = parquet.schema_arrow.field(column).type
+    is_struct = pa.types.is_struct(kind)
+    if role == "path" and is_struct and kind.get_field_index("path") >= 0:
+        values = parquet.read([f"{column}.path"]).flatten().column(0)
+    elif role == "path" and (is_struct or kind in (pa.binary(), pa.large_binary())):
+        return [""] * parquet.metadata.num_rows
+    else:
+        values = parquet.read([column]).column(0)
+    if pa.types.is_integer(kind) and (names := _hub_names(parquet, column)):
+        return [names.get(value, "") for value in values.to_pylist()]
+    return values.cast(pa.string()).fill_null("").to_pylist()
 
 
 def _hub_names(parquet: pq.ParquetFile, column: str) -> dict[int, str]:
@@ -131,12 +131,12 @@ class _ParquetReader:
 
     def read(self, samples: Sequence[Sample]) -> Iterator[tuple[int, Path | bytes]]:
         wanted = {sample.place: index for index, sample in enumerate(samples)}
-        for place, image in enumerate(self._images()):
-            if place in wanted:
-                yield wanted[place], (image["bytes"] if isinstance(image, dict) else image) or b""
+        return ((wanted[i], image) for i, image in enumerate(self.images()) if i in wanted)
 
-    def _images(self) -> Iterator[dict[str, bytes] | bytes | None]:
+    def images(self) -> Iterator[bytes]:
         for file in self.files:
             with _opened(file) as parquet:
                 for batch in parquet.iter_batches(_BATCH_ROWS, columns=[self.column]):
-                    yield from batch.column(0).to_pylist()
+                    for image in batch.column(0).to_pylist():
+                        content = image.get("bytes") if isinstance(image, dict) else image
+                        yield content if isinstance(content, bytes) else b""

@@ -1,30 +1,23 @@
 """What every layout is read into: samples, and a reader that holds their images."""
 
-import unicodedata
-from collections.abc import Iterator, Sequence
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from raydg.errors import InputError, suggest
+from raydg.spec.labels import no_labels
 from raydg.spec.names import name_key
+from raydg.wording import counted, printable, some_of
 
+log = logging.getLogger(__name__)
 Split = Literal["train", "val", "test"]
 SPLIT_WORDS: dict[str, Split] = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "crossval": "val",
-    "dev": "val",
-    "test": "test",
-    "testing": "test",
-    # WILDS
-    "idval": "val",
-    "oodval": "val",
-    "idtest": "test",
-    "oodtest": "test",
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "crossval", "dev", "idval", "oodval"), "val"),
+    **dict.fromkeys(("test", "testing", "idtest", "oodtest"), "test"),
 }
 
 
@@ -73,6 +66,24 @@ class FileReader:
         return enumerate(self.root / sample.path for sample in samples)
 
 
+def only_labelled(
+    samples: list[Sample], named: Collection[str] | None
+) -> tuple[list[Sample], Counter[str]]:
+    """The samples that have a label, and by domain how many have none."""
+    marks = no_labels({sample.label for sample in samples}, named)
+    left_out = [sample for sample in samples if sample.label in marks]
+    message = (
+        f"{counted(len(left_out), 'image')} with no label: {shown([s.path for s in left_out])}."
+    )
+    if names := sorted(marks - {""}):
+        message += f" If {shown(names)} is a class, keep it with data.unlabelled=[]."
+    if len(left_out) == len(samples):
+        raise InputError(f"The data has only {message}")
+    if left_out:
+        log.warning("Left out %s", message)
+    return [s for s in samples if s.label not in marks], Counter(s.domain for s in left_out)
+
+
 def read_split(typed: str | None, place: str) -> Split | None:
     if typed and name_key(typed) not in SPLIT_WORDS:
         advice = suggest(typed, ("train", "val", "test"))
@@ -85,11 +96,14 @@ def as_text(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def as_typed(name: str) -> str:
-    """A file's name as it reads in a list that was made beside it, on any system."""
-    if as_text(name) != name:
-        name = name.encode(errors="surrogateescape").decode("cp1252", "replace")
-    return unicodedata.normalize("NFC", name)
+def shown(names: Sequence[str]) -> str:
+    return printable(as_text(some_of(names)))
+
+
+def as_typed(name: str, code_page: str) -> str:
+    """A file's name that is not UTF-8, as it reads in a list that was made beside it."""
+    raw = name.encode(errors="surrogateescape")
+    return name if as_text(name) == name else raw.decode(code_page or "cp1252", "replace")
 
 
 def stamp_of(path: Path) -> object:

@@ -2,14 +2,14 @@
 
 import logging
 import os
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from raydg.data.layouts.image_files import IMAGE_SUFFIXES, foreign_format, is_image
-from raydg.data.layouts.samples import as_text
+from raydg.data.layouts.samples import shown
 from raydg.errors import InputError
 from raydg.spec.limits import MAX_FOLDER_DEPTH
-from raydg.wording import printable, some_of
 
 log = logging.getLogger(__name__)
 Parts = tuple[str, ...]
@@ -28,8 +28,7 @@ class Tree:
     """The names of the images directly in each folder that has any."""
     tables: list[Parts] = field(default_factory=list)
     """Files that may be split lists, manifests or Parquet data."""
-    foreign: dict[str, list[str]] = field(default_factory=dict)
-    """The paths of images that cannot be read, by their format."""
+    others: list[Path] = field(default_factory=list)
 
     def tables_ending(self, *suffixes: str) -> list[Path]:
         return [self.root.joinpath(*p) for p in self.tables if p[-1].lower().endswith(suffixes)]
@@ -38,8 +37,11 @@ class Tree:
 def walk(root: Path) -> Tree:
     tree = Tree(root)
     _visit(tree, (), frozenset())
-    for kind, paths in tree.foreign.items():
-        named = printable(as_text(some_of(paths)))
+    foreign = defaultdict(list)
+    for file in tree.others:
+        foreign[foreign_format(file)].append(str(file.relative_to(root)))
+    for kind in filter(None, foreign):
+        named = shown(foreign[kind])
         log.warning("Left out, since raydg does not read %s: %s. Convert them to PNG.", kind, named)
     return tree
 
@@ -71,5 +73,5 @@ def _visit(tree: Tree, parts: Parts, ancestors: frozenset[Path]) -> None:
             tree.tables.append((*parts, name))
         elif suffix in IMAGE_SUFFIXES or (suffix not in _NEVER_IMAGES and is_image(folder / name)):
             tree.images.setdefault(parts, []).append(name)
-        elif suffix not in _NEVER_IMAGES and (kind := foreign_format(folder / name)):
-            tree.foreign.setdefault(kind, []).append("/".join((*parts, name)))
+        elif suffix not in _NEVER_IMAGES:
+            tree.others.append(folder / name)

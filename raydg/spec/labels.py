@@ -1,0 +1,93 @@
+"""What the names that data gives its classes and domains mean."""
+
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
+
+from raydg.errors import InputError
+from raydg.spec.names import name_key, spelling_key
+
+log = logging.getLogger(__name__)
+Pairs = Counter[tuple[str, str]]
+"""The number of images by a name and what it occurs with: a class's domain, or a domain's class."""
+
+_WORDS = re.compile(r"(un|no|not|without)(label(s|l?ed)?|tagged|annotated)")
+_SIGNS = re.compile(r"|-1(\.0+)?|\?|#?n/a|<na>|nan|null|#[a-z/0]+[!?]")
+# These often name a real class, so they stay unless the spec lists them.
+_DOUBTFUL = re.compile(
+    r"-1|-100|-99+|na|none|missing|test|un(known|defined|classified|categori[sz]ed|sorted)"
+)
+
+
+def says_unlabelled(name: str) -> bool:
+    return bool(_WORDS.fullmatch(name_key(name)))
+
+
+def marks_no_label(label: str) -> bool:
+    return label == "NA" or says_unlabelled(label) or bool(_SIGNS.fullmatch(name_key(label)))
+
+
+def no_labels(labels: set[str], named: Collection[str] | None) -> set[str]:
+    """Those of a data set's labels that mean that an image has none. `named` is the spec's list."""
+    if named is not None:
+        keys = set(map(name_key, named))
+        return {label for label in labels if not label or name_key(label) in keys}
+    marks = set(filter(marks_no_label, labels))
+    if "-2" in labels or labels - marks in ({"1"}, {"+1"}):  # These classes are signed numbers.
+        marks.discard("-1")
+    if doubtful := sorted(name for name in labels - marks if _DOUBTFUL.fullmatch(name_key(name))):
+        log.warning(
+            "%s is read as a class. If it marks images with no label, set data.unlabelled=[%s].",
+            *(" and ".join(doubtful), ",".join(sorted({*marks, *doubtful} - {""}))),
+        )
+    return marks
+
+
+def domain_names(pairs: Pairs) -> dict[str, str]:
+    """Each spelling is a domain, but for stray rows such as `Real World` among `real_world`."""
+    names = _commonest(pairs, spelling_key)
+    for domain, name in names.items():
+        if domain != name:
+            log.warning("The domain %r is read as %r. If it is another, rename it.", domain, name)
+    _warn_of_look_alikes(set(names.values()), "domains")
+    return names
+
+
+def class_names(pairs: Pairs) -> dict[str, str]:
+    """Each domain may spell a class in its own way, unless some domain has both spellings."""
+    in_a_domain = Counter((name_key(label), domain) for label, domain in pairs)
+    several = {key for (key, _), count in in_a_domain.items() if count > 1}
+    names = _commonest(pairs, lambda n: spelling_key(n) if name_key(n) in several else name_key(n))
+    spelling: dict[tuple[str, str], str] = {}
+    for label, domain in pairs:
+        if (other := spelling.setdefault((names[label], domain), label)) != label:
+            raise InputError(
+                f"The domain {domain!r} has the classes {other!r} and {label!r}. Spell them alike "
+                "if they are one class; if not, make them differ in more than case and spacing."
+            )
+    _warn_of_look_alikes(set(names.values()), "classes")
+    return names
+
+
+def _commonest(pairs: Pairs, key: Callable[[str], str]) -> dict[str, str]:
+    """Spellings with one key take the commonest, unless they keep occurring side by side."""
+    counts, company = Counter[str](), defaultdict(set)
+    for (name, other), count in pairs.items():
+        counts[name] += count
+        company[name].add(name_key(other))
+    chosen: dict[str, str] = {}
+    names = {}
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        first = chosen.setdefault(key(name), name)
+        names[name] = name if len(company[name] & company[first]) > 1 else first
+    return names
+
+
+def _warn_of_look_alikes(names: set[str], what: str) -> None:
+    first: dict[str, str] = {}
+    for name in sorted(names):
+        if (other := first.setdefault(name_key(name), name)) != name:
+            log.warning(
+                "%r and %r are two %s. If they are one, spell them alike.", other, name, what
+            )
