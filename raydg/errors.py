@@ -1,7 +1,18 @@
 """Errors that commands print as a message, without a traceback."""
 
-from collections.abc import Collection, Iterable
+import errno
+import os
+from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
+
+# Not ENOMEM, since a configuration can ask for more memory than any machine has.
+_OF_THE_MACHINE = {
+    code: os.strerror(code)
+    for code in (
+        *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO),
+        *(errno.EMFILE, errno.ENFILE, errno.ESTALE, errno.ENOLCK, errno.ENOTCONN),
+    )
+}
 
 
 class RaydgError(Exception):
@@ -10,6 +21,27 @@ class RaydgError(Exception):
 
 class InputError(RaydgError, ValueError):
     """The user's input is at fault. Exit status 2."""
+
+
+def causes_of(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and then each one that led to it."""
+    seen = []
+    while error is not None and error not in seen:
+        seen.append(error)
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def machine_fault(error: BaseException) -> str | None:
+    """The system's words, if a full or failing disk or a lack of file handles led to the error.
+
+    torch, safetensors and compilers pass such a fault on as text alone.
+    """
+    for cause in causes_of(error):
+        for code, words in _OF_THE_MACHINE.items():
+            if getattr(cause, "errno", None) == code or words in str(cause):
+                return words
+    return None
 
 
 def near_miss(word: str, options: Iterable[str]) -> str | None:

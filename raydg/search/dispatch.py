@@ -72,7 +72,7 @@ class Dispatch:
         if worker_idles:
             self._idling[ticket] = report.gpu
         self._lost_last.discard(report.gpu)
-        if not self._excused(sent.job, report):
+        if report.fault == "machine" or not self._excused(sent.job, report):
             self._schedule.finish(sent.job, report)
 
     def lose(self, ticket: str, cause: str) -> None:

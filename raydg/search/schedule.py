@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, replace
 
 from raydg.search.jobs import SOURCES
-from raydg.search.jobs.base import Report, Unmet, WorkerJob
+from raydg.search.jobs.base import Halted, Report, Unmet, WorkerJob
 from raydg.search.state import SearchState
 from raydg.search.study import Study
 
@@ -42,6 +42,10 @@ class Schedule:
         return self._ready.popleft()
 
     def finish(self, job: WorkerJob, report: Report) -> None:
+        if report.fault == "machine":
+            raise Halted(report, "a file could not be read or written")
+        if report.fault and job.key in self._needed:
+            raise Halted(report, "work that several runs share could not be done")
         job.store(report, self.search)
         if job.key in self._needed:
             self._needed[job.key] = report
@@ -57,7 +61,7 @@ class Schedule:
             self._ready.append(replace(job, losses=job.losses + 1))
         else:
             error = f"Lost its worker on each of {job.losses + 1} attempts: {cause}"
-            self.finish(job, Report({"error": error}))
+            self.finish(job, Report({"error": error}, fault="crash"))
 
     def _admit(self, job: WorkerJob, study: Study) -> None:
         if not (needs := job.needs(self.search)):

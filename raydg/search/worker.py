@@ -15,6 +15,7 @@ from ray import tune
 
 from raydg.cache import entry_name
 from raydg.cluster.transfer import CacheTransfer
+from raydg.errors import RaydgError
 from raydg.search.jobs.base import Gpu, Report, WorkerJob
 from raydg.training.compiler import compiler_fault
 from raydg.training.faults import UnusableDevice, describe, fault_of
@@ -61,7 +62,6 @@ class Worker(tune.Trainable):
                 if self._gpu:
                     yield {"done": False, "gpu": self._gpu}
                 device = self._ready_device(job, shared=gpu_share < 1)
-                # A failure to move files raises, and so counts as a lost worker and is retried.
                 transfer.fetch(job.cache_entries())
                 yield {"done": False, "node": platform.node()}
                 report = self.work(job, transfer, device)
@@ -69,6 +69,10 @@ class Worker(tune.Trainable):
                     report = _unless_crowded(report, device)
         except UnusableDevice as error:
             report = _failure(error)
+        except (RaydgError, OSError) as error:  # Only moving files raises these here.
+            if isinstance(error, OSError) and not error.errno:
+                raise  # Ray says this of a node that is going, so the job counts as lost.
+            report = replace(_failure(error), fault="machine")
         # CUDA stays broken within a process. And while this one idles, Ray gives its GPU no job.
         retires = report.fault == "error" or bool(report.fault and self._gpu)
         yield {"done": not retires, "report": replace(report, gpu=self._gpu)}

@@ -68,6 +68,13 @@ def line_in_method_file(error: BaseException) -> int | None:
     return next(own, None)
 
 
+def is_raydgs_own(error: BaseException) -> bool:
+    """Whether raydg's code, and not a user's file, was the last to call what raised it."""
+    modules = [str(f.f_globals.get("__name__")) for f, _ in traceback.walk_tb(error.__traceback__)]
+    last = next((name for name in reversed(modules) if name.startswith(("raydg.", _MODULE))), "")
+    return last.startswith("raydg.")
+
+
 def same_code(one: bytes, other: bytes) -> bool:
     """But for comments, docstrings and layout."""
     try:

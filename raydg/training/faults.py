@@ -1,13 +1,14 @@
-"""Telling a device's errors from a run's own. No torch, so that the driver can read them."""
+"""Telling a machine's errors from a run's own. No torch, so that the driver can read them."""
 
 import re
 from typing import Literal
 
-from raydg.errors import RaydgError
-from raydg.spec.plugin import line_in_method_file
+from raydg.errors import RaydgError, causes_of, machine_fault
+from raydg.spec.plugin import is_raydgs_own, line_in_method_file
 
-Fault = Literal["unusable", "memory", "error"]
-"""The device failed its probe; it ran out of memory; or it raised anything else."""
+Fault = Literal["unusable", "memory", "error", "machine"]
+"""The device failed its probe, ran out of memory, or raised anything else; or the machine could not
+read or write a file."""
 
 # Of these torch gives only its own allocator's errors a type, so the text has to tell.
 _FROM_DEVICE = re.compile(
@@ -23,9 +24,13 @@ class UnusableDevice(RaydgError):
 
 
 def fault_of(error: BaseException) -> Fault | None:
-    """None for an error that has nothing to do with the device."""
+    """None for an error that has nothing to do with the device or the machine."""
     if isinstance(error, UnusableDevice):
         return "unusable"
+    if machine_fault(error) or any(
+        isinstance(cause, OSError) and is_raydgs_own(cause) for cause in causes_of(error)
+    ):
+        return "machine"
     kind = type(error).__name__
     if kind == "OutOfMemoryError":
         return "memory"
@@ -51,4 +56,5 @@ def _cause(error: BaseException) -> str:
             "resources.recompute at auto, or use a larger card. A smaller batch_size or k would "
             f"fit too, but is another experiment. {str(error)[:300]}"
         )
-    return f"{type(error).__name__}: {str(error)[:2000]}"
+    text, underlying = f"{type(error).__name__}: {str(error)[:2000]}", machine_fault(error)
+    return f"{text} ({underlying})" if underlying and underlying not in text else text

@@ -49,7 +49,8 @@ def shareable(config: RunConfig) -> RunConfig:
     # A user's method may take a path as a parameter. Its declared default then stands in.
     values["params"] = {name: one for name, one in config.params.items() if not _is_path(one)}
     values["data"] |= {"name": None, "columns": None}
-    values["fingerprints"]["data"] = WITHHELD
+    kept = config.fingerprints.model_dump(include={"weights", "decoder", "code"})
+    values["fingerprints"] = kept | {"data": WITHHELD}
     values.update(target=WITHHELD, targets=[], holdout=None, method_file=None)
     return RunConfig.model_validate(values)
 

@@ -15,7 +15,7 @@ from raydg.cache import add_entry, entry_name
 from raydg.data.cache.decode import RgbImage, decode_image
 from raydg.data.feed.images import CHUNK, Query, shuffled_batches, to_float
 from raydg.data.feed.splits import Splits
-from raydg.errors import InputError
+from raydg.errors import InputError, machine_fault
 from raydg.hashing import fingerprint_of
 from raydg.methods import Method
 from raydg.methods.parts.front_door import mixtures_in, without_mixture
@@ -104,7 +104,9 @@ def _reads_back(method: Method, card: ModelCard, splits: Splits) -> bool:
             again.load_state_dict(method.state_dict())
             place(again.eval(), splits.device)
             found = again.predict(query if frozen else Query(query.images)).exp()
-        except Exception:  # The user's code can raise anything.
+        except Exception as error:  # The user's code can raise anything.
+            if machine_fault(error):
+                raise
             return False
     return found.cpu().allclose(expected.cpu(), atol=0.01)
 

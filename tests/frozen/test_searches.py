@@ -69,12 +69,6 @@ def test_no_run_reads_a_view_whose_style_or_decoder_saw_what_it_holds_out(tmp_pa
         assert cached_adain(decoder, None).provenance.trained_on == run.sources
 
 
-def test_features_that_fail_are_failed_rows(tmp_path, computed, monkeypatch):
-    monkeypatch.setattr(FeatureJob, "perform", lambda *_: 1 / 0)
-    runs = search_here(tmp_path / "out", *FROZEN, "methods=[erm]")
-    assert list(runs.error) == ["Its features failed: ZeroDivisionError: division by zero"]
-
-
 def test_the_caption_names_the_frozen_backbone_and_published_rows_name_theirs(tmp_path):
     pacs = ["art_painting", "cartoon", "photo", "sketch"]
     tables = {}

@@ -19,7 +19,7 @@ from raydg.data.cache.colours import upright_rgb
 from raydg.data.cache.pictures import TRUNCATED, read_picture
 from raydg.data.layouts.image_files import foreign_format, quiet_pillow
 from raydg.data.layouts.samples import ImageReader, Sample, as_text
-from raydg.errors import InputError
+from raydg.errors import InputError, RaydgError, machine_fault
 from raydg.machine import usable_cores
 from raydg.spec.limits import MAX_IMAGE_PIXELS
 from raydg.wording import printable
@@ -128,6 +128,9 @@ def _pixels_or_fault(
     except MemoryError:
         raise
     except Exception as error:  # damaged files make Pillow raise almost anything
+        if fault := machine_fault(error):  # The image may be sound, so it is never skipped.
+            name = "an image" if isinstance(source, bytes) else printable(as_text(str(source)))
+            raise RaydgError(f"This machine failed to read {name}: {fault}.") from None
         return _reason(error, source), Remarks()
     notes, white = list(picture.notes), 2**decoding.bit_depth - 1
     if peak and peak > white:

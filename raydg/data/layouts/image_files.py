@@ -10,6 +10,8 @@ from pathlib import Path
 
 from PIL import Image
 
+from raydg.errors import machine_fault
+
 # HEIC cannot be decoded; it is here to be reported, not passed over.
 IMAGE_SUFFIXES = {
     *("jpg", "jpeg", "jpe", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp"),
@@ -65,7 +67,9 @@ def first_bytes(source: Path | bytes) -> bytes:
     try:
         with source.open("rb") as file:
             return file.read(512)
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        if machine_fault(error):  # It would pass for a file that is no image.
+            raise
         return b""
 
 

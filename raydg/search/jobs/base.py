@@ -38,10 +38,22 @@ class Report:
     product: tuple[Kind, str] | None = None
     """The kind and fingerprint of the cache entry that it made. The driver gets a copy."""
     fault: Fault | Literal["avoided", "crash"] | None = None
-    """Set if the error came from the device, or the job met a GPU that is out of service."""
+    """Set if the error came from the device or the machine, the job met a GPU that is out of
+    service, or it kept losing its worker."""
     gpu: Gpu | None = None
     by_product: tuple[Kind, str] | None = None
     """A second cache entry that it made."""
+
+
+class Halted(RaydgError):
+    """What went wrong is no result of any trial, so nothing is stored and the search stops."""
+
+    def __init__(self, report: Report, what: str) -> None:
+        node = f" on {report.measured['node']}" if "node" in report.measured else ""
+        super().__init__(
+            f"Stopped, because {what}{node}:\n  {report.measured['error']}\n"
+            "No trial has failed for it. Once the cause is fixed, the same command carries on."
+        )
 
 
 class Unmet(RaydgError):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from raydg.cache import entry_path, is_usable
-from raydg.search.jobs.base import Report, WorkerJob
+from raydg.search.jobs.base import Halted, Report, WorkerJob
 from raydg.search.state import SearchState
 from raydg.training.frozen.parts import Part
 
@@ -41,4 +41,6 @@ class FeatureJob(WorkerJob):
         return Report(product=("features", compute_part(self.part, device)))
 
     def store(self, report: Report, search: SearchState) -> None:
+        if not report.product:
+            raise Halted(report, "the backbone's features could not be computed")
         search.features.finish(self.part.images)

@@ -58,8 +58,6 @@ class RunJob(WorkerJob):
                 raise Unmet(f"Its decoder failed: {report.measured['error']}")
             config = with_decoder(self.config, report.product[1])
             return replace(self, config=config, has_decoder=True)
-        if failed := next((report for report in reports.values() if not report.product), None):
-            raise Unmet(f"Its features failed: {failed.measured['error']}")
         return replace(self, has_features=True)
 
     def cache_entries(self) -> list[str]:
