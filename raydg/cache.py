@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["data", "weights", "decoders", "methods", "models", "features"]
+Kind = Literal["data", "copies", "weights", "decoders", "methods", "models", "features"]
 _SUFFIXES = {"data": "", "methods": ".py", "features": ".bin"}
 SEAL_BYTES = 16
 _CHUNK_BYTES = 2**22

@@ -1,7 +1,7 @@
 # Table 1 of Nguyen et al. on PACS with its rivals, but for MMD-AAE, L2A-OT and CICF. All train
-# under one recipe and search their declared ranges; search.trials=1 runs the defaults alone.
+# under one recipe and get equal searches; search.trials=1 runs the defaults alone.
 #   raydg search nguyen-rivals1-pacs data.root=~/data/PACS --out results/nguyen-rivals1-pacs
-# 8,240 runs: expect roughly 2,000 GPU-hours.
+# 9,600 runs: expect roughly 3,000 GPU-hours.
 name: nguyen-rivals1-pacs
 data: {root: ~/data/PACS, name: pacs}
 recipe: fast-pacs

@@ -1,7 +1,7 @@
 # Table 3 of Nguyen et al. on Office-Home with its rivals, but for MMD-AAE and CICF. All train
-# under one recipe and search their declared ranges; search.trials=1 runs the defaults alone.
+# under one recipe and get equal searches; search.trials=1 runs the defaults alone.
 #   raydg search nguyen-rivals3-office-home data.root=~/data/OfficeHome --out results/nguyen-rivals3-office-home
-# 3,240 runs: expect roughly 3,000 GPU-hours.
+# 4,000 runs: expect roughly 4,000 GPU-hours.
 name: nguyen-rivals3-office-home
 data: {root: ~/data/OfficeHome, name: office-home}
 recipe: fast-office-home

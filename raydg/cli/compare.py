@@ -12,8 +12,9 @@ def compare(
 ) -> None:
     """Test methods against a control, and tuning against the paper's setting."""
     from raydg.analysis.sources.loading import load_choices
-    from raydg.analysis.tables.comparisons import comparison_frame, comparisons
+    from raydg.analysis.tables.comparisons import comparison_frame, comparisons, require_comparable
     from raydg.analysis.tables.output import show
 
-    found = comparisons(load_choices(folders, selection), control, metric)
+    require_comparable(choices := load_choices(folders, selection))
+    found = comparisons(choices, control, metric)
     show([comparison.as_table() for comparison in found], comparison_frame(found), format)

@@ -1,6 +1,5 @@
 """Read every image of a data set and say what is there."""
 
-import hashlib
 import logging
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -16,8 +15,7 @@ from raydg.spec.benchmarks import Match, match_benchmark
 from raydg.spec.schema import DataSpec
 
 log = logging.getLogger(__name__)
-# Images that agree in every pixel at this size count as duplicates.
-_COMPARED_SIZE = 64
+_CHECKED_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Findings:
 
 def check_data(data: DataSpec, listing: Listing) -> Findings:
     rows = choose_rows(listing.samples, data)
-    (faults, equal), survey = at_one_scale(data, rows.samples, partial(_read_all, listing, rows))
+    faults, survey = at_one_scale(data, rows.samples, partial(_read_all, listing, rows))
     for warning in survey.warnings:
         log.warning("%s", warning)
 
@@ -75,7 +73,7 @@ def check_data(data: DataSpec, listing: Listing) -> Findings:
         },
         unreadable={as_text(rows.samples[row].path): faults[row] for row in sorted(faults)},
         missing_classes={domain: classes for domain, classes in missing.items() if classes},
-        duplicates=_duplicates(rows, equal),
+        duplicates=_duplicates(rows, survey.remarks),
         benchmark=match_benchmark(totals, len(listing.classes)),
         scale=survey.scale,
         decoding=survey.decoding,
@@ -85,23 +83,19 @@ def check_data(data: DataSpec, listing: Listing) -> Findings:
 
 def _read_all(
     listing: Listing, rows: Rows, decoding: Decoding, remarks: dict[int, Remarks]
-) -> tuple[dict[int, str], list[list[int]]]:
-    """Why each unreadable row is so, and the groups of rows with equal images."""
-    faults, by_pixels = {}, defaultdict(list)
-    for row, pixels in decode_samples(
-        listing.reader, rows.samples, _COMPARED_SIZE, decoding, remarks
-    ):
-        if isinstance(pixels, str):
-            faults[row] = pixels
-        else:
-            by_pixels[hashlib.sha256(pixels.tobytes()).digest()].append(row)
-    return faults, [group for group in by_pixels.values() if len(group) > 1]
+) -> dict[int, str]:
+    """Why each unreadable row is so."""
+    decoded = decode_samples(listing.reader, rows.samples, _CHECKED_SIZE, decoding, remarks)
+    return {row: pixels for row, pixels in decoded if isinstance(pixels, str)}
 
 
-def _duplicates(rows: Rows, groups: list[list[int]]) -> dict[str, list[list[str]]]:
+def _duplicates(rows: Rows, remarks: dict[int, Remarks]) -> dict[str, list[list[str]]]:
     """Each group goes under the widest boundary that it crosses."""
     found: dict[str, list[list[str]]] = {"domains": [], "splits": [], "classes": []}
-    for group in sorted(map(sorted, groups)):
+    by_pixels = defaultdict(list)
+    for row in sorted(remarks):
+        by_pixels[remarks[row].digest].append(row)
+    for group in (group for group in by_pixels.values() if len(group) > 1):
         samples = [rows.samples[row] for row in group]
         sides: dict[str, set[object]] = {
             "domains": {sample.domain for sample in samples},

@@ -14,7 +14,6 @@ from raydg.models.timm_settings import authors_arguments
 from raydg.spec.paths import is_weight_file
 from raydg.spec.schema import TrainSpec
 from raydg.spec.weights_path import file_and_network
-from raydg.wording import listed, printable
 
 log = logging.getLogger(__name__)
 
@@ -67,10 +66,6 @@ def _of_saved_model(path: Path) -> Blueprint | None:
     if "classes" not in card:
         return None
     run = card["config"]
-    log.warning(
-        "%s was trained on %s. If one of those is a target now, it is not held out.",
-        *(path, printable(listed(run["sources"]))),
-    )
     if card.get("blueprint"):
         return Blueprint(**card["blueprint"])
     network = TrainSpec(backbone=run["train"]["backbone"], weights=run["train"]["weights"])

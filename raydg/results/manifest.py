@@ -13,7 +13,8 @@ from raydg.spec.schema import SearchSpec
 from raydg.spec.studies import StudyPlan
 
 MANIFEST = "search.json"
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has the same files. Its runs may have the faults that `audit.py` looks for."""
 
 
 class DataRecord(BaseModel):
@@ -25,6 +26,8 @@ class DataRecord(BaseModel):
     classes: list[str]
     skipped: list[str] = []
     demo: bool = False
+    identity: str | None = None
+    """A hash of the images, domains and labels, whatever their size, scale and split."""
 
 
 class StudyRecord(StudyPlan):

@@ -32,8 +32,8 @@ def read_trials(folder: Folder, runs: Columns) -> tuple[Manifest, dict[StudyKey,
     manifest = caught_up(read_manifest(folder), proposals, runs)
     counts = {(method, target): number + 1 for method, target, number in sorted(proposals)}
     trials: dict[StudyKey, list[Trial]] = {}
-    search = manifest.search
     for plan in manifest.studies:
+        search = plan.judged_by(manifest.search)
         study, holdouts = (plan.method, plan.target), len(plan.holdouts(search))
         trials[study] = []
         for number in range(counts.get(study, 0)):

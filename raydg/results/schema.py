@@ -42,6 +42,8 @@ RUN_COLUMNS = [
     ("holdout_acc", pa.float64(), "Accuracy on the source that a lodo run left out"),
     ("source_acc", pa.string(), "Validation accuracy per source, as JSON"),
     ("target_acc", pa.string(), "Accuracy per target, as JSON"),
+    ("copies_left_out", pa.int64(), "Source images left out as copies of a target's or of others"),
+    ("unknown_class_images", pa.int64(), "Scored images of a class that no source has: all wrong"),
     ("checkpoint_step", pa.int64(), "The step whose weights gave these scores"),
     ("recipe", pa.string(), "The recipe's name"),
     ("backbone", pa.string(), "The backbone. Where a row predates the column, `config` has it"),

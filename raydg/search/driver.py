@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from raydg.cache import cache_root, entry_path
 from raydg.errors import InputError, RaydgError
 from raydg.hashing import fingerprint_of
+from raydg.results.audit import Audit
 from raydg.results.check import Checked, check_folder, check_whole_folder
 from raydg.results.files import code_file
 from raydg.results.folder import Folder, Location
@@ -60,7 +61,8 @@ def run_search(
     with _stopping_on_signals() as stop_asked:
         loaded = load_spec(spec, overrides)
         stored = check_whole_folder(folder) if stored_manifest(folder) else None
-        plan = make_plan(*continuing(loaded, stored.manifest)) if stored else make_plan(loaded)
+        loaded = continuing(loaded, stored.manifest) if stored else loaded
+        plan = make_plan(loaded, stored.manifest.studies if stored else ())
         if address is None:
             require_compiler(plan.studies)
         manifest = describe_search(plan)
@@ -97,13 +99,18 @@ def describe_search(plan: Plan) -> Manifest:
             domains=dataset.counts(),
             classes=dataset.classes,
             skipped=inputs.data.skipped,
+            identity=inputs.data.identity,
             demo=plan.listing.demo,
         ),
-        studies=[StudyRecord(**dict(s), fingerprints=inputs.fingerprints(s)) for s in plan.studies],
+        studies=[
+            StudyRecord(**dict(inputs.matched(study)), fingerprints=inputs.fingerprints(study))
+            for study in plan.studies
+        ],
     )
 
 
 def _require_resumable(folder: Folder, stored: Checked, spec: Spec, manifest: Manifest) -> None:
+    Audit(stored.manifest, spec.data.root).require_sound(stored.manifest.studies, folder)
     check_resumable(stored.manifest, manifest, folder)
     check_adoptable(folder, stored, spec, manifest)
 

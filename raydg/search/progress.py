@@ -17,7 +17,7 @@ from rich.text import Text
 from raydg.search.feature_progress import FeatureProgress
 from raydg.search.study import Study
 from raydg.search.under_way import StartedRun, slow_runs
-from raydg.wording import duration
+from raydg.wording import duration, listed
 
 _RECENT_RUNS = 100
 _REDRAW_SECONDS = 1
@@ -73,7 +73,7 @@ def best_so_far(study: Study) -> str:
 
 
 def study_table(studies: Sequence[Study]) -> Table:
-    best = f"best {studies[0].search.objective}"
+    best = f"best {listed(study.search.objective for study in studies)}"
     table = Table("method", "target", "trials", "pruned", "runs", "failed", best, box=None)
     for study in studies:
         states = Counter(trial.state for trial in study.trials)

@@ -8,9 +8,11 @@ from raydg.data.cache.dataset import is_intact
 from raydg.data.cache.prepare import prepare_data
 from raydg.errors import InputError
 from raydg.hashing import fingerprint_of
+from raydg.results.audit import Audit
 from raydg.results.check import check_folder
 from raydg.results.files import code_file
 from raydg.results.folder import Folder
+from raydg.results.manifest import read_manifest
 from raydg.results.schema import RUN_KEY
 from raydg.results.segments import RESTORE
 from raydg.spec.load import load_spec
@@ -62,9 +64,15 @@ def gather_inputs(folder: Folder, config: RunConfig, overrides: Sequence[str]) -
     moved, wanted = load_spec(stored | {"methods": "erm"}, overrides), config.fingerprints
     if moved.train.backbone != config.train.backbone and not config.train.backbone.startswith("/"):
         raise InputError("A replay can only change train.backbone where it is a folder.")
-    cached = not overrides and is_intact(wanted.data)
-    if not cached and prepare_data(moved.data).dataset.fingerprint != wanted.data:
-        raise InputError(f"{moved.data.root} is not the data that this run was trained on.")
+    has_copies = not wanted.copies or is_usable(entry_path("copies", wanted.copies))
+    if overrides or not (is_intact(wanted.data) and has_copies):
+        depth = wanted.bit_depth or moved.data.bit_depth
+        data = prepare_data(moved.data.model_copy(update={"bit_depth": depth}))
+        if data.fingerprint != wanted.data or wanted.copies not in (None, data.copies):
+            raise InputError(f"{moved.data.root} is not the data that this run was trained on.")
+    manifest = read_manifest(folder)
+    study = find_study(manifest.studies, config.method, config.target)
+    Audit(manifest, moved.data.root).require_sound([study], folder)
     if wanted.weights and not is_usable(entry_path("weights", wanted.weights)):
         from raydg.models.weights import cache_weights, why_weights_differ
 

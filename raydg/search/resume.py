@@ -15,7 +15,8 @@ from raydg.results.segments import RESTORE, has_tables
 from raydg.spec.labels import marks_no_label
 from raydg.spec.paths import is_weight_file, transformers_source
 from raydg.spec.plugin import same_code
-from raydg.spec.schema import DataSpec, Spec
+from raydg.spec.recipes import SUITED_TO_THE_DATA
+from raydg.spec.schema import DataSpec, Spec, TrainSpec
 from raydg.spec.space import Params
 from raydg.wording import listed, some_of
 
@@ -44,19 +45,19 @@ def stored_manifest(folder: Folder) -> Manifest | None:
     return None
 
 
-def continuing(spec: Spec, stored: Manifest) -> tuple[Spec, dict[str, Params]]:
-    """The spec as it carries `stored` on, and by method the defaults that the search began with."""
+def continuing(spec: Spec, stored: Manifest) -> Spec:
+    """The spec as it carries `stored` on."""
     if not spec.data.name:  # Data may move to a folder of another name.
         data = spec.data.model_copy(update={"name": stored.data.name})
         spec = spec.model_copy(update={"data": data})
+    began = TrainSpec(**stored.spec["train"])
+    kept = {k: getattr(began, k) for k in SUITED_TO_THE_DATA if getattr(spec.train, k) is None}
+    spec = spec.model_copy(update={"train": spec.train.model_copy(update=kept)})
     if _began_shifted(spec, stored):
         log.warning("This search began with search.objective=val_shifted, and keeps it.")
         search = spec.search.model_copy(update={"objective": "val_shifted"})
         spec = spec.model_copy(update={"search": search})
-    defaults: dict[str, Params] = {study.method: {} for study in stored.studies}
-    for study in stored.studies:
-        defaults[study.method] |= {n: v for n, v in study.paper.items() if n not in study.predates}
-    return spec, defaults
+    return spec
 
 
 def _began_shifted(spec: Spec, stored: Manifest) -> bool:
@@ -93,6 +94,8 @@ def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
     for before in old.studies:
         if after := studies.get((before.method, before.target)):
             before = before.model_copy(update={"first": _newer_params(after) | before.first})
+            if not before.space and before.first == after.first:  # Its one trial stays trial 0.
+                before = before.model_copy(update={"space": after.space})
             differences = _differences(_study_settings(before), _study_settings(after))
             yield from (f"{difference} (in {before.method})" for difference in differences)
             yield from _changed_backbone(before, after)
@@ -182,6 +185,7 @@ def _study_settings(study: StudyRecord) -> dict[str, Any]:
         "methods": {"name": study.algorithm, "file": "given" if prints.code else None},
         "sources": listed(study.sources),
         "targets": listed(study.scored),
+        "the count of copies left out": study.copies_left_out,
         "train": train,
         "style": style | ({"reuse": study.bank.per_source} if study.bank else {}),
         "space": fixed | values["space"],

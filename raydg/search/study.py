@@ -19,7 +19,8 @@ class Study:
     """One method on one target while it is searched: its trials, and the runs still to start."""
 
     def __init__(self, plan: StudyRecord, search: SearchSpec) -> None:
-        self.plan, self.search, self.objective = plan, search, OBJECTIVES[search.objective]
+        self.plan, self.search = plan, plan.judged_by(search)
+        self.objective = OBJECTIVES[self.search.objective]
         self.trials: list[Trial] = []
         self.winner: Trial | None = None
         self.rows: dict[Slot, Row] = {}

@@ -43,6 +43,10 @@ class DataSpec(Section):
     """The labels that mean that an image has none, so that it is left out. By default `-1`, `n/a`,
     `no_label` and the like; `[]` makes each of those a class."""
 
+    def __hash__(self) -> int:
+        """pydantic's own fails on `columns`, and caches are keyed by this section."""
+        return hash(self.model_dump_json(exclude={"columns"}))
+
     @field_validator("root", mode="before")
     @classmethod
     def _storable(cls, root: Any) -> Any:

@@ -9,7 +9,16 @@ from raydg.wording import listed, span
 
 def unequal(plans: Sequence[StudyPlan]) -> list[str]:
     """A sentence for each way in which they were not."""
-    return _differing(plans, "The methods had unequal budgets", _budget) + unlike_keys(plans)
+    return (
+        _differing(plans, "The methods had unequal budgets", _budget)
+        + unlike_keys(plans)
+        + left_untuned(plans)
+    )
+
+
+def left_untuned(plans: Sequence[StudyPlan]) -> list[str]:
+    names = listed(f"{listed(p.untuned)} ({p.method})" for p in plans if p.untuned)
+    return [f"The space leaves these untuned: {names}."] if names else []
 
 
 def unlike_keys(plans: Sequence[StudyPlan]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Named protocols. A recipe is frozen: a different protocol gets a different name."""
+"""Named protocols. A paper's recipe is frozen: a different protocol gets a different name."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,6 +29,8 @@ _NGUYEN_CONVNET = _SGD | {
     "schedule": "step",
     "augment": "translate",
 }
+SUITED_TO_THE_DATA = dict.fromkeys(["head_init", "keep_probe", "balance_classes"])
+"""The keys of `train` that the general recipes leave at `auto`."""
 
 RECIPES = {
     "fast-pacs": Recipe({"image_size": 224}, _NGUYEN_RESNET, resnet_weights="tv_in1k"),
@@ -52,9 +54,12 @@ RECIPES = {
         resnet_weights="tv_in1k",
     ),
     "general": Recipe(
-        {"image_size": 224}, _NGUYEN_RESNET | {"optimizer": "adamw", "lr": 1e-4, "epochs": 30}
+        {"image_size": 224},
+        _NGUYEN_RESNET | SUITED_TO_THE_DATA | {"optimizer": "adamw", "lr": 1e-4, "epochs": 30},
     ),
-    "general-convnet": Recipe({"image_size": 32}, _NGUYEN_CONVNET | {"schedule": "cosine"}),
+    "general-convnet": Recipe(
+        {"image_size": 32}, _NGUYEN_CONVNET | SUITED_TO_THE_DATA | {"schedule": "cosine"}
+    ),
     "general-frozen": Recipe(
         {"image_size": 224},
         {
@@ -67,6 +72,7 @@ RECIPES = {
             "batch_size": 32,
             "schedule": "cosine",
             "augment": "none",
+            **SUITED_TO_THE_DATA,
         },
         {"encoder": "resnet18", "steps": 500},
     ),

@@ -8,7 +8,7 @@ from raydg.errors import InputError
 from raydg.spec.document import Key, SpecError
 from raydg.spec.methods import BUILT_IN, PUBLISHED_ONLY
 from raydg.spec.names import match_name, name_key, spelling_key
-from raydg.spec.recipes import RECIPES, Recipe
+from raydg.spec.recipes import RECIPES, SUITED_TO_THE_DATA, Recipe
 from raydg.spec.schema import MethodSpec, Settings, Spec, StyleSpec, TrainSpec
 
 
@@ -97,5 +97,6 @@ def spec_values(spec: Spec) -> dict[str, Any]:
     for key, value in values["resources"].items():
         if value is None and key != "max_run_minutes":
             values["resources"][key] = "auto"
+    values["train"] |= {key: "auto" for key in SUITED_TO_THE_DATA if values["train"][key] is None}
     order = ["name", "data", "recipe", "methods", "sources", "targets"]
     return {key: values[key] for key in order} | values

@@ -3,6 +3,8 @@
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
+from pydantic import Field
+
 from raydg.cache import Kind, entry_name
 from raydg.hashing import fingerprint_of
 from raydg.spec.bank import ViewBank
@@ -12,6 +14,7 @@ from raydg.spec.studies import StudyPlan
 
 Phase = Literal["search", "confirm", "lodo"]
 FIRST_CONFIRM_SEED = 1_000_000
+_NOT_OF_THE_DATA = dict.fromkeys(["weights", "decoder", "code"])
 
 
 class Slot(NamedTuple):
@@ -24,9 +27,12 @@ class Slot(NamedTuple):
 
 
 class Fingerprints(Section):
-    """What a run reads. Each is also the name of an entry in the node's cache."""
+    """What a run reads, by the names of entries in the node's cache."""
 
     data: str
+    copies: str | None = None
+    bit_depth: int | None = None
+    """That of `data`, where the sources need another than the whole data set does."""
     weights: str | None = None
     decoder: str | None = None
     code: str | None = None
@@ -34,11 +40,22 @@ class Fingerprints(Section):
     def cache_entries(self) -> list[str]:
         kinds: dict[Kind, str | None] = {
             "data": self.data,
+            "copies": self.copies,
             "weights": self.weights,
             "decoders": self.decoder,
             "methods": self.code,
         }
         return [entry_name(kind, name) for kind, name in kinds.items() if name]
+
+
+class Reading(Section):
+    """All that decides which images a run may use, and how they are split."""
+
+    data: DataSpec
+    fingerprints: Fingerprints
+    sources: tuple[str, ...]
+    holdout: str | None = None
+    targets: tuple[str, ...] = ()
 
 
 class RunConfig(Section):
@@ -55,6 +72,8 @@ class RunConfig(Section):
     targets: list[str] | None = None
     sources: list[str]
     """The domains trained on: neither a target nor the holdout."""
+    pretrained_on: list[str] = Field(default_factory=list)
+    """The domains that its starting weights have seen, where raydg trained those."""
     holdout: str | None
     trial: int
     seed: int
@@ -70,10 +89,23 @@ class RunConfig(Section):
     fingerprints: Fingerprints
 
     @property
+    def reading(self) -> Reading:
+        return Reading(
+            data=self.data,
+            fingerprints=self.fingerprints.model_copy(update=_NOT_OF_THE_DATA),
+            sources=self.sources,
+            holdout=self.holdout,
+            targets=self._targets,
+        )
+
+    @property
+    def _targets(self) -> list[str]:
+        return [self.target] if self.targets is None else self.targets
+
+    @property
     def held_out(self) -> list[str]:
         """The domains that nothing in this run may have seen."""
-        targets = [self.target] if self.targets is None else self.targets
-        return [*targets, self.holdout] if self.holdout else targets
+        return [*self._targets, self.holdout] if self.holdout else self._targets
 
     @property
     def scored(self) -> list[str]:
@@ -99,6 +131,7 @@ def configure_run(
         target=study.target,
         targets=study.targets,
         sources=[source for source in study.sources if source != slot.holdout],
+        pretrained_on=study.pretrained_on,
         **slot._asdict(),
         params=params,
         train=study.train.model_copy(update=train | ({"steps": None} if "epochs" in train else {})),
@@ -114,18 +147,22 @@ def configure_run(
 class DecoderConfig(Section):
     """Everything that decides one decoder training."""
 
-    data: DataSpec
-    sources: list[str]
+    reading: Reading
     style: StyleSpec
     threads: int
     fingerprints: Fingerprints
     """Here `decoder` is the model to start from."""
 
     @property
+    def sources(self) -> list[str]:
+        return list(self.reading.sources)
+
+    @property
     def key(self) -> str:
         """Within one search, equal keys mean the same decoder."""
         training = self.style.model_dump(include={"steps", "batch_size", "lr", "size"})
-        return fingerprint_of([self.fingerprints.decoder, self.sources, training])
+        scale = filter(None, [self.fingerprints.bit_depth])
+        return fingerprint_of([self.fingerprints.decoder, self.sources, training, *scale])
 
 
 def configure_decoder(run: RunConfig) -> DecoderConfig | None:
@@ -133,11 +170,10 @@ def configure_decoder(run: RunConfig) -> DecoderConfig | None:
     if not run.style:
         return None
     return DecoderConfig(
-        data=run.data,
-        sources=run.sources,
+        reading=run.reading,
         style=run.style,
         threads=run.threads,
-        fingerprints=Fingerprints(data=run.fingerprints.data, decoder=run.fingerprints.decoder),
+        fingerprints=run.fingerprints.model_copy(update={"weights": None, "code": None}),
     )
 
 

@@ -59,10 +59,17 @@ class TrainSpec(Section):
     """Compute the backbone's features once, and train only a neck and a classifier on them."""
     neck: Annotated[Whole, Field(ge=0, le=MAX_WIDTH)] = 128
     """Hidden units of that neck; 0 for none."""
-    head_init: Annotated[Literal["random", "zero", "probe"], AnyCase] = "random"
+    head_init: Annotated[Literal["random", "zero", "probe"] | None, Auto, AnyCase] = "random"
     """The classifier starts `random`, at `zero`, or as a `probe`: a logistic regression on the
     sources' training features. With the last two, all seeds start from the same weights, unless the
-    backbone trains from none."""
+    backbone trains from none. `auto` is `probe` where pretrained weights are fine-tuned."""
+    keep_probe: Annotated[bool | None, Auto] = False
+    """The probe competes as the checkpoint of step 0, so fine-tuning never ends below it on
+    validation. `auto` does so wherever pretrained weights are fine-tuned from a probe."""
+    balance_classes: Annotated[bool | None, Auto] = False
+    """Draw each class equally often, and choose by balanced accuracy: the checkpoint, and the trial
+    where the objective is `val_acc`. `auto` does so where the sources' largest class is at least
+    three times their smallest."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Of the features before the classifier."""
     epochs: Count | None = None
@@ -90,8 +97,9 @@ class TrainSpec(Section):
     """`none`; `translate`; `standard` (translate, flip, colour jitter, grey); `domainbed` (resized
     crop, flip, colour jitter, grey)."""
     freeze_bn: Annotated[bool | None, Auto] = None
-    """Keep batch normalisation's statistics fixed. `auto` does so for `ccm` and `fagt-ccm` on
-    pretrained weights, since each of their batches holds one domain."""
+    """Keep batch normalisation's statistics fixed. `auto` does so with `keep_probe`, since moving
+    them spoils a probe, and for `ccm` and `fagt-ccm` on pretrained weights, since each of their
+    batches holds one domain."""
     view_passes: Annotated[Literal["joint", "separate"], AnyCase] = "joint"
     """An image and its views go through the network in one `joint` batch, or in `separate` ones. It
     matters under batch normalisation."""

@@ -1,7 +1,8 @@
 """From a spec and its data's domains to one plan per method and target."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 
 from pydantic import Field
 
@@ -12,13 +13,17 @@ from raydg.spec.limits import MAX_GRID
 from raydg.spec.methods import TRAIN_PARAMS, Declaration, Protocol
 from raydg.spec.names import match_name
 from raydg.spec.parameters import declaration_of, layered_space, optional_train_params
+from raydg.spec.pretraining import domains_seen, refuse_if_seen
 from raydg.spec.recipes import RECIPES
 from raydg.spec.requirements import require_balance, require_suitable
 from raydg.spec.resolve import blaming, layered_style, layered_train
 from raydg.spec.roles import Roles, plan_roles
 from raydg.spec.schema import MethodSpec, SearchSpec, Section, Settings, Spec, StyleSpec, TrainSpec
-from raydg.spec.space import Params, Space, Value, count, nearest, space_size
+from raydg.spec.space import Dimension, Params, Range, Space, Value, count, nearest, space_size
 from raydg.wording import counted
+
+# A rate that is too low only learns slowly, and one that is too high diverges.
+_LR_FACTORS = (1 / 5, 3)
 
 
 class StudyPlan(Section):
@@ -48,11 +53,24 @@ class StudyPlan(Section):
     """The parameters that are keys of `train`."""
     predicts_from_batch: bool = False
     """As its method declares. Tables say so, and cannot load the method to ask."""
+    untuned: list[str] | None = None
+    """Where a space is written, the parameters that it leaves out of those tuned by default."""
+    pretrained_on: list[str] = Field(default_factory=list)
+    """The domains that its starting weights have seen, where raydg trained those."""
+    copies_left_out: int = 0
+    """As in its rows. This and the next are known once the images are decoded."""
+    unknown_class_images: int = 0
 
     @property
     def scored(self) -> list[str]:
         """The domains that its runs are scored on."""
         return [self.target] if self.targets is None else self.targets
+
+    def judged_by(self, search: SearchSpec) -> SearchSpec:
+        """`search` as it applies here: classes that train equally also count equally."""
+        if self.train.balance_classes and search.objective == "val_acc":
+            return search.model_copy(update={"objective": "val_balanced"})
+        return search
 
     def holdouts(self, search: SearchSpec) -> list[str]:
         """The sources that each seed also leaves out, one run each."""
@@ -65,18 +83,50 @@ class StudyPlan(Section):
 
 
 def plan_studies(
-    spec: Spec, domains: Sequence[str], began_with: Mapping[str, Params] | None = None
+    spec: Spec, domains: Sequence[str], stored: Sequence[StudyPlan] = ()
 ) -> list[StudyPlan]:
-    """`began_with` has, by method, the parameters and defaults of the search being resumed."""
+    """`stored` are the studies of a search being resumed, whose defaults stay in force."""
     all_roles = plan_roles(spec, domains)
     if spec.search.runs_folds and len(all_roles[0].sources) < 2:
         problem = "leaving one source out takes two sources, so at least three domains."
         raise SpecError(("search",), problem)
-    return [
-        _plan_study(spec, method, roles, domains, (began_with or {}).get(str(method.label), {}))
+    began_with: dict[str | None, Params] = defaultdict(dict)
+    for study in stored:
+        began_with[study.method] |= {
+            n: v for n, v in study.paper.items() if n not in study.predates
+        }
+    plans = [
+        _plan_study(spec, method, roles, domains, began_with[method.label])
         for method in spec.methods
         for roles in all_roles
     ]
+    return _tuned_alike(plans, spec.search, stored)
+
+
+def _tuned_alike(
+    plans: list[StudyPlan], search: SearchSpec, stored: Sequence[StudyPlan]
+) -> list[StudyPlan]:
+    """Of the studies with no written space, all search the learning rate if any is tuned. So a
+    method with no parameters of its own gets as many trials as its rivals."""
+    tuned = {(plan.method, plan.target) for plan in plans if plan.space and plan.untuned is None}
+    if not tuned or any((s.method, s.target) in tuned and _lacks_lr(s) for s in stored):
+        return plans
+    return [_with_lr(plan, search) if plan.untuned is None else plan for plan in plans]
+
+
+def _lacks_lr(study: StudyPlan) -> bool:
+    return bool(study.space) and "lr" not in study.space
+
+
+def _with_lr(plan: StudyPlan, search: SearchSpec) -> StudyPlan:
+    lr = float(plan.first["lr"])
+    low, high = (float(f"{lr * factor:.3g}") for factor in _LR_FACTORS)
+    rates: Dimension = Range(low=low, high=high, log=True)
+    if search.sampler == "grid":
+        rates = [low, lr, high]
+    space = plan.space | {"lr": plan.space.get("lr", rates)}
+    trials = int(min(search.trials, space_size(space)))
+    return plan.model_copy(update={"space": space, "trials": trials})
 
 
 def find_study(studies: Sequence[StudyPlan], method: str, target: str) -> StudyPlan:
@@ -125,6 +175,12 @@ def _plan_study(
     if train.frozen and declared.front_door:
         reach = {name: [value] for name, value in first.items()} | space
         bank = plan_bank(style, reach.get("alpha"), reach.get("eta"))
+    untuned = [name for name, param in params.items() if param.search and name not in space]
+    weights = {"train.weights": train.weights}
+    weights |= {"style.encoder_weights": style.encoder_weights or ""} if declared.adain else {}
+    held_out = roles.targets + (sources if spec.search.runs_folds else [])
+    for key, file in weights.items():
+        refuse_if_seen(f"{key}: {file}", domains_seen(file), held_out, sources)
     return StudyPlan(
         method=str(method.label),
         algorithm=method.name,
@@ -142,6 +198,8 @@ def _plan_study(
         predates=predates,
         train_keys=[*TRAIN_PARAMS, *optional],
         predicts_from_batch=declared.predicts_from_batch,
+        untuned=None if all(layer.space is None for layer in layers) else untuned,
+        pretrained_on=sorted({name for file in weights.values() for name in domains_seen(file)}),
     )
 
 
@@ -158,11 +216,21 @@ def _layers(spec: Spec, method: MethodSpec, roles: Roles, domains: Sequence[str]
 
 
 def _suited(train: TrainSpec, declared: Declaration) -> TrainSpec:
-    if train.freeze_bn is None:
-        # Statistics of one domain at a time would not be the pooled ones used for prediction.
-        frozen = declared.single_domain_batches and train.weights != "none"
-        train = train.model_copy(update={"freeze_bn": frozen})
-    return train.model_copy(update={"augment": "none", "compile": False} if train.frozen else {})
+    """With each `auto` settled that does not depend on the images."""
+    fine_tunes = train.weights != "none" and not train.frozen
+    head_init = train.head_init or ("probe" if fine_tunes else "random")
+    keep_probe = head_init == "probe" and (
+        fine_tunes if train.keep_probe is None else train.keep_probe
+    )
+    # Statistics of one domain at a time would not be the pooled ones used for prediction.
+    needs_fixed = keep_probe or (declared.single_domain_batches and train.weights != "none")
+    settled = {
+        "head_init": head_init,
+        "keep_probe": keep_probe,
+        "freeze_bn": needs_fixed if train.freeze_bn is None else train.freeze_bn,
+    }
+    unused = {"augment": "none", "compile": False} if train.frozen else {}
+    return train.model_copy(update=settled | unused)
 
 
 def _unsearched(train: TrainSpec, name: str) -> Value:

@@ -8,8 +8,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from raydg.data.feed.images import laid_out
-from raydg.errors import InputError
-from raydg.spec.names import name_key
+from raydg.spec.pretraining import refuse_if_seen
 from raydg.style.networks import ARCHITECTURES
 
 STYLE_WEIGHT = 2.0
@@ -24,12 +23,7 @@ class Provenance(BaseModel, frozen=True):
     trained_on: list[str] = []
 
     def refuse_if_seen(self, domain: str, sources: Collection[str] = ()) -> None:
-        others = {name_key(name) for name in self.trained_on if name not in sources}
-        if domain in self.trained_on or name_key(domain) in others:
-            raise InputError(
-                f"The decoder was trained on {', '.join(self.trained_on)}, so it has seen the "
-                f"held-out domain {domain!r}."
-            )
+        refuse_if_seen("The decoder", self.trained_on, [domain], sources)
 
 
 def channel_statistics(features: Tensor) -> Tensor:

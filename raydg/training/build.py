@@ -5,7 +5,7 @@ from typing import cast
 import torch
 
 from raydg.cache import entry_path
-from raydg.data.cache.dataset import open_dataset
+from raydg.data.cache.usable import usable_data
 from raydg.data.feed.arrays import ArrayCache
 from raydg.data.feed.splits import Splits
 from raydg.methods import Method, Setup
@@ -28,8 +28,7 @@ from raydg.training.head import start_head
 def build_splits(config: RunConfig, device: torch.device) -> Splits:
     if config.train.frozen:
         return frozen_splits(config, device)
-    dataset = open_dataset(config.fingerprints.data)
-    return Splits(dataset, config.data, config.sources, config.seed, device)
+    return Splits(usable_data(config.reading), config.data, config.sources, config.seed, device)
 
 
 def method_class(config: RunConfig) -> type[Method]:

@@ -4,7 +4,7 @@ import torch
 
 from raydg.atomic import exclusively
 from raydg.cache import cache_root
-from raydg.data.cache.dataset import open_dataset
+from raydg.data.cache.usable import usable_data
 from raydg.data.feed.images import ImageSet, generator_for
 from raydg.data.feed.splits import Splits
 from raydg.hashing import fingerprint_of
@@ -23,7 +23,7 @@ def trained_decoder(config: DecoderConfig, device: torch.device | None = None) -
     if not config.style.steps:
         return start
     device = claim_device(config.threads, device)
-    splits = Splits(open_dataset(config.fingerprints.data), config.data, config.sources, 0, device)
+    splits = Splits(usable_data(config.reading), config.reading.data, config.sources, 0, device)
     train = splits.train()
     arithmetic = [torch.__version__, device_name(device), config.threads]
     pointer = (

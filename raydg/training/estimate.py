@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from raydg.data.cache.dataset import open_dataset
+from raydg.data.cache.usable import usable_data
 from raydg.data.feed.splits import Splits
 from raydg.spec.parameters import declaration_of
 from raydg.spec.run import RunConfig, Slot, configure_run
@@ -115,7 +115,7 @@ def _alphas(study: StudyPlan) -> float:
 
 
 def _cost(study: StudyPlan, run: RunConfig, rates: Rates) -> Cost:
-    splits = Splits(open_dataset(run.fingerprints.data), run.data, run.sources, run.seed, CPU)
+    splits = Splits(usable_data(run.reading), run.data, run.sources, run.seed, CPU)
     train, val = len(splits.train()), len(splits.val())
     test = sum(len(splits.test(domain)) for domain in run.scored)
 

@@ -32,11 +32,19 @@ def judge(method: Method, images: ImageSet) -> tuple[Scores, Tensor]:
             "`.log_softmax(dim=1)` of logits, or `.log()` of probabilities."
         )
     predicted = log_p.argmax(dim=1).where(~log_p.isnan().any(dim=1), -1)
-    losses = F.nll_loss(log_p, images.labels, reduction="none")
+    # A class that the head lacks has no probability.
+    padded = F.pad(log_p, (0, 1), value=-torch.inf)
+    losses = F.nll_loss(padded, images.labels.clamp_max(method.class_count), reduction="none")
     per_image = torch.stack([(predicted == images.labels).double(), losses], dim=1)
     per_domain = torch.stack([part.mean(0) for part in per_image.split(images.sizes.tolist())])
     acc, loss = (per_domain if method.config.data.split == "domainbed" else per_image).mean(0)
     return Scores(acc.item(), loss.item(), per_domain[:, 0].tolist()), predicted
+
+
+def balanced_accuracy(labels: Tensor, predicted: Tensor) -> float:
+    """The mean over the classes that have images."""
+    images, right = labels.bincount(), labels.bincount((predicted == labels).double())
+    return (right / images)[images > 0].mean().item()
 
 
 def _predict_all(method: Method, images: ImageSet) -> Tensor:

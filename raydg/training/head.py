@@ -28,28 +28,33 @@ def start_head(network: Network, config: RunConfig, train: ImageSet, arrays: Arr
         sample = torch.randperm(len(train), generator=generator_for("probe"))[:_MAX_IMAGES]
         with autocast(device, settings.precision):
             features = torch.cat([network.features(train.take(i)) for i in sample.split(CHUNK)])
-        yield fit_probe(features, train.labels[sample].to(device), head.out_features)
+        labels = train.labels[sample].to(device)
+        # A method is built, and made to recompute, on the CPU.
+        network.cpu()
+        yield fit_probe(features, labels, head.out_features, bool(settings.balance_classes))
 
     if settings.head_init == "probe":
-        backbone = settings.model_dump(include={"backbone", "width", "frozen", "precision"})
+        deciding = {"backbone", "width", "frozen", "neck", "precision", "balance_classes"}
         origin = config.fingerprints.weights or config.seed
-        key = ["probe", _PENALTY, train.key, backbone, origin]
+        key = ["probe", _PENALTY, train.key, shape, settings.model_dump(include=deciding), origin]
         start = torch.tensor(arrays.get(key, shape, np.float32, probed))
     head.weight.copy_(start[:, :-1])
     head.bias.copy_(start[:, -1])
 
 
-def fit_probe(features: Tensor, labels: Tensor, classes: int) -> Tensor:
+def fit_probe(features: Tensor, labels: Tensor, classes: int, balanced: bool = False) -> Tensor:
     """Logistic regression with an L2 penalty, as [classes, width + 1] with the bias last."""
     mean = features.mean(dim=0)
     scale = (features - mean).square().mean().sqrt().clamp_min(1e-6)
     inputs = F.pad((features - mean) / scale, (0, 1), value=1)
     weights = inputs.new_zeros(classes, inputs.shape[1]).requires_grad_()
+    shares = 1 / labels.bincount(minlength=classes).clamp_min(1) if balanced else None
     optimizer = torch.optim.LBFGS([weights], max_iter=200, line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        loss = F.cross_entropy(inputs @ weights.T, labels) + _PENALTY / 2 * weights.square().sum()
+        loss = F.cross_entropy(inputs @ weights.T, labels, shares)
+        loss = loss + _PENALTY / 2 * weights.square().sum()
         loss.backward()
         return loss
 

@@ -1,18 +1,23 @@
 """Everything that a spec's runs read: checked, and put in this node's cache."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from raydg.cache import add_entry
-from raydg.data.cache.prepare import Prepared, prepare_data
+from raydg.data.cache.for_study import StudyData
+from raydg.data.cache.usable import usable_data
 from raydg.data.layouts.listing import Listing, list_data
 from raydg.errors import InputError
 from raydg.spec.run import Fingerprints, Slot, configure_run
 from raydg.spec.schema import Spec, StyleSpec, TrainSpec
-from raydg.spec.space import Params
 from raydg.spec.studies import StudyPlan, plan_studies
+
+# Below this ratio of the largest class to the smallest, plain accuracy does not mislead.
+_SKEW = 3
 
 
 @dataclass(frozen=True)
@@ -25,11 +30,15 @@ class Plan:
     studies: list[StudyPlan]
 
 
-def make_plan(spec: Spec, began_with: Mapping[str, Params] | None = None) -> Plan:
+def make_plan(spec: Spec, stored: Sequence[StudyPlan] = ()) -> Plan:
     """Quick: it decodes no image."""
     listing = list_data(spec.data)
     spec = spec.model_copy(update={"data": spec.data.model_copy(update={"name": listing.name})})
-    return Plan(spec, listing, plan_studies(spec, listing.domains, began_with))
+    return Plan(spec, listing, plan_studies(spec, listing.domains, stored))
+
+
+def _roles(study: StudyPlan) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return tuple(study.sources), tuple(study.scored)
 
 
 class Inputs:
@@ -37,17 +46,31 @@ class Inputs:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self.data: Prepared = prepare_data(plan.spec.data, plan.listing)
+        images = StudyData(plan.spec.data, plan.listing)
+        self.data, self._reading = images.whole, cache(images.reading)
         # Studies mostly share these, and each can mean a download.
         self._weights = cache(self._cache_weights)
         self._decoders = cache(self._cache_decoder)
         self._tried_frozen: set[str] = set()
 
+    def matched(self, study: StudyPlan) -> StudyPlan:
+        """With what follows from its images."""
+        usable, train = usable_data(self._reading(*_roles(study))), study.train
+        if train.balance_classes is None:
+            sizes = np.bincount(usable.labels[usable.is_in(study.sources)])
+            is_skewed = bool(sizes.max() >= _SKEW * sizes.min())
+            train = train.model_copy(update={"balance_classes": is_skewed})
+        counts = {
+            "copies_left_out": usable.left_out,
+            "unknown_class_images": usable.of_unknown_classes(study.scored),
+        }
+        return study.model_copy(update={"train": train} | counts)
+
     def fingerprints(self, study: StudyPlan) -> Fingerprints:
         """Here `decoder` is the model that decoder training starts from."""
         network = study.train.model_dump_json(include={"backbone", "width", "weights", "frozen"})
         fingerprints = Fingerprints(
-            data=self.data.dataset.fingerprint,
+            **self._reading(*_roles(study)).fingerprints.model_dump(exclude_none=True),
             weights=self._weights(network),
             decoder=self._starting_decoder(study, study.style) if study.style else None,
             code=add_entry("methods", Path(study.file).read_bytes()) if study.file else None,

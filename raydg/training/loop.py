@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ from torch import Tensor
 from raydg.data.feed.images import ImageSet
 from raydg.errors import RaydgError
 from raydg.methods import Method, Scores
-from raydg.training.evaluate import judge
+from raydg.training.evaluate import balanced_accuracy, judge
 from raydg.training.trainer import Trainer
 
 _STEPS_PER_LOSS_CHECK = 100
@@ -27,14 +28,19 @@ class Checkpoint:
     step: int
     train_loss: float
     val: Scores
-    predicted: Tensor = field(default_factory=Tensor, compare=False, repr=False)
+    merit: float
+    """What checkpoints are chosen by: accuracy, balanced where the classes are."""
+    predicted: Tensor = field(compare=False, repr=False)
 
 
 def fit(method: Method, train: ImageSet, val: ImageSet) -> tuple[Checkpoint, list[Checkpoint]]:
     """Train, and leave `method` at the chosen checkpoint. Returns that one, and all of them."""
     trainer = Trainer(method, train)
     history: list[Checkpoint] = []
-    best, best_state = None, {}
+    probe = best = None
+    if trainer.settings.keep_probe and trainer.settings.checkpoint == "best":
+        history.append(_validated(method, val, 0, math.nan))
+        probe = best = _Kept.of(method, history[0])
     while trainer.steps_done < trainer.total_steps and not method.stops_early:
         train_loss = _train_for(
             trainer, min(trainer.eval_every, trainer.total_steps - trainer.steps_done)
@@ -43,25 +49,42 @@ def fit(method: Method, train: ImageSet, val: ImageSet) -> tuple[Checkpoint, lis
         if trainer.settings.checkpoint == "last":
             is_kept = trainer.steps_done == trainer.total_steps
         else:
-            is_kept = best is None or latest.val.acc > best.val.acc
+            is_kept = best is None or latest.merit > best.checkpoint.merit
         if is_kept:
-            best, best_state = latest, copy.deepcopy(method.state_dict())
+            best = _Kept.of(method, latest)
         with torch.no_grad():
             method.after_validation(latest.step, latest.val)
     with torch.no_grad(), trainer.optimizers.autocast():
         step = method.choose_weights()
     if best and step is None:
-        method.load_state_dict(best_state)
-        return best, history
+        return best.restore(method), history
     # Its own choice, or where it stopped early. No earlier score need be of these weights.
-    return _validated(method, val, step or trainer.steps_done, history[-1].train_loss), history
+    own = _validated(method, val, step or trainer.steps_done, history[-1].train_loss)
+    return probe.restore(method) if probe and probe.checkpoint.merit > own.merit else own, history
+
+
+class _Kept(NamedTuple):
+    """A checkpoint with its weights."""
+
+    checkpoint: Checkpoint
+    state: dict[str, Any]
+
+    @classmethod
+    def of(cls, method: Method, checkpoint: Checkpoint) -> Self:
+        return cls(checkpoint, copy.deepcopy(method.state_dict()))
+
+    def restore(self, method: Method) -> Checkpoint:
+        method.load_state_dict(self.state)
+        return self.checkpoint
 
 
 def _validated(method: Method, val: ImageSet, step: int, train_loss: float) -> Checkpoint:
-    checkpoint = Checkpoint(step, train_loss, *judge(method, val))
-    if not math.isfinite(checkpoint.val.loss):
+    scores, predicted = judge(method, val)
+    if not math.isfinite(scores.loss):
         raise Diverged(f"the validation loss is not finite at step {step}")
-    return checkpoint
+    balanced = method.config.train.balance_classes
+    merit = balanced_accuracy(val.labels, predicted) if balanced else scores.acc
+    return Checkpoint(step, train_loss, scores, merit, predicted)
 
 
 def _train_for(trainer: Trainer, steps: int) -> float:

@@ -13,7 +13,7 @@ from weakref import WeakSet
 import torch
 from torch import Tensor
 
-from raydg.data.cache.dataset import open_dataset
+from raydg.data.cache.usable import usable_data
 from raydg.data.feed.arrays import ArrayCache
 from raydg.data.feed.images import CHUNK, ImageSet
 from raydg.data.feed.splits import Splits
@@ -173,7 +173,7 @@ def _decoder_seconds(config: RunConfig, device: torch.device) -> float:
         return 0
     model = cached_adain(str(config.fingerprints.decoder), style.size)
     place(model, claim_device(config.threads, device))
-    dataset = open_dataset(config.fingerprints.data)
+    dataset = usable_data(config.reading)
     images = Splits(dataset, config.data, config.sources, 0, device).train()
 
     def training(batch: int, steps: int = 1) -> Callable[[], None]:

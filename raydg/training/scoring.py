@@ -4,13 +4,14 @@ import json
 from statistics import fmean
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from raydg.data.feed.arrays import ArrayCache
 from raydg.data.feed.corruptions import SHIFT_VERSION
 from raydg.data.feed.splits import Splits
 from raydg.methods import Method, Scores
-from raydg.training.evaluate import evaluate, judge
+from raydg.training.evaluate import balanced_accuracy, evaluate, judge
 
 MAX_CONFUSIONS = 1000
 
@@ -27,26 +28,31 @@ def score(
         "val_loss": val.loss,
         "val_shifted": evaluate(method, shifted).acc,
         "val_worst": min(val.domain_acc),
-        "val_balanced": _balanced_accuracy(labels, predicted),
+        "val_balanced": balanced_accuracy(labels, predicted),
         "source_acc": json.dumps(dict(zip(config.sources, val.domain_acc, strict=True))),
         "shift_version": SHIFT_VERSION,
-        "counts": [{"domain": None} | confusion_counts(labels, predicted)],
+        "counts": [_counts(splits, None, labels, predicted)],
+        "copies_left_out": splits.dataset.left_out,
+        "unknown_class_images": splits.dataset.of_unknown_classes(config.scored),
     }
     accuracies = {}
     for domain in config.scored:
         scores, predicted = judge(method, images := splits.test(domain))
         accuracies[domain] = scores.acc
-        measured["counts"].append({"domain": domain} | confusion_counts(images.labels, predicted))
+        measured["counts"].append(_counts(splits, domain, images.labels, predicted))
     mean = fmean(accuracies.values()) if accuracies else None
     if config.holdout:
         return measured | {"holdout_acc": mean}
     return measured | {"test_acc": mean, "target_acc": json.dumps(accuracies)}
 
 
-def _balanced_accuracy(labels: Tensor, predicted: Tensor) -> float:
-    """The mean over the classes that have images."""
-    images, right = labels.bincount(), labels.bincount((predicted == labels).double())
-    return (right / images)[images > 0].mean().item()
+def _counts(
+    splits: Splits, domain: str | None, labels: Tensor, predicted: Tensor
+) -> dict[str, Any]:
+    """With the classes numbered as in the whole data set."""
+    stored = torch.from_numpy(splits.dataset.stored_labels)
+    predicted = stored[predicted].where(predicted >= 0, -1)
+    return {"domain": domain} | confusion_counts(stored[labels], predicted)
 
 
 def confusion_counts(labels: Tensor, predicted: Tensor) -> dict[str, Any]:

@@ -32,7 +32,8 @@ def local_device(spec: Spec) -> torch.device:
 def first_run(plan: Plan, study: StudyPlan, seed: int) -> RunConfig:
     """The study's first configuration, with its decoder trained."""
     require_compiler([study])
-    fingerprints, threads = Inputs(plan).fingerprints(study), local_threads(plan.spec, study)
+    inputs, threads = Inputs(plan), local_threads(plan.spec, study)
+    study, fingerprints = inputs.matched(study), inputs.fingerprints(study)
     config = configure_run(plan.spec, study, Slot(0, seed), study.first, fingerprints, threads)
     if decoder := configure_decoder(config):
         log.info("Preparing the decoder of %s.", ", ".join(config.sources))

@@ -27,7 +27,7 @@ def cache_target_sample(method: Method) -> str | None:
     features = [method.features(splits.pixels.take(rows[index])) for index in sample.split(CHUNK)]
     tensors = {
         "target/features": torch.cat(features),
-        "target/labels": labels[sample],
+        "target/labels": torch.from_numpy(splits.dataset.stored_labels)[labels[sample]],
         "target/domains": domains[sample],
     }
     # Two studies may have the same features, and each moves its own entry out of the cache.

@@ -24,8 +24,15 @@ def test_json_has_the_winner(tmp_path, raydg):
 def test_ties_are_judged_seed_by_seed(tmp_path):
     # Trial 1 trails by little but on every seed; trial 2 trails by more, but not steadily.
     scores = [[0.50, 0.70, 0.90], [0.490, 0.691, 0.889], [0.55, 0.60, 0.85]]
-    Search(lambda run: {"val_acc": scores[run.trial][run.seed]}, methods="faft").write(tmp_path)
-    assert best_configs(tmp_path).tied_trials[0] == [2]
+
+    def tied(seeds):
+        def score(run):
+            return {"val_acc": scores[run.trial][run.seed % 3]}
+
+        folder = Search(score, methods="faft", search={"seeds": seeds}).write(tmp_path / str(seeds))
+        return best_configs(folder).tied_trials[0]
+
+    assert (tied(5), tied(4)) == ([2], [1, 2])
 
 
 def test_yaml_plans_exactly_the_winners(tmp_path, raydg):

@@ -7,8 +7,9 @@ import scipy.stats
 from raydg.analysis import compare_methods
 from tests.analysis.folders import Search
 
-SEED_EFFECT = [0.0, 0.2, 0.1]
-WOBBLE = [0.001, -0.001, 0.0]
+SEED_EFFECT = [0.0, 0.2, 0.1, 0.05, 0.15]
+WOBBLE = [0.002, -0.002, 0.0, 0.001, -0.001]
+FIVE = {"seeds": 5}
 
 
 def averages(frame, question):
@@ -40,7 +41,7 @@ def test_the_answers(tmp_path, raydg):
         gain = gains[run.method]
         return {"test_acc": 0.5 + SEED_EFFECT[run.seed] + gain + WOBBLE[run.seed] * bool(gain)}
 
-    Search(score, methods=list(gains), space={}).write(tmp_path)
+    Search(score, methods=list(gains), space={}, search=FIVE).write(tmp_path)
     lines = raydg("compare", tmp_path)[1].splitlines()
     assert lines[0] == "Did the method beat erm on toy?"
     assert lines[4].startswith("coral     +3.0* ±") and lines[5].startswith("mixstyle  -3.0* ±")
@@ -50,16 +51,38 @@ def test_the_answers(tmp_path, raydg):
     assert against_coral["mean"]["erm"] == pytest.approx(-3)
 
 
+@pytest.mark.parametrize("seeds", [2, 4])
+def test_under_five_seeds_there_is_no_verdict(tmp_path, raydg, seeds):
+    def score(run):
+        return {"test_acc": 0.5 + (0.3 + WOBBLE[run.seed]) * (run.method == "coral")}
+
+    Search(score, methods=["erm", "coral"], space={}, search={"seeds": seeds}).write(tmp_path)
+    row = raydg("compare", tmp_path)[1].splitlines()[4]
+    assert "+30.0" in row and "*" not in row and row.endswith("too few seeds")
+    frame = compare_methods(tmp_path)
+    assert set(frame.verdict) == {"unclear"} and (frame.p < 0.05).all()
+
+
+def test_searches_of_different_images_are_not_compared(tmp_path, raydg):
+    erm = Search(methods="erm", space={}).write(tmp_path / "erm")
+    coral = Search(methods="coral", space={}, images="others").write(tmp_path / "coral")
+    status, out, errors = raydg("compare", erm, coral)
+    assert (status, out) == (2, "") and f"{erm} and {coral} ran on different images" in errors
+    assert raydg("report", erm, coral, "--out", tmp_path / "page.html")[0] == 0
+    page = (tmp_path / "page.html").read_text()
+    assert "ran on different images" in page and "Did the method beat" not in page
+
+
 def test_a_few_seeds_that_gain_as_many_images_prove_nothing(tmp_path, raydg):
     def score(run):
         return {"test_acc": 0.5 + SEED_EFFECT[run.seed] + 0.01 * (run.method == "coral")}
 
-    folder = Search(score, methods=["erm", "coral"], space={}).write(tmp_path / "search")
+    folder = Search(score, methods=["erm", "coral"], space={}, search=FIVE).write(tmp_path / "out")
     printed = " ".join(raydg("compare", folder)[1].split())
     assert "coral +1.0 +1.0 +1.0 +1.0 cannot tell" in printed
     assert "the same on a few seeds has no interval" in printed
     row = json.loads(raydg("compare", folder, "--format", "json")[1])[-1]
-    assert (row["low"], row["high"], row["p"]) == (None, None, 0.25)
+    assert (row["low"], row["high"], row["p"]) == (None, None, 0.0625)
     raydg("report", folder, "--out", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "cannot tell" in page and "± nan" not in page
@@ -74,14 +97,16 @@ def test_tuning_is_the_validation_winner_against_trial_0(tmp_path):
             "test_acc": 0.5 + SEED_EFFECT[run.seed] + gain,
         }
 
-    tuning = compare_methods(Search(score).write(tmp_path)).query("question == 'tuning'")
+    tuning = compare_methods(Search(score, search=FIVE).write(tmp_path)).query(
+        "question == 'tuning'"
+    )
     assert list(tuning["mean"]) == pytest.approx([6, 6, 0, 4])
     assert list(tuning.verdict) == ["better", "better", "unclear", "better"]
     assert list(tuning.note) == ["", "", "trial 0 won", ""]
 
 
 def test_an_answer_during_the_search_is_provisional(tmp_path, raydg):
-    Search(methods="faft").drop(lambda row: row["trial"] > 0).write(tmp_path)
+    Search(methods="faft", search=FIVE).drop(lambda row: row["trial"] > 0).write(tmp_path)
     assert "no, the same (provisional)" in raydg("compare", tmp_path)[1]
 
 

@@ -12,7 +12,7 @@ from tests.analysis.folders import ROOT, Search
 EXPECTED = {
     "best_configs": "beta=0.6",
     "domain_tables": "62.0 ± 0.0",
-    "compare": "faft +2.0 +2.0 +2.0 +2.0 cannot tell",
+    "compare": "faft +2.0 +2.0 +2.0 +2.0 too few seeds",
     "effects": "toy,faft,beta,high - low,test_acc,",
     "objectives": "source validation accuracy 3 +1.00 62.0 0.00",
     "sensitivity": "toy,faft,a,beta,,0.6,1,62.0,0.0,62.0,0.0",

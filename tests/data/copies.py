@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
+from raydg.data.cache.for_study import StudyData
 from raydg.data.cache.prepare import prepare_data
+from raydg.data.cache.usable import usable_data
 from raydg.hashing import seed_of
 from raydg.spec.schema import DataSpec
 
@@ -87,6 +89,13 @@ def parquet_bytes(images=IMAGES):
 
 def spec_of(root, **options):
     return DataSpec(**{"root": str(root), "image_size": 16} | options)
+
+
+def read_for(root, target="real_world", **options):
+    """The data as the study of this target reads it."""
+    data = StudyData(spec_of(root, **options))
+    sources = [domain for domain in data.whole.dataset.domains if domain != target]
+    return usable_data(data.reading(sources, [target]))
 
 
 def dataset_of(root, **options):

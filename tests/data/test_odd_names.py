@@ -21,7 +21,7 @@ def root(tmp_path):
     for domain in (CAFE, "b", "c"):
         for label in (CAFE, "dog"):
             for name in (CAFE, "1", "2"):
-                put(tmp_path / "set" / domain / label / f"{name}.png", png_of(label, name))
+                put(tmp_path / "set" / domain / label / f"{name}.png", png_of(domain, label, name))
     put(tmp_path / "set" / CAFE / CAFE / f"{CAFE}.jpg", "cut")
     return tmp_path / "set"
 

@@ -8,9 +8,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from raydg.data.cache.decode import Decoding, decode_image
-from raydg.data.cache.prepare import prepare_data
 from raydg.errors import InputError
-from tests.data.copies import IMAGES, dataset_of, plain, put, spec_of
+from tests.data.copies import IMAGES, dataset_of, plain, put, read_for
 from tests.data.pictures import (
     DICOM,
     HEIC,
@@ -139,7 +138,7 @@ def test_a_data_set_says_once_what_it_dropped_whenever_it_is_used(tmp_path, capl
         "art/dog/a.tif, art/dog/b.tif, art/dog/c.tif and 2 more."
     )
     for _ in ("decoded", "from the cache"):
-        dataset_of(tmp_path)
+        read_for(tmp_path)
     assert caplog.messages == [said, said]
     assert raydg("data", "check", tmp_path)[2] == f"warning: {said}\n"
 
@@ -181,8 +180,8 @@ def test_a_jpeg_without_its_end_is_kept_if_asked(tmp_path, caplog, lost, progres
     cut = put(plain(tmp_path) / "art" / "dog" / "cut.jpg", whole[:-lost])
     with pytest.raises(InputError, match=r"cut\.jpg \(it is truncated; data\.keep_truncated=true"):
         dataset_of(tmp_path)
-    prepared = prepare_data(spec_of(tmp_path, keep_truncated=True))
-    assert (prepared.skipped, caplog.messages) == ([], ["Kept, though truncated: art/dog/cut.jpg."])
-    kept = prepared.dataset.images[IMAGES.index(("art", "dog", "pic 0.png"))]
+    dataset = read_for(tmp_path, keep_truncated=True)
+    assert caplog.messages == ["Kept, though truncated: art/dog/cut.jpg."]
+    kept = dataset.images[IMAGES.index(("art", "dog", "pic 0.png"))]
     assert np.array_equal(kept[:, 8:], decode_image(whole, 16)[:, 8:])
-    assert np.array_equal(kept, decode_image(cut, 16, prepared.dataset.decoding))
+    assert np.array_equal(kept, decode_image(cut, 16, dataset.decoding))

@@ -13,7 +13,7 @@ from raydg.data.cache.prepare import prepare_data
 from raydg.data.layouts.listing import list_data
 from raydg.errors import InputError
 from tests.data import copies
-from tests.data.copies import IMAGES, dataset_of, pixels_of, plain, png_of, put, spec_of
+from tests.data.copies import IMAGES, dataset_of, pixels_of, plain, png_of, put, read_for, spec_of
 
 MANY = [(d, c, f"{n:02}.png") for d in ("a", "b") for c in ("cat", "dog") for n in range(20)]
 
@@ -63,10 +63,11 @@ def test_no_domain_depends_on_anothers_files(tmp_path, changed):
     assert rows_of_the_other() == before
 
 
-def test_a_domain_needs_both_splits(tmp_path):
+def test_a_source_needs_both_splits_and_a_target_does_not(tmp_path):
     plain(tmp_path, [*IMAGES, ("tiny", "dog", "1.png")])
     with pytest.raises(InputError, match="'tiny' has 1 training and 0 validation"):
-        dataset_of(tmp_path)
+        read_for(tmp_path, "art")
+    assert read_for(tmp_path, "tiny").counts()["tiny"] == 1
 
 
 def test_unreadable_images_stop_or_are_skipped(tmp_path):

@@ -15,7 +15,7 @@ from raydg.results.folder import Folder
 from raydg.search.replay import gather_inputs
 from raydg.spec.run import RunConfig
 from raydg.training.saved import SavedModel, cache_model
-from tests.data.copies import IMAGES, dataset_of, pixels_of, plain, put
+from tests.data.copies import IMAGES, dataset_of, pixels_of, plain, put, read_for
 from tests.data.pictures import PIXELS, as_grey, deep, png, tiff
 from tests.methods.runs import configured, trained
 from tests.search.searches import search_here
@@ -45,7 +45,7 @@ def scans(root, values, encode=png):
 
 @pytest.mark.parametrize("kind", GREY_FILES | COLOUR_FILES)
 def test_twelve_bits_fill_the_range_in_any_file(tmp_path, kind, caplog):
-    dataset = dataset_of(scans(tmp_path, deep(COLOUR, 12), (GREY_FILES | COLOUR_FILES)[kind]))
+    dataset = read_for(scans(tmp_path, deep(COLOUR, 12), (GREY_FILES | COLOUR_FILES)[kind]))
     assert np.array_equal(dataset.images, as_grey(COLOUR) if kind in GREY_FILES else COLOUR)
     assert dataset.decoding == Decoding(bit_depth=12)
     assert not caplog.messages
@@ -72,26 +72,22 @@ def test_8_bit_files_beside_deeper_ones_are_not_scaled(tmp_path):
     assert np.array_equal(dataset_of(tmp_path).images, COLOUR)
 
 
-def test_a_domain_that_alone_sets_the_scale_is_named(tmp_path, caplog):
-    values = deep(COLOUR, 12)
-    values[0, 0, 0] = 65535
-    assert dataset_of(scans(tmp_path, values)).decoding.bit_depth == 16
-    alone, dark = caplog.messages
-    assert "Only art needs 16 bits (art/café au lait/pic 0.png reaches 65,535)" in alone
-    assert "Most images of art, real_world are nearly black" in dark
-
-    caplog.clear()
-    expected = COLOUR.copy()
-    expected[0, 0, 0] = 255
-    assert np.array_equal(dataset_of(tmp_path, bit_depth=12).images, expected)
+def test_the_sources_alone_set_the_scale(tmp_path, caplog):
+    values, expected = deep(COLOUR, 12), COLOUR.copy()
+    values[0, 0, 0], expected[0, 0, 0] = 65535, 255
+    as_target = read_for(scans(tmp_path, values), "art")
+    assert as_target.decoding.bit_depth == 12 and np.array_equal(as_target.images, expected)
     assert caplog.messages == [
         "Values over 4,095, the highest of 12 bits, are white: art/café au lait/pic 0.png."
     ]
+    assert read_for(tmp_path, "real_world").decoding.bit_depth == 16
+    assert "Most images of art, real_world are nearly black" in caplog.text
+    assert np.array_equal(read_for(tmp_path, "real_world", bit_depth=12).images, expected)
 
 
 def test_8_bit_files_that_use_little_of_their_range_are_scaled_only_if_asked(tmp_path, caplog):
     scans(tmp_path, COLOUR // 17)
-    assert np.array_equal(dataset_of(tmp_path).images, COLOUR // 17)
+    assert np.array_equal(read_for(tmp_path).images, COLOUR // 17)
     assert "nearly black" in caplog.text
     assert np.array_equal(dataset_of(tmp_path, bit_depth=4).images, COLOUR // 17 * 17)
 

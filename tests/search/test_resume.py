@@ -38,7 +38,7 @@ def test_a_ready_spec_resumes_with_the_objective_that_it_once_had(name, tmp_path
         tmp_path / "job" / pack(load_spec(name), tmp_path / "job").removeprefix(f"{ON_HEAD}/")
     )
     for source in (name, submitted):
-        assert continuing(load_spec(source), stored_search)[0].search.objective == "val_shifted"
+        assert continuing(load_spec(source), stored_search).search.objective == "val_shifted"
     assert "keeps it" in caplog.text
     search_here(out, named, "search.trials=3")
     assert set(best_configs(out).selection) == {"shifted"} and stored(out).trial.max() == 2

@@ -80,7 +80,8 @@ def test_each_methods_parameters(method):
     study = study_of(method)
     assert own.keys() | TRAIN_PARAMS.keys() == study.first.keys()
     ranges = [f"space.{name}={cells[2]}" for name, cells in own.items() if cells[2]]
-    assert study_of(method, "space={}", *ranges).space == study.space
+    own_space = {name: values for name, values in study.space.items() if name != "lr"}
+    assert study_of(method, "space={}", *ranges).space == own_space
     assert all(study.paper[name] == getattr(study.train, name) for name in TRAIN_PARAMS)
 
 

@@ -7,6 +7,7 @@ from raydg.spec.fairness import unequal
 from raydg.spec.load import load_spec
 from raydg.spec.resolve import spec_values
 from raydg.spec.run import Fingerprints, Slot, configure_run
+from raydg.spec.space import Range
 from raydg.spec.studies import find_study, plan_studies
 
 SPEC = {"data": {"root": "/d"}, "methods": ["erm"]}
@@ -70,7 +71,7 @@ COMBINE = ["search.confirm_seeds=2", "search.combine=soup"]
             "leave one out would have 1",
         ),
         (["search.combine=ensemble"], "confirm_seeds must be at least 2"),
-        (COMBINE, "Set train.head_init"),
+        ([*COMBINE, "train.head_init=random"], "Set train.head_init"),
         ([*COMBINE, "train={head_init: zero, weights: none}"], "starts from random weights"),
         ([*COMBINE, "train.head_init=probe", "data.split=domainbed"], "its own split"),
         (["train.frozen=true", "space.augment=[none, standard]"], "not augmented"),
@@ -122,19 +123,33 @@ def test_a_methods_own_dropout_is_no_key_of_train(tmp_path):
 
 
 def test_unequal_tuning_is_named():
-    assert unequal(studies("methods=[erm, faft]")) == [
-        "The methods had unequal budgets: 1 trial (erm); 20 trials (faft)."
+    assert unequal(studies("methods=[erm, faft]", "space.beta={low: 0, high: 1}")) == [
+        "The methods had unequal budgets: 1 trial (erm); 20 trials (faft).",
+        "The space leaves these untuned: eta, k (faft).",
     ]
     lr = "space.lr={low: 0.001, high: 0.1}"
-    assert unequal(studies("methods=[erm, faft]", lr)) == []
-    assert unequal(studies("methods=[erm, faft]", lr, "methods.1.space.dropout=[0, 0.5]")) == [
-        "The methods searched different training keys: lr (erm); dropout, lr (faft)."
+    assert unequal(studies("methods=[erm, erm-avg]", lr)) == []
+    assert unequal(studies("methods=[erm, erm-avg]", lr, "methods.1.space.dropout=[0, 0.5]")) == [
+        "The methods searched different training keys: lr (erm); dropout, lr (erm-avg)."
     ]
+
+
+def test_with_no_space_all_methods_are_tuned_if_any_is():
+    erm, faft = studies("methods=[erm, faft]", "targets=art")
+    assert (erm.trials, faft.trials, unequal([erm, faft])) == (20, 20, [])
+    assert erm.space == {"lr": Range(low=2e-5, high=3e-4, log=True)} and erm.first == erm.paper
+    assert list(faft.space) == ["eta", "beta", "k", "lr"] and faft.space["lr"] == erm.space["lr"]
+    assert [study.trials for study in studies("methods=[erm, erm-avg]", "targets=art")] == [1, 1]
+    grid = studies("methods=[erm, faft]", "search.sampler=grid")[0]
+    assert grid.space == {"lr": [2e-5, 1e-4, 3e-4]}
 
 
 def test_plan_says_so(raydg):
     _, out, _ = raydg("plan", "quickstart", "methods=[erm, faft]", "space=null")
+    assert "# erm on photos: 4 trials" in out and "unequal" not in out
+    _, out, _ = raydg("plan", "quickstart", "methods=[erm, faft]", "space=null", "space.k=[1, 2]")
     assert "# The methods had unequal budgets: 1 trial (erm); " in out
+    assert "# The space leaves these untuned: eta, beta (faft)." in out
 
 
 @pytest.mark.parametrize(

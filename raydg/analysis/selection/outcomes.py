@@ -49,6 +49,11 @@ def outcomes(choices: Sequence[Choice], metric: Metric = ACCURACY) -> list[Outco
     return _gathered(choices, _reader(metric))
 
 
+def winner_outcomes(choices: Sequence[Choice], metric: Metric = ACCURACY) -> list[Outcome[float]]:
+    """Without the combinations."""
+    return [_winner(c, target, _reader(metric)) for c in choices for target in c.study.columns]
+
+
 def counted_outcomes(choices: Sequence[Choice]) -> list[Outcome[Counts]]:
     return _gathered(choices, lambda study, row, domain: counts_of(row["counts"], domain))
 

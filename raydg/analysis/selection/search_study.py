@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 from raydg.analysis.selection.rules import BALANCED, LODO, ORACLE, SOURCE, WORST, Rule
 from raydg.analysis.selection.setting import Setting
 from raydg.analysis.selection.study import BySeed, Choice, Study, Winner
+from raydg.results.audit import Audit
 from raydg.results.details import Details
 from raydg.results.manifest import Manifest, StudyRecord
 from raydg.results.trials import Run, State, Trial, winner
@@ -26,6 +28,11 @@ class SearchStudy(Study):
     search: SearchSpec
     trials: dict[int, Trial]
     details: Details
+    audit: Audit
+
+    @cached_property
+    def faults(self) -> list[str]:
+        return self.audit.faults(self.plan)
 
     @property
     def scored(self) -> list[str]:
@@ -90,9 +97,10 @@ class SearchStudy(Study):
         return Choice(self, rule, [won], searched, confirmed, note, provisional=bool(progress))
 
     def noted(self, *notes: str) -> str:
-        """The note of a result, with the mark that all of this method's results carry."""
+        """The note of a result, with the marks that all of this study's results carry."""
         mark = "predicts from batches of one domain" if self.plan.predicts_from_batch else ""
-        return "; ".join(filter(None, [mark, *notes]))
+        faulty = f"do not rely on this: {'; '.join(self.faults)}" if self.faults else ""
+        return "; ".join(filter(None, [faulty, mark, *notes]))
 
     def untuned(self, rule: Rule) -> tuple[BySeed, str]:
         if 0 not in self.trials or self.trials[0].state != "complete":

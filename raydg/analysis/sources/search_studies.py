@@ -5,6 +5,7 @@ from typing import Any
 
 from raydg.analysis.selection.rules import rule_of
 from raydg.analysis.selection.search_study import SearchStudy
+from raydg.results.audit import Audit
 from raydg.results.details import Details
 from raydg.results.folder import Folder
 from raydg.results.manifest import Manifest, StudyRecord
@@ -16,20 +17,28 @@ from raydg.spec.methods import TRAIN_PARAMS
 def search_studies(
     folder: Folder, manifest: Manifest, trials: Mapping[StudyKey, list[Trial]]
 ) -> list[SearchStudy]:
-    details = Details(folder)
+    details, audit = Details(folder), Audit(manifest)
     return [
-        _study(folder, manifest, p, trials[p.method, p.target], details) for p in manifest.studies
+        _study(folder, manifest, plan, trials[plan.method, plan.target], details, audit)
+        for plan in manifest.studies
     ]
 
 
 def _study(
-    folder: Folder, manifest: Manifest, plan: StudyRecord, trials: list[Trial], details: Details
+    folder: Folder,
+    manifest: Manifest,
+    plan: StudyRecord,
+    trials: list[Trial],
+    details: Details,
+    audit: Audit,
 ) -> SearchStudy:
-    given, search = manifest.spec["data"], manifest.search
+    given, search = manifest.spec["data"], plan.judged_by(manifest.search)
     data = {f"data.{key}": given[key] for key in given if key not in ("root", "name")}
     train = {f"train.{key}": value for key, value in _train_that_ran(plan).items()}
     # Methods set these for themselves, so rows may differ in them and still be comparable.
     own = {key: train.pop(f"train.{key}") for key in ("freeze_bn", "average", *TRAIN_PARAMS)}
+    # Each target's sources settle this for themselves, and captions name the rows that have it.
+    del train["train.balance_classes"]
     # Weights are told apart by content, not by where they were kept.
     train["train.weights"] = plan.fingerprints.weights
     if plan.train.backbone.startswith("/"):
@@ -44,13 +53,13 @@ def _study(
         protocol={
             "tool": "raydg",
             "recipe": manifest.spec["recipe"],
-            "images": plan.fingerprints.data,
+            "images": manifest.data.fingerprint,
         }
         | data
         | train,
         variant={
             "algorithm": (plan.algorithm, plan.fingerprints.code),
-            "objective": search.objective,
+            "objective": manifest.search.objective,
             "style": plan.style,
             "bank": plan.bank,
             "fixed": {key: plan.first[key] for key in plan.first if key not in plan.space},
@@ -64,6 +73,7 @@ def _study(
         search=search,
         trials={trial.number: trial for trial in trials},
         details=details,
+        audit=audit,
     )
 
 

@@ -37,7 +37,7 @@ class Contrast:
     def verdict(self) -> Verdict:
         if not self.difference:
             return "missing"
-        if self.difference.p < paired.LEVEL:
+        if self.difference.is_clear:
             return "better" if self.difference.mean > 0 else "worse"
         return "unclear"
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from raydg.analysis.selection.study import BySeed
 
 LEVEL = 0.05
+FEWEST_SEEDS = 5
+"""With fewer, a small p rests on the differences being normal, which they cannot show."""
 SPREADS = {
     "std": "sample standard deviation",
     "sem": "standard error",
@@ -29,6 +31,10 @@ class Difference(NamedTuple):
     def reach(self) -> float:
         """Half the interval."""
         return self.high - self.mean
+
+    @property
+    def is_clear(self) -> bool:
+        return self.n >= FEWEST_SEEDS and self.p < LEVEL
 
     @property
     def bounded(self) -> bool:

@@ -4,13 +4,15 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from raydg.analysis.grouping import differences, grouped
+from raydg.analysis.selection.images import why_incomparable
+from raydg.analysis.selection.imbalance import flattered
 from raydg.analysis.selection.rules import ORACLE, SOURCE
-from raydg.analysis.selection.search_study import searches
+from raydg.analysis.selection.search_study import SearchStudy, searches
 from raydg.analysis.selection.study import Choice, Study, blocks
 from raydg.analysis.sources.domainbed import SweepStudy
 from raydg.analysis.statistics.paired import SPREADS
-from raydg.spec.fairness import unlike_keys
-from raydg.wording import counted, listed, span
+from raydg.spec.fairness import left_untuned, unlike_keys
+from raydg.wording import counted, listed, some_of, span
 
 DEMO = "Demo data: these numbers show the tool, not the methods."
 
@@ -58,7 +60,7 @@ def provenance(choices: Sequence[Choice]) -> list[str]:
     studies = [choice.study for choice in choices]
     own = searches(studies)
     sentences = [*_roles(studies), _selection(choices), *_unshown_scores(choices)]
-    sentences += [_budget(studies), *_unfairness(choices)]
+    sentences += [_budget(studies), *_unfairness(choices), *_images(own), *_imbalance(choices)]
     if any(choice.rule == ORACLE for choice in choices):
         sentences.append("The oracle chooses on the target itself, so its numbers are optimistic.")
     if stopped := sum(len(study.having("pruned")) for study in own):
@@ -82,6 +84,7 @@ def provenance(choices: Sequence[Choice]) -> list[str]:
     sentences += [sampled(dataset, cap) for dataset, cap in caps if cap]
     if names := listed(study.method for study in studies if isinstance(study, SweepStudy)):
         sentences.append(f"From DomainBed, by its rule of one selection per seed: {names}.")
+    sentences += filter(None, map(why_incomparable, blocks(choices).values()))
     return sentences + _mismatches(studies) + _demo(studies)
 
 
@@ -140,6 +143,41 @@ def _unshown_scores(choices: Sequence[Choice]) -> list[str]:
     return sentences
 
 
+def _images(studies: Sequence[SearchStudy]) -> list[str]:
+    def place(study: SearchStudy) -> str:
+        return study.place + (f" of {study.block}" if len({s.block for s in studies}) > 1 else "")
+
+    def counts(field: str) -> str:
+        found = ((getattr(study.plan, field), place(study)) for study in studies)
+        return listed(f"{count:,} for {name}" for count, name in found if count)
+
+    sentences = []
+    if copies := counts("copies_left_out"):
+        sentences.append(f"Source images left out as copies of a target's or of others: {copies}.")
+    if unknown := counts("unknown_class_images"):
+        sentences.append(f"Target images of classes that no source has count as wrong: {unknown}.")
+    if skewed := [study for study in studies if study.plan.train.balance_classes]:
+        names = listed(study.method for study in skewed)
+        sentences.append(
+            f"Classes were weighted equally for {names}, on {listed(map(place, skewed))}."
+        )
+    if unchecked := listed(study.dataset for study in studies if study.audit.lacks_data):
+        sentences.append(
+            f"These runs predate raydg's guards against copies of a target's images, and "
+            f"{unchecked} is not here to be checked."
+        )
+    return sentences
+
+
+def _imbalance(choices: Sequence[Choice]) -> list[str]:
+    cells = [
+        f"{100 * balanced:.1f} against {100 * accuracy:.1f} "
+        f"({one.method} on {one.target or 'validation'})"
+        for one, accuracy, balanced in flattered(choices)
+    ]
+    return [f"Balanced accuracy is well below accuracy: {some_of(cells, 4)}."] if cells else []
+
+
 def _unfairness(choices: Sequence[Choice]) -> list[str]:
     sentences, found = [], blocks(choices)
     for name, block in found.items():
@@ -147,7 +185,8 @@ def _unfairness(choices: Sequence[Choice]) -> list[str]:
         budgets = {frozenset(study.budget for study in row) for row in rows.values()}
         own = searches(choice.study for choice in block)
         said = ["The methods had unequal budgets."] if len(budgets) > 1 else []
-        said += unlike_keys([s.plan.model_copy(update={"method": s.method}) for s in own])
+        plans = [s.plan.model_copy(update={"method": s.method}) for s in own]
+        said += unlike_keys(plans) + left_untuned(plans)
         sentences += [f"On {name}, {s[0].lower()}{s[1:]}" if len(found) > 1 else s for s in said]
     return sentences
 
@@ -155,10 +194,20 @@ def _unfairness(choices: Sequence[Choice]) -> list[str]:
 def _selection(choices: Sequence[Choice]) -> str:
     by_rule = grouped(choices, lambda choice: choice.rule)
     parts = [
-        rule.title + (f" ({listed(_row_names(alike, choices))})" if len(by_rule) > 1 else "")
+        rule.title + (f" ({listed(_whose(alike, choices))})" if len(by_rule) > 1 else "")
         for rule, alike in by_rule.items()
     ]
     return f"Selected by {' and by '.join(parts)}."
+
+
+def _whose(some: Sequence[Choice], choices: Sequence[Choice]) -> list[str]:
+    """Their rows, and their targets too where a row also has others."""
+    rows = _row_names(some, choices)
+    others = set(_row_names([choice for choice in choices if choice not in some], choices))
+    return [
+        f"{row} on {choice.study.place}" if row in others else row
+        for row, choice in zip(rows, some, strict=True)
+    ]
 
 
 def _row_names(some: Sequence[Choice], choices: Sequence[Choice]) -> list[str]:

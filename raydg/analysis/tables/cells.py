@@ -84,6 +84,7 @@ def _cell(outcome: Outcome[float], blank: Cell) -> Cell:
     return replace(
         blank,
         target=outcome.target,
+        selection=outcome.choice.rule.name,
         mean=fmean(values) if values else math.nan,
         values=values,
         note=outcome.note,

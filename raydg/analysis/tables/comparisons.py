@@ -8,6 +8,7 @@ from typing import Literal
 import pandas as pd
 
 from raydg.analysis.grouping import grouped
+from raydg.analysis.selection.images import why_incomparable
 from raydg.analysis.selection.metrics import ACCURACY, Metric, metric_named
 from raydg.analysis.selection.outcomes import outcomes, require_counts
 from raydg.analysis.selection.setting import Setting, filled_marks
@@ -101,6 +102,8 @@ class Comparison:
                 sentences.append("A difference that is the same on a few seeds has no interval.")
         elif seeds:
             sentences.append("One seed, so no interval.")
+        if seeds and min(seeds) < paired.FEWEST_SEEDS:
+            sentences.append(f"A star or an answer takes {paired.FEWEST_SEEDS} seeds.")
         if not all(one.tested for one in self.contrasts):
             sentences += [*combined(self.choices), "It is set against a mean, with no test."]
         if self.question == "tuning":
@@ -122,13 +125,19 @@ def compare_methods(
 
     `question` is `control` or `tuning`. The control is by default ERM, or else the first method.
     """
-    return comparison_frame(comparisons(load_choices(results, selection), control, metric))
+    require_comparable(choices := load_choices(results, selection))
+    return comparison_frame(comparisons(choices, control, metric))
+
+
+def require_comparable(choices: Sequence[Choice]) -> None:
+    for why in filter(None, map(why_incomparable, blocks(choices).values())):
+        raise InputError(why)
 
 
 def comparisons(
     choices: Sequence[Choice], control: str | None = None, metric: str = "accuracy"
 ) -> list[Comparison]:
-    """For each data set, both questions, where it has the methods and trials to ask them."""
+    """For each data set, both questions, where it has the methods, trials and images for them."""
     measure = metric_named(metric)
     rows = [one for block in blocks(choices).values() for one in outcomes(block, measure)]
     require_counts(rows, measure.title)
@@ -138,9 +147,9 @@ def comparisons(
     found = []
     for block in blocks(choices).values():
         name = control or _default_control(block)
-        found.append(
-            Comparison("control", name, block, against_control(block, name, measure), measure)
-        )
+        if not why_incomparable(block):
+            contrasts = against_control(block, name, measure)
+            found.append(Comparison("control", name, block, contrasts, measure))
         found.append(
             Comparison("tuning", "trial 0", block, against_untuned(block, measure), measure)
         )
@@ -178,6 +187,8 @@ def answer(average: Contrast) -> str:
     words = "no, the same" if same else _ANSWERS[average.verdict]
     if average.difference and not average.tested:
         words = "not tested"
+    elif average.difference and average.difference.n < paired.FEWEST_SEEDS:
+        words = "too few seeds"
     return f"{words} (provisional)" if average.provisional else words
 
 

@@ -8,7 +8,8 @@ from typing import Literal
 import pandas as pd
 
 from raydg.analysis.grouping import grouped
-from raydg.analysis.selection.metrics import ACCURACY, metric_named
+from raydg.analysis.selection.imbalance import flattered
+from raydg.analysis.selection.metrics import ACCURACY, BALANCED, metric_named
 from raydg.analysis.selection.setting import filled_marks
 from raydg.analysis.selection.study import Choice, blocks, targets_of
 from raydg.analysis.sources.loading import Results, load_choices
@@ -43,8 +44,9 @@ def domain_table(
 
     `load_runs` and `best_configs` give fractions instead. `selection` is source, shifted, loss,
     balanced, worst, lodo or oracle; by default, each search's own objective. `metric` is accuracy,
-    balanced or worst-class. A `spread` of sem or ci adds that column, and `sources`, `measure` and
-    `passes` appear where some row needs them. Why a cell is missing or provisional is logged.
+    balanced or worst-class. A `spread` of sem or ci adds that column, and `sources`, `measure`,
+    `passes` and `balanced` appear where some row needs them. Why a cell is missing or provisional
+    is logged.
     """
     table = DomainTable(load_choices(results, selection), spread, published, metric)
     table.log_notes()
@@ -66,6 +68,9 @@ class DomainTable:
         if published and self.metric != ACCURACY:
             raise InputError(f"The published rows are plain accuracies, not {self.metric.title}.")
         self.measured = measured_cells(choices, self.metric)
+        is_flattered = self.metric == ACCURACY and flattered(choices)
+        self.balanced = measured_cells(choices, BALANCED) if is_flattered else []
+        """Cell for cell beside `measured`, where accuracy alone would mislead."""
         self.published = published_cells(choices) if published else []
 
     def frame(self, notes: bool = False) -> pd.DataFrame:
@@ -87,6 +92,8 @@ class DomainTable:
             | ({"note": cell.note, "demo": cell.demo} if notes else {})
             for cell in [*self.measured, *self.published]
         )
+        if self.balanced:
+            frame["balanced"] = pd.Series([cell.mean for cell in self.balanced])
         return filled_marks(frame)
 
     def log_notes(self) -> None:
@@ -109,20 +116,21 @@ class DomainTable:
             [Column("Method", numeric=False), *columns],
             caption=self._caption(),
         )
-        for cells in filter(None, [self.measured, self.published]):
+        for cells in filter(None, [self.measured, self.balanced, self.published]):
             section = []
             for method, row in grouped(cells, lambda cell: cell.method).items():
                 by_place = {(cell.block, cell.target): cell for cell in row}
                 source = table.footnote(row[0].note) if cells is self.published else None
-                entries = [self._entry(by_place.get(place), table) for place in places]
+                entries = [self._entry(by_place.get(place), cells, table) for place in places]
                 label = row_label(method, (cell.passes for cell in row))
+                label += ", balanced" if cells is self.balanced else ""
                 section.append([Entry(label, note=source), *entries])
             table.sections.append(section)
         return table
 
     grid = as_table  # The name that released scripts call.
 
-    def _entry(self, cell: Cell | None, table: Table) -> Entry:
+    def _entry(self, cell: Cell | None, among: Sequence[Cell], table: Table) -> Entry:
         if cell is None:
             return Entry("")
         text = "-" if math.isnan(cell.mean) else f"{cell.mean:.1f}"
@@ -130,13 +138,13 @@ class DomainTable:
             return Entry(text)
         spread = paired.spread(cell.values, self.spread)
         shown = "" if math.isnan(spread) else f"{spread:.1f}"
-        return Entry(text, shown, self._rank(cell), table.footnote(cell.note))
+        return Entry(text, shown, self._rank(cell, among), table.footnote(cell.note))
 
-    def _rank(self, cell: Cell) -> Literal["best", "second", ""]:
+    def _rank(self, cell: Cell, among: Sequence[Cell]) -> Literal["best", "second", ""]:
         """Means that print the same share a rank. Published rows are not ranked."""
         column = [
             round(other.mean, 1)
-            for other in self.measured
+            for other in among
             if (other.block, other.target) == (cell.block, cell.target)
             and not math.isnan(other.mean)
         ]
@@ -153,7 +161,7 @@ class DomainTable:
         ]
         averaged = any(choice.study.scored for choice in self.choices)
         sentences = [
-            *filter(None, [self.metric.meaning]),
+            *filter(None, [(BALANCED if self.balanced else self.metric).meaning]),
             *over_seeds(seeds, self.spread, averaged),
         ]
         for name, block in blocks(self.choices).items():

@@ -37,7 +37,7 @@ def tied_trials(choice: Choice) -> list[int]:
     best = scores.pop(choice.winners[0].trial)
     tests = paired.t_tests([paired.gaps(best, rival) for rival in scores.values()], len(scores))
     # One seed gives no p, and so a tie.
-    return [n for n, test in zip(scores, tests, strict=True) if not test.p < paired.LEVEL]
+    return [n for n, test in zip(scores, tests, strict=True) if not test.is_clear]
 
 
 def best_frame(choices: Sequence[Choice]) -> pd.DataFrame:
@@ -93,7 +93,7 @@ def best_table(choices: Sequence[Choice]) -> Table:
         caption=[
             "Parameters are the searched ones, and the score is what the winner was chosen by.",
             "Tied trials cannot be told from the winner by a paired t-test over seeds "
-            "(5%, Bonferroni).",
+            f"(5%, Bonferroni, {paired.FEWEST_SEEDS} seeds or more).",
             *arrow,
             *mean,
             *shrinkage(choices),

@@ -13,7 +13,9 @@ from raydg.analysis.tables.caption import titled
 from raydg.errors import InputError
 from raydg.results.files import code_file
 from raydg.spec.names import match_name
+from raydg.spec.recipes import SUITED_TO_THE_DATA
 from raydg.spec.roles import NO_TARGET
+from raydg.spec.schema import TrainSpec
 from raydg.spec.space import Params
 from raydg.wording import printable
 
@@ -46,6 +48,8 @@ def _document(choices: Sequence[Choice]) -> str:
     targets = list(dict.fromkeys(target for choice in choices for target in choice.study.scored))
     spec |= {
         "methods": methods,
+        # A key that the folder predates must not take today's value from the recipe.
+        "train": TrainSpec().model_dump(include=set(SUITED_TO_THE_DATA)) | spec["train"],
         "targets": targets or [NO_TARGET],
         "search": spec["search"] | {"trials": 1},
     }

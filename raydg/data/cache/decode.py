@@ -1,12 +1,13 @@
 """From an image file, however it was saved, to a square of RGB bytes."""
 
+import hashlib
 import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +52,8 @@ class Remarks(NamedTuple):
     peak: int | None = None
     """Its highest stored value, if the bit depth applies to it."""
     notes: tuple[str, ...] = ()
+    digest: bytes = b""
+    """A hash of its pixels at their own size, which is the same in any format and at any scale."""
 
 
 ORDINARY = Decoding()
@@ -82,7 +85,7 @@ def decode_samples(
 ) -> Iterator[Decoded]:
     """Each sample's index with its pixels, or with the reason why it has none.
 
-    `remarks` gains the indices of the samples that have any.
+    `remarks` gains the indices of the samples that are readable.
     """
     console = Console(stderr=True)
     for index, pixels, seen in track(
@@ -137,7 +140,15 @@ def _pixels_or_fault(
         notes.append(f"Values over {white:,}, the highest of {decoding.bit_depth} bits, are white")
     if pixels.max() <= _NEARLY_BLACK_UP_TO:
         notes.append(NEARLY_BLACK)
-    return pixels, Remarks(peak, tuple(notes))
+    return pixels, Remarks(peak, tuple(notes), _digest(image if peak is None else picture.content))
+
+
+def _digest(content: Image.Image | NDArray[Any]) -> bytes:
+    values = np.atleast_3d(np.asarray(content))
+    values = values if values.dtype == np.uint8 else values.astype(np.uint32)
+    digest = hashlib.sha256(repr(values.shape).encode())
+    digest.update(np.ascontiguousarray(values).data)
+    return digest.digest()[:16]
 
 
 def _reason(error: Exception, source: Path | bytes) -> str:

@@ -14,10 +14,17 @@ class Pointer(BaseModel):
 
     fingerprint: str
     description: str
-    skipped: dict[str, str]
+    unreadable: dict[str, str]
     """Why each image that was left out is unreadable."""
-    scale: str | None
     warnings: list[str]
+    peaks: dict[int, int]
+    """By row, the highest value of each image that the bit depth applies to."""
+    copies: str | None
+    """The entry that says which rows are copies, if any are."""
+    whole_copies: list[tuple[str, str]]
+    """The pairs of a domain and another that holds every one of its images."""
+    identity: str
+    """A hash of the images, domains and labels, whatever their size, scale and split."""
 
 
 def read_pointer(key: str) -> Pointer | None:

@@ -3,22 +3,25 @@
 import hashlib
 import logging
 import shutil
-from dataclasses import dataclass
-from functools import partial
+from collections import Counter, deque
+from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
 
-import numpy as np
 import PIL
 
 from raydg.atomic import exclusively
-from raydg.cache import cache_root, entry_path
+from raydg.cache import cache_root, entry_path, is_usable
+from raydg.data.cache.copies import cache_copies, holders_of, whole_copies
 from raydg.data.cache.dataset import Dataset, is_intact, open_dataset
+from raydg.data.cache.decode import Remarks, decode_samples
 from raydg.data.cache.pointers import Pointer, read_pointer, write_pointer
-from raydg.data.cache.rows import Rows, choose_rows
-from raydg.data.cache.scale import at_one_scale
+from raydg.data.cache.rows import Rows, choose_rows, validation_split
+from raydg.data.cache.scale import Survey, at_one_scale
 from raydg.data.cache.write import write_dataset
 from raydg.data.layouts.listing import Listing, list_data
 from raydg.errors import InputError, RaydgError
+from raydg.hashing import fingerprint_of
 from raydg.spec.schema import DataSpec
 from raydg.wording import printable, some_of
 
@@ -28,13 +31,17 @@ _DECODER_VERSION = 2
 _WAITING = "Waiting for another process that is decoding the same data."
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """A data set that is in the cache, and what it had to leave out."""
+class Prepared(Pointer):
+    """A data set that is in the cache, and what is known of its files."""
 
-    dataset: Dataset
-    skipped: list[str]
-    """Unreadable images that were left out, relative to the root."""
+    @cached_property
+    def dataset(self) -> Dataset:
+        return open_dataset(self.fingerprint)
+
+    @property
+    def skipped(self) -> list[str]:
+        """Unreadable images that were left out, relative to the root."""
+        return list(self.unreadable)
 
 
 def prepare_data(data: DataSpec, listing: Listing | None = None) -> Prepared:
@@ -45,12 +52,7 @@ def prepare_data(data: DataSpec, listing: Listing | None = None) -> Prepared:
         # The entry is named by its content, so until that is known its draft goes by the key.
         with exclusively(entry_path("data", key), _WAITING) as draft:
             known = _follow(key) or _build(key, draft, listing, rows, data)
-    dataset, faults = open_dataset(known.fingerprint), known.skipped
-    if known.scale:
-        log.info("%s", known.scale)
-    for warning in known.warnings:
-        log.warning("%s", warning)
-    if faults:
+    if faults := known.unreadable:
         named = some_of([f"{path} ({reason})" for path, reason in faults.items()], 5)
         named = printable(named)
         if data.unreadable == "stop":
@@ -59,9 +61,9 @@ def prepare_data(data: DataSpec, listing: Listing | None = None) -> Prepared:
                 "with data.unreadable=skip. `raydg data check` lists them all."
             )
         log.warning("Skipped as unreadable: %s.", named)
-    _require_both_splits(dataset)
-    _warn_of_missing_classes(dataset)
-    return Prepared(dataset, list(faults))
+    prepared = Prepared.model_construct(**dict(known))
+    _warn_of_missing_classes(prepared.dataset)
+    return prepared
 
 
 def _listing_key(listing: Listing, rows: Rows, data: DataSpec) -> str:
@@ -69,7 +71,7 @@ def _listing_key(listing: Listing, rows: Rows, data: DataSpec) -> str:
     options = data.image_size, data.bit_depth, data.keep_truncated
     header = [_DECODER_VERSION, PIL.__version__, options, listing.domains, listing.classes]
     digest = hashlib.sha256(ascii(header).encode() + rows.is_val.tobytes())
-    for values in (rows.samples, listing.reader.stamps(rows.samples)):
+    for values in (rows.samples, listing.samples, listing.reader.stamps(listing.samples)):
         for value in values:
             digest.update(ascii(value).encode())
     return digest.hexdigest()[:16]
@@ -77,7 +79,9 @@ def _listing_key(listing: Listing, rows: Rows, data: DataSpec) -> str:
 
 def _follow(key: str) -> Pointer | None:
     pointer = read_pointer(key)
-    return pointer if pointer and is_intact(pointer.fingerprint) else None
+    if not pointer or (pointer.copies and not is_usable(entry_path("copies", pointer.copies))):
+        return None
+    return pointer if is_intact(pointer.fingerprint) else None
 
 
 def _build(key: str, draft: Path, listing: Listing, rows: Rows, data: DataSpec) -> Pointer:
@@ -97,26 +101,47 @@ def _build(key: str, draft: Path, listing: Listing, rows: Rows, data: DataSpec) 
             log.warning("The cache entry %s was damaged, and is replaced.", entry)
             shutil.rmtree(entry, ignore_errors=True)
         draft.rename(named)  # It is dropped if another copy of the same images got there first.
+    own, others = _digests(listing, rows, survey)
+    holders, readable = holders_of([*own, *others]), sorted(survey.remarks)
+    peaks = enumerate(survey.remarks[i].peak for i in readable)
     pointer = Pointer(
         fingerprint=fingerprint,
         description=f"{listing.name}, {len(rows.samples) - len(faults):,} images at {size} px",
-        skipped=faults,
-        scale=str(survey.scale) if survey.scale else None,
+        unreadable=faults,
         warnings=survey.warnings,
+        peaks={row: peak for row, peak in peaks if peak is not None},
+        copies=cache_copies(own, holders, _is_drawn(listing, rows)),
+        whole_copies=[(listing.domains[a], listing.domains[b]) for a, b in whole_copies(holders)],
+        identity=fingerprint_of(
+            sorted((*rows.samples[i][:2], survey.remarks[i].digest.hex()) for i in readable)
+        ),
     )
     write_pointer(key, pointer)
     return pointer
 
 
-def _require_both_splits(dataset: Dataset) -> None:
-    for i, domain in enumerate(dataset.domains):
-        is_val = dataset.is_val[dataset.domain_ids == i]
-        if len(np.unique(is_val)) < 2:
-            raise InputError(
-                f"The domain {domain!r} has {(~is_val).sum()} training and {is_val.sum()} "
-                "validation images, and needs at least one of each. A class is split only if it "
-                "has two images or more."
-            )
+def _digests(
+    listing: Listing, rows: Rows, survey: Survey
+) -> tuple[list[tuple[int, bytes]], list[tuple[int, bytes]]]:
+    """The domain and digest of each readable row, and of each image beyond `data.max_per_class`,
+    since a source's sample may hold images of the target that the target's own sample lacks."""
+    places, chosen = {name: i for i, name in enumerate(listing.domains)}, set(rows.samples)
+    rest = [sample for sample in listing.samples if sample not in chosen]
+    remarks: dict[int, Remarks] = {}
+    if rest:
+        log.info("Looking for copies among the %s other images.", f"{len(rest):,}")
+        deque(decode_samples(listing.reader, rest, 1, survey.decoding, remarks), maxlen=0)
+    own, others = (
+        [(places[samples[i].domain], seen[i].digest) for i in sorted(seen)]
+        for samples, seen in ((rows.samples, survey.remarks), (rest, remarks))
+    )
+    return own, others
+
+
+def _is_drawn(listing: Listing, rows: Rows) -> list[bool]:
+    kept = Counter(sample.domain for sample in rows.samples)
+    domains = [list(own) for _, own in groupby(listing.samples, lambda sample: sample.domain)]
+    return [not validation_split(own) and len(own) == kept[own[0].domain] for own in domains]
 
 
 def _warn_of_missing_classes(dataset: Dataset) -> None:

@@ -40,14 +40,11 @@ def choose_rows(samples: Sequence[Sample], data: DataSpec) -> Rows:
         official = validation_split(own)
         for label, in_class in groupby(own, lambda sample: sample.label):
             group = list(in_class)
-            # Unlike Generator's, RandomState's streams are the same in every NumPy version.
-            seed = seed_of(data.split_seed, name_key(domain), name_key(label))
-            order = np.random.RandomState(seed).permutation(len(group))
+            order = _seeded_order(len(group), domain, label, data)
             if official:
                 is_val = np.array([sample.split == official for sample in group])
             else:
-                is_val = np.zeros(len(group), bool)
-                is_val[order[: _validation_count(len(group), data.val_fraction)]] = True
+                is_val = drawn_for_validation(len(group), domain, label, data)
             sides = [order[is_val[order] == side][: data.max_per_class] for side in (False, True)]
             chosen = np.sort(np.concatenate(sides))
             kept += [group[i] for i in chosen]
@@ -55,6 +52,13 @@ def choose_rows(samples: Sequence[Sample], data: DataSpec) -> Rows:
     return Rows(kept, np.concatenate(flags))
 
 
-def _validation_count(images: int, fraction: float) -> int:
+def drawn_for_validation(images: int, domain: str, label: str, data: DataSpec) -> NDArray[np.bool_]:
     """Each side gets an image if there are two; a single one is for training."""
-    return min(max(round(images * fraction), 1), images - 1)
+    count = min(max(round(images * data.val_fraction), 1), images - 1)
+    return _seeded_order(images, domain, label, data).argsort() < count
+
+
+def _seeded_order(images: int, domain: str, label: str, data: DataSpec) -> NDArray[np.int64]:
+    # Unlike Generator's, RandomState's streams are the same in every NumPy version.
+    seed = seed_of(data.split_seed, name_key(domain), name_key(label))
+    return np.random.RandomState(seed).permutation(images)

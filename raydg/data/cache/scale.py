@@ -1,7 +1,7 @@
 """One scale for all of a data set's images, and what a user should know of their decoding."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -37,6 +37,8 @@ class Survey:
     decoding: Decoding
     scale: Scale | None
     warnings: list[str]
+    remarks: dict[int, Remarks]
+    """By the index of each readable sample."""
 
 
 def at_one_scale(
@@ -50,32 +52,18 @@ def at_one_scale(
     decoding = Decoding(bit_depth=depth, keep_truncated=data.keep_truncated)
     result = decode_all(decoding, remarks)
     peaks = {row: seen.peak for row, seen in remarks.items() if seen.peak is not None}
-    warnings: list[str] = []
-    if peaks and not data.bit_depth:
-        warnings += _one_domain_decides(samples, peaks)
-        if (needed := _depth_for(max(peaks.values()))) != depth:
-            depth, remarks = needed, {}
-            decoding = Decoding(bit_depth=depth, keep_truncated=data.keep_truncated)
-            result = decode_all(decoding, remarks)
+    if not data.bit_depth and (needed := depth_for(peaks.values())) != depth:
+        depth, remarks = needed, {}
+        decoding = Decoding(bit_depth=depth, keep_truncated=data.keep_truncated)
+        result = decode_all(decoding, remarks)
     scale = Scale(depth, len(peaks), max(peaks.values())) if peaks else None
-    return result, Survey(decoding, scale, [*warnings, *_noted(samples, remarks)])
+    return result, Survey(decoding, scale, list(_noted(samples, remarks)), remarks)
 
 
-def _depth_for(peak: int) -> int:
+def depth_for(peaks: Iterable[int]) -> int:
+    """The least usual bit depth that holds these values. With none, a 16-bit file uses all 16."""
+    peak = max(peaks, default=2 ** USUAL_DEPTHS[-1] - 1)
     return next(depth for depth in USUAL_DEPTHS if peak < 2**depth)
-
-
-def _one_domain_decides(samples: Sequence[Sample], peaks: dict[int, int]) -> Iterator[str]:
-    """Where two domains need the depth, the sources alone give it whichever is the target."""
-    highest = dict(sorted((samples[row].domain, (peak, row)) for row, peak in peaks.items()))
-    ranked = sorted(highest.values(), reverse=True)
-    if len(ranked) > 1 and (depth := _depth_for(ranked[0][0])) > _depth_for(ranked[1][0]):
-        peak, sample = ranked[0][0], samples[ranked[0][1]]
-        yield (
-            f"Only {printable(sample.domain)} needs {depth} bits ({_named(sample)} reaches "
-            f"{peak:,}), so it sets the scale even as the target. Set data.bit_depth to the "
-            "camera's."
-        )
 
 
 def _noted(samples: Sequence[Sample], remarks: dict[int, Remarks]) -> Iterator[str]:

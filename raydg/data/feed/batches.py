@@ -1,5 +1,6 @@
 """The training batches of a run."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle
@@ -61,16 +62,28 @@ def _step_indices(
 ) -> Iterator[list[Tensor]]:
     generator = generator_for("order", seed)
     everything = torch.arange(len(train))
-    by_domain = [
-        _shuffled(index, settings.batch_size, generator)
-        for index in everything.split(train.sizes.tolist())
-    ]
+
+    def stream(index: Tensor) -> Iterator[Tensor]:
+        if settings.balance_classes:
+            return _classes_alike(index, train.labels[index], settings.batch_size, generator)
+        return _shuffled(index, settings.batch_size, generator)
+
+    by_domain = [stream(index) for index in everything.split(train.sizes.tolist())]
     if settings.batching == "per_domain":
         together = zip(*by_domain, strict=True)
         return (list(parts) if single_domain else [torch.cat(parts)] for parts in together)
     if single_domain:
-        return ([next(stream)] for stream in cycle(by_domain))
-    return ([index] for index in _shuffled(everything, settings.batch_size, generator))
+        return ([next(own)] for own in cycle(by_domain))
+    return ([index] for index in stream(everything))
+
+
+def _classes_alike(
+    index: Tensor, labels: Tensor, size: int, generator: torch.Generator
+) -> Iterator[Tensor]:
+    """Full batches, in which each class is equally likely."""
+    chances, epoch = 1 / labels.bincount()[labels], size * math.ceil(len(index) / size)
+    while True:
+        yield from index[torch.multinomial(chances, epoch, True, generator=generator)].split(size)
 
 
 def _shuffled(index: Tensor, size: int, generator: torch.Generator) -> Iterator[Tensor]:

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raydg.data.cache.dataset import Dataset, open_dataset
+from raydg.data.cache.dataset import open_dataset
+from raydg.data.cache.usable import UsableData
 from raydg.data.feed.arrays import ArrayCache
 from raydg.data.feed.corruptions import SHIFT_VERSION, corrupt
 from raydg.data.feed.images import CHUNK, ImageArray, ImageSet, Rows, generator_for, to_bytes
@@ -26,7 +27,7 @@ def _pixels(fingerprint: str, device: torch.device) -> ImageArray:
 class Splits:
     """The training, validation and test images of one choice of sources and seed."""
 
-    dataset: Dataset
+    dataset: UsableData
     data: DataSpec
     sources: Sequence[str]
     seed: int

@@ -28,6 +28,8 @@ def decoder_named_in(pointer: Path) -> str | None:
 
 
 def _pointer(config: DecoderConfig) -> Path:
-    split = config.data.model_dump(include={"split", "val_fraction", "split_seed"})
-    name = fingerprint_of([config.key, config.fingerprints.data, split])
+    split = config.reading.data.model_dump(include={"split", "val_fraction", "split_seed"})
+    prints, held_out = config.fingerprints, {config.reading.holdout, *config.reading.targets}
+    copies = [prints.copies, sorted(filter(None, held_out))] if prints.copies else []
+    name = fingerprint_of([config.key, prints.data, split, *copies])
     return cache_root() / "decoders" / f"{name}.ref"

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from raydg.atomic import atomically
 from raydg.cache import SEAL_BYTES, entry_path, is_usable, write_sealed
-from raydg.data.cache.dataset import Dataset, open_dataset
+from raydg.data.cache.usable import UsableData, usable_data
 from raydg.data.feed.corruptions import corrupt
 from raydg.data.feed.images import CHUNK, ImageArray, generator_for, to_bytes, to_float
 from raydg.data.feed.splits import Splits
@@ -89,7 +89,7 @@ def cached_extractor(source: Extraction, device: torch.device) -> Extractor:
     return extractor
 
 
-def style_images(source: Extraction, dataset: Dataset, domain: str) -> Tensor:
+def style_images(source: Extraction, dataset: UsableData, domain: str) -> Tensor:
     """From the domain's training split. Under DomainBed's split, that of seed 0."""
     training_rows = Splits(dataset, source.data, [], 0, CPU).split(domain)[0]
     return torch.from_numpy(dataset.images[pool_rows(domain, training_rows).numpy()])
@@ -103,7 +103,7 @@ def compute_part(part: Part, device: torch.device | None = None) -> str:
     device = claim_device(source.threads, device)
     extractor = cached_extractor(source, device)
     # Opened anew, so that the pages of earlier parts leave this process's memory.
-    dataset = open_dataset(source.fingerprints.data)
+    dataset = usable_data(part.reading)
     pool = None
     if style := part.view.style:
         pool = extractor.styles(part.view.kind, style_images(source, dataset, style).to(device))
@@ -126,8 +126,8 @@ def store_part(part: Part, tensors: dict[str, Tensor]) -> None:
         write_sealed(draft, [serialise(tensors | {"seal": room_for_seal})[:-SEAL_BYTES]])
 
 
-def _images(part: Part, dataset: Dataset) -> Iterator[Tensor]:
-    rows = torch.from_numpy(covered_rows(dataset, part.extraction.data, part.domain, part.shifted))
+def _images(part: Part, dataset: UsableData) -> Iterator[Tensor]:
+    rows = torch.from_numpy(covered_rows(part.reading, part.domain, part.shifted))
     pixels = ImageArray(dataset.images, CPU)
     for first in range(part.first, part.first + part.images, CHUNK):
         images = pixels.take(rows[first : first + CHUNK])

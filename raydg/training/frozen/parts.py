@@ -1,16 +1,18 @@
 """The features that a run reads, as parts that are named by what decides them. No torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raydg.data.cache.dataset import Dataset, open_dataset
+from raydg.data.cache.usable import usable_data
 from raydg.hashing import fingerprint_of
 from raydg.spec.bank import View
 from raydg.spec.paths import transformers_source
-from raydg.spec.run import Fingerprints, RunConfig
+from raydg.spec.run import Fingerprints, Reading, RunConfig
 from raydg.spec.schema import DataSpec, Section, TrainSpec
 
 PART_IMAGES = 256
@@ -40,6 +42,10 @@ class Part:
     view: View
     first: int
     images: int
+    reading: Reading = field(compare=False)
+    """Of any run that needs this part."""
+    split: str = ""
+    """Where the data has copies, a hash of the split that its images and styles are from."""
 
     @cached_property
     def fingerprints(self) -> Fingerprints:
@@ -52,7 +58,9 @@ class Part:
         source, train = self.extraction, self.extraction.train
         # A transformers model's normalisation is in its weights' fingerprint, wherever it lies.
         backbone = None if transformers_source(train.backbone) else train.backbone
-        deciding = [_VERSION, self.fingerprints.model_dump(), backbone, train.precision]
+        prints = self.fingerprints.model_dump(exclude={"copies", "bit_depth"})
+        deciding: list[object] = [_VERSION, prints, backbone, train.precision]
+        deciding += filter(None, [self.split])
         deciding += [self.domain, self.shifted, self.view, self.first, self.images]
         if self.shifted or self.view.kind != "plain":
             deciding.append(source.data.model_dump(include={"split", "val_fraction", "split_seed"}))
@@ -79,31 +87,46 @@ def views_of(run: RunConfig) -> tuple[View, ...]:
 
 
 def parts_of(run: RunConfig) -> list[Part]:
-    return _parts(extraction_of(run), tuple(run.sources), tuple(run.scored), views_of(run))
+    return _parts(extraction_of(run), run.reading, tuple(run.scored), views_of(run))
 
 
-def covered_rows(dataset: Dataset, data: DataSpec, domain: str, shifted: bool) -> NDArray[np.intp]:
-    """Under DomainBed's split any image may be for validation, so all of them are shifted."""
-    rows = np.flatnonzero(dataset.domain_ids == dataset.domains.index(domain))
-    return rows[dataset.is_val[rows]] if shifted and data.split == "official" else rows
+def covered_rows(reading: Reading, domain: str, shifted: bool) -> NDArray[np.intp]:
+    """Plain parts cover copies too, so that they are the same for every target. Under DomainBed's
+    split any image may be for validation, so all of them are shifted."""
+    dataset = usable_data(reading) if shifted else open_dataset(reading.fingerprints.data)
+    rows = _rows_of(dataset, domain)
+    return rows[dataset.is_val[rows]] if shifted and reading.data.split == "official" else rows
+
+
+def _rows_of(dataset: Dataset, domain: str) -> NDArray[np.intp]:
+    return np.flatnonzero(dataset.domain_ids == dataset.domains.index(domain))
+
+
+def _splits_without_copies(reading: Reading) -> dict[str, str]:
+    """A hash of each source's split, where leaving copies out has changed it."""
+    whole, usable = open_dataset(reading.fingerprints.data), usable_data(reading)
+    return {
+        source: fingerprint_of(rows.tobytes() + usable.is_val[rows].tobytes())
+        for source in reading.sources
+        if len(rows := _rows_of(usable, source)) < len(_rows_of(whole, source))
+    }
 
 
 @lru_cache(maxsize=256)
 def _parts(
     extraction: Extraction,
-    sources: tuple[str, ...],
+    reading: Reading,
     scored: tuple[str, ...],
     views: tuple[View, ...],
 ) -> list[Part]:
-    dataset, parts = open_dataset(extraction.fingerprints.data), []
+    sources, changed, parts = reading.sources, _splits_without_copies(reading), []
     for domain, shifted in [
         *((d, False) for d in (*sources, *scored)),
         *((d, True) for d in sources),
     ]:
-        total = len(covered_rows(dataset, extraction.data, domain, shifted))
-        parts += [
-            Part(extraction, domain, shifted, view, first, min(PART_IMAGES, total - first))
-            for view in views
-            for first in range(0, total, PART_IMAGES)
-        ]
+        total = len(covered_rows(reading, domain, shifted))
+        for view, first in product(views, range(0, total, PART_IMAGES)):
+            split = (changed.get(domain, "") if shifted else "") + changed.get(view.style, "")
+            images = min(PART_IMAGES, total - first)
+            parts.append(Part(extraction, domain, shifted, view, first, images, reading, split))
     return parts

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from raydg.data.cache.dataset import open_dataset
+from raydg.data.cache.usable import usable_data
 from raydg.data.feed.features import FeatureArray
 from raydg.data.feed.images import ImageSet, Query
 from raydg.spec.bank import View
@@ -17,7 +17,7 @@ from raydg.training.frozen.parts import extraction_of, views_of
 
 def style_pools(run: RunConfig, extractor: Extractor) -> dict[str, Tensor]:
     """What the run's views are rendered from, by `pool_name`."""
-    source, dataset = extraction_of(run), open_dataset(run.fingerprints.data)
+    source, dataset = extraction_of(run), usable_data(run.reading)
     return _pools(run, extractor, lambda domain: style_images(source, dataset, domain))
 
 

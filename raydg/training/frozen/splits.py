@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from raydg.cache import entry_path, is_usable
-from raydg.data.cache.dataset import open_dataset
+from raydg.data.cache.usable import usable_data
 from raydg.data.feed.arrays import ArrayCache
 from raydg.data.feed.features import FeatureArray
 from raydg.data.feed.images import ImageSet, generator_for
@@ -42,7 +42,7 @@ class FrozenSplits(Splits):
         parts = [part for part in parts_of(self.run) if part.shifted == shifted]
         columns = {view: column for column, view in enumerate(views_of(self.run))}
         rows = {
-            domain: torch.from_numpy(covered_rows(self.dataset, self.data, domain, shifted))
+            domain: torch.from_numpy(covered_rows(self.run.reading, domain, shifted))
             for domain in dict.fromkeys(part.domain for part in parts)
         }
         held = torch.cat(list(rows.values()))
@@ -80,7 +80,7 @@ def random_splits(run: RunConfig, device: torch.device, width: int) -> FrozenSpl
 def _splits(
     run: RunConfig, device: torch.device, read: Callable[[Part], dict[str, Tensor]]
 ) -> FrozenSplits:
-    dataset = open_dataset(run.fingerprints.data)
+    dataset = usable_data(run.reading)
     return FrozenSplits(dataset, run.data, run.sources, run.seed, device, run, read)
 
 

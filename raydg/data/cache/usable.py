@@ -1,0 +1,92 @@
+"""A data set as one run may use it: each image once, and nothing of what the run is scored on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raydg.data.cache.copies import Copies, open_copies
+from raydg.data.cache.dataset import Dataset, open_dataset
+from raydg.data.cache.rows import drawn_for_validation
+from raydg.spec.run import Reading
+
+LEFT_OUT = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsableData(Dataset):
+    """`classes` are the sources'. A label beyond them is of a class that only other domains have.
+
+    A row that is left out has the domain `LEFT_OUT`, so all runs share one array of pixels.
+    """
+
+    stored_labels: NDArray[np.int64]
+    """For each label, that class's number in the whole data set, by which results name it."""
+
+    @property
+    def left_out(self) -> int:
+        return int((self.domain_ids == LEFT_OUT).sum())
+
+    def is_in(self, domains: Sequence[str]) -> NDArray[np.bool_]:
+        return _is_in(self, self.domain_ids, domains)
+
+    def of_unknown_classes(self, domains: Sequence[str]) -> int:
+        return int((self.labels[self.is_in(domains)] >= len(self.classes)).sum())
+
+
+def usable_data(reading: Reading) -> UsableData:
+    whole = open_dataset(reading.fingerprints.data)
+    domain_ids, is_val = whole.domain_ids, whole.is_val
+    if reading.fingerprints.copies:
+        copies = open_copies(reading.fingerprints.copies)
+        is_out = _is_left_out(whole, copies, reading)
+        domain_ids = np.where(is_out, LEFT_OUT, domain_ids)
+        is_val = _split_without(is_out, whole, copies, reading)
+    known = np.unique(whole.labels[_is_in(whole, domain_ids, reading.sources)])
+    stored_labels = np.concatenate([known, np.setdiff1d(np.arange(len(whole.classes)), known)])
+    return UsableData(
+        fingerprint=whole.fingerprint,
+        domains=whole.domains,
+        classes=[whole.classes[label] for label in known],
+        images=whole.images,
+        labels=stored_labels.argsort()[whole.labels],
+        domain_ids=domain_ids,
+        is_val=is_val,
+        decoding=whole.decoding,
+        stored_labels=stored_labels,
+    )
+
+
+def _is_in(data: Dataset, domain_ids: NDArray[np.int64], names: Sequence[str]) -> NDArray[np.bool_]:
+    return np.isin(domain_ids, [data.domains.index(name) for name in names])
+
+
+def _is_left_out(whole: Dataset, copies: Copies, reading: Reading) -> NDArray[np.bool_]:
+    """An image belongs to the targets, which stay whole, or else to the first of the holdout and
+    the sources that has it. There it counts once."""
+    thinned = [*filter(None, [reading.holdout]), *reading.sources]
+    ranks = dict.fromkeys(reading.targets, -1) | {name: i for i, name in enumerate(thinned)}
+    rank = np.array([ranks.get(name, len(thinned)) for name in whole.domains])
+    is_claimed = rank[copies.shared_with] < rank[whole.domain_ids[copies.shared_rows]]
+    is_out = _is_in(whole, whole.domain_ids, thinned)
+    rows = np.setdiff1d(np.flatnonzero(is_out), copies.shared_rows[is_claimed])
+    # A split that is not drawn again keeps its validation image, and loses the training copy.
+    is_preferred = whole.is_val[rows] & ~copies.is_drawn[whole.domain_ids[rows]]
+    rows = np.concatenate([rows[is_preferred], rows[~is_preferred]])
+    is_out[rows[np.unique(copies.first_row[rows], return_index=True)[1]]] = False
+    return is_out
+
+
+def _split_without(
+    is_out: NDArray[np.bool_], whole: Dataset, copies: Copies, reading: Reading
+) -> NDArray[np.bool_]:
+    """Each class that lost images is split as it would be in a folder that never held them."""
+    is_val = whole.is_val.copy()
+    groups = whole.domain_ids * len(whole.classes) + whole.labels
+    for group in np.unique(groups[is_out & copies.is_drawn[whole.domain_ids]]):
+        domain, label = divmod(group, len(whole.classes))
+        if len(rows := np.flatnonzero((groups == group) & ~is_out)):
+            names = whole.domains[domain], whole.classes[label]
+            is_val[rows] = drawn_for_validation(len(rows), *names, reading.data)
+    return is_val

@@ -1,0 +1,39 @@
+"""Which domains starting weights have seen. Those domains cannot be held out."""
+
+import json
+import os
+from collections.abc import Collection, Iterable
+
+import safetensors
+
+from raydg.errors import InputError
+from raydg.spec.names import name_key
+from raydg.spec.weights_path import file_and_network
+from raydg.wording import listed
+
+
+def domains_seen(weights: str) -> list[str]:
+    """Of a model that raydg saved: its sources, and those that its own start had seen."""
+    path = file_and_network(weights)[0]
+    try:
+        with safetensors.safe_open(os.path.expanduser(path), "numpy") as file:  # noqa: PTH111
+            run = json.loads((file.metadata() or {})["raydg"])["config"]
+        return [*run["sources"], *run.get("pretrained_on", [])]
+    except (OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError):
+        return []  # It is no such model. Loading it will name any fault.
+
+
+def has_seen(seen: Collection[str], domain: str, sources: Collection[str]) -> bool:
+    """Under any spelling of its name, but for one that is a source's own."""
+    return domain in seen or name_key(domain) in {name_key(n) for n in seen if n not in sources}
+
+
+def refuse_if_seen(
+    what: str, seen: Collection[str], held_out: Iterable[str], sources: Collection[str]
+) -> None:
+    for domain in held_out:
+        if has_seen(seen, domain, sources):
+            raise InputError(
+                f"{what} was trained on {listed(seen)}, so it has seen the held-out domain "
+                f"{domain!r}."
+            )
