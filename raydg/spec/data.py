@@ -8,6 +8,7 @@ from raydg.errors import suggest
 from raydg.spec.fields import AnyCase, Auto, Count, Name, Section, Whole
 from raydg.spec.limits import MAX_IMAGE_SIZE
 
+Resize = Literal["squash", "crop"]
 COLUMN_ROLES = ("path", "domain", "label", "split")
 
 
@@ -20,6 +21,9 @@ class DataSpec(Section):
     """The `dataset` column of the results; by default the root's name."""
     image_size: Annotated[Whole, Field(ge=16, le=MAX_IMAGE_SIZE)] = 224
     """The side of the square that each image is resized to, from 16 up."""
+    resize: Annotated[Resize, AnyCase] = "squash"
+    """`squash` the whole image into that square, or `crop`: the short side to size, then the
+    centre."""
     max_per_class: Count | None = None
     """Keep a seeded sample of this many images per domain, class and split. It caps the target
     too."""

@@ -6,14 +6,9 @@ from itertools import combinations
 from raydg.analysis.selection.search_study import searches
 from raydg.analysis.selection.study import Choice
 from raydg.results.manifest import Manifest
+from raydg.spec.data import DataSpec
 
-_BEHIND_A_FINGERPRINT = (
-    "image_size",
-    "bit_depth",
-    "keep_truncated",
-    "val_fraction",
-    "split_seed",
-)
+_READING = {"image_size", "resize", "bit_depth", "keep_truncated", "val_fraction", "split_seed"}
 
 
 def why_incomparable(block: Sequence[Choice]) -> str:
@@ -31,6 +26,7 @@ def _same_images(one: Manifest, other: Manifest) -> bool:
     if one.data.identity and other.data.identity:
         return one.data.identity == other.data.identity
     # Format 1 has only the fingerprint, which also depends on how the images were read.
-    if all(one.spec["data"].get(k) == other.spec["data"].get(k) for k in _BEHIND_A_FINGERPRINT):
+    first, second = (DataSpec(**m.spec["data"]).model_dump(include=_READING) for m in (one, other))
+    if first == second:
         return one.data.fingerprint == other.data.fingerprint
     return (one.data.domains, one.data.classes) == (other.data.domains, other.data.classes)

@@ -22,6 +22,7 @@ from raydg.data.layouts.image_files import foreign_format, quiet_pillow
 from raydg.data.layouts.samples import ImageReader, Sample, as_text
 from raydg.errors import InputError, RaydgError, machine_fault
 from raydg.machine import usable_cores
+from raydg.spec.data import Resize
 from raydg.spec.limits import MAX_IMAGE_PIXELS
 from raydg.wording import printable
 
@@ -44,6 +45,7 @@ class Decoding(BaseModel):
     """In a file of more than 8 bits per value, 2 ** bit_depth - 1 is white."""
     keep_truncated: bool = False
     """Whether a JPEG that lacks its end is read."""
+    resize: Resize = "squash"
 
 
 class Remarks(NamedTuple):
@@ -61,7 +63,7 @@ _Outcome = tuple[int, RgbImage | str, Remarks]
 
 
 def decode_image(source: Path | bytes, size: int, decoding: Decoding = ORDINARY) -> RgbImage:
-    """[size, size, 3]: upright, on white, resized bilinearly whatever its shape."""
+    """[size, size, 3]: upright, on white, resized bilinearly."""
     with quiet_pillow():
         pixels, remarks = _pixels_or_fault(source, size, decoding)
     name = "The image" if isinstance(source, bytes) else printable(as_text(str(source)))
@@ -127,7 +129,7 @@ def _pixels_or_fault(
         if TRUNCATED in picture.notes and not decoding.keep_truncated:
             return f"it is truncated{_TO_KEEP}", Remarks()
         image, peak = upright_rgb(picture, decoding.bit_depth)
-        pixels = np.array(image.resize((size, size), Image.Resampling.BILINEAR))
+        pixels = np.array(_square(image, size, decoding.resize))
     except MemoryError:
         raise
     except Exception as error:  # damaged files make Pillow raise almost anything
@@ -141,6 +143,17 @@ def _pixels_or_fault(
     if pixels.max() <= _NEARLY_BLACK_UP_TO:
         notes.append(NEARLY_BLACK)
     return pixels, Remarks(peak, tuple(notes), _digest(image if peak is None else picture.content))
+
+
+def _square(image: Image.Image, size: int, resize: Resize) -> Image.Image:
+    box = None
+    if resize == "crop":
+        # The part that torchvision's Resize and CenterCrop keep. Resizing only that part saves a
+        # long strip from filling the memory.
+        resized = np.array(image.size) * size // min(image.size)
+        start = np.rint((resized - size) / 2)
+        box = tuple(np.append(start, start + size) * np.tile(image.size, 2) / np.tile(resized, 2))
+    return image.resize((size, size), Image.Resampling.BILINEAR, box)
 
 
 def _digest(content: Image.Image | NDArray[Any]) -> bytes:

@@ -68,7 +68,7 @@ def prepare_data(data: DataSpec, listing: Listing | None = None) -> Prepared:
 
 def _listing_key(listing: Listing, rows: Rows, data: DataSpec) -> str:
     """A hash of all that decides the entry, short of reading the images."""
-    options = data.image_size, data.bit_depth, data.keep_truncated
+    options = data.image_size, data.resize, data.bit_depth, data.keep_truncated
     header = [_DECODER_VERSION, PIL.__version__, options, listing.domains, listing.classes]
     digest = hashlib.sha256(ascii(header).encode() + rows.is_val.tobytes())
     for values in (rows.samples, listing.samples, listing.reader.stamps(listing.samples)):

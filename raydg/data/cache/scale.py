@@ -49,12 +49,12 @@ def at_one_scale(
     """Call `decode_all`, and again if that shows the images to need another bit depth."""
     remarks: dict[int, Remarks] = {}
     depth = data.bit_depth or USUAL_DEPTHS[-1]
-    decoding = Decoding(bit_depth=depth, keep_truncated=data.keep_truncated)
+    decoding = Decoding(bit_depth=depth, keep_truncated=data.keep_truncated, resize=data.resize)
     result = decode_all(decoding, remarks)
     peaks = {row: seen.peak for row, seen in remarks.items() if seen.peak is not None}
     if not data.bit_depth and (needed := depth_for(peaks.values())) != depth:
         depth, remarks = needed, {}
-        decoding = Decoding(bit_depth=depth, keep_truncated=data.keep_truncated)
+        decoding = decoding.model_copy(update={"bit_depth": depth})
         result = decode_all(decoding, remarks)
     scale = Scale(depth, len(peaks), max(peaks.values())) if peaks else None
     return result, Survey(decoding, scale, list(_noted(samples, remarks)), remarks)
