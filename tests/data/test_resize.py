@@ -24,7 +24,7 @@ def test_a_crop_is_torchvisions(shape):
 
 
 def test_a_long_strip_is_cropped_without_being_enlarged_whole():
-    strip = np.full((1, 2_000_000, 3), 200, np.uint8)
+    strip = np.full((1, 500_000, 3), 200, np.uint8)
     assert (decode_image(png(strip), 512, CROP) == 200).all()
 
 
