@@ -22,12 +22,17 @@ def search(
     try:
         from raydg.search.driver import run_search
 
-        runs = run_search(spec, out, overrides or [], address=address, retry_failed=retry_failed)
+        run_search(spec, out, overrides or [], address=address, retry_failed=retry_failed)
     except KeyboardInterrupt:
         raise RaydgError("Stopped. Finished runs are stored; the same command resumes.") from None
     table([out])
-    if len(errors := runs.loc[runs["status"] != "ok", "error"]):
+    from raydg.results.folder import Folder
+    from raydg.search.progress import failures
+    from raydg.search.study import read_studies
+
+    if errors := failures(studies := read_studies(Folder(out))):
+        runs, ((commonest, _),) = sum(len(study.rows) for study in studies), errors.most_common(1)
         raise RaydgError(
-            f"{len(errors)} of {len(runs)} runs failed, most often with:\n  {errors.mode()[0]}\n"
+            f"{errors.total()} of {runs} runs failed, most often with:\n  {commonest}\n"
             "`raydg status` lists the causes, and --retry-failed runs them again."
         )

@@ -11,6 +11,9 @@ def status(folder: FolderArgument) -> None:
 
     from raydg.results.details import Details
     from raydg.results.folder import Folder
+    from raydg.results.reading import TRIAL_COLUMNS, read_runs
+    from raydg.results.standing import awaiting_note, read_standing
+    from raydg.results.trials import own_winner
     from raydg.search.progress import failures, headline, study_table, workers_seen
     from raydg.search.study import read_studies
     from raydg.search.under_way import read_under_way, slow_runs, unfinished
@@ -26,11 +29,16 @@ def status(folder: FolderArgument) -> None:
         print(f"{counted(len(under_way), 'run')} under way, the oldest for {longest}.")
         for line in slow_runs(studies, under_way).values():
             print(line)
+    shown, trials = read_standing(Folder(folder), read_runs(Folder(folder), TRIAL_COLUMNS))
+    for study in studies:  # The counts are those of the present budget, but not always the best.
+        study.winner = own_winner(trials[study.plan.method, study.plan.target])
     Console(width=200).print(study_table(studies))
+    if note := awaiting_note(shown):
+        print(f"The best trials are {note}.")
     for error, count in failures(studies).most_common(10):
         print(f"{count} failed: {error}")
-    if ways := studies[0].search.combine:
-        details, members = Details(Folder(folder)), studies[0].search.confirm_seeds
+    if ways := shown.search.combine:
+        details, members = Details(Folder(folder)), shown.search.confirm_seeds
         winners = [(s.plan.method, s.plan.target, s.winner.number) for s in studies if s.winner]
         rows = [
             row

@@ -1,15 +1,16 @@
 """`search.json`: what a folder's runs are runs of."""
 
 import json
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from raydg.errors import InputError
 from raydg.results.folder import Folder
 from raydg.results.segments import RESTORE, has_tables
 from raydg.spec.run import Fingerprints
 from raydg.spec.schema import SearchSpec
+from raydg.spec.space import space_size
 from raydg.spec.studies import StudyPlan
 
 MANIFEST = "search.json"
@@ -37,6 +38,15 @@ class StudyRecord(StudyPlan):
     """Here `decoder` is the AdaIN model that decoder training starts from."""
 
 
+class Budget(BaseModel):
+    """How much a search was to run."""
+
+    search: dict[str, Any]
+    """That section of its spec."""
+    trials: dict[str, dict[str, int]] = {}
+    """By method and target, for the studies that it had. A time limit may have cut them short."""
+
+
 class Manifest(BaseModel):
     """The content of `search.json`."""
 
@@ -44,10 +54,35 @@ class Manifest(BaseModel):
     spec: dict[str, Any]
     data: DataRecord
     studies: list[StudyRecord]
+    earlier: list[dict[str, Any]] = []
+    """The `search` sections of earlier commands. Their rows stay, even beyond today's budget."""
+    standing: Budget | None = None
+    """What tables showed when the latest command began, if that had another budget."""
+    awaits: SearchSpec | None = Field(None, exclude=True)
+    """Set when it is read under `standing`: the budget that has yet to take over."""
 
     @property
     def search(self) -> SearchSpec:
         return SearchSpec(**self.spec["search"])
+
+    @property
+    def searches(self) -> list[SearchSpec]:
+        """Each budget that it has had."""
+        return [*(SearchSpec(**search) for search in self.earlier), self.search]
+
+    def under(self, budget: Budget) -> Self:
+        most, studies = SearchSpec(**budget.search).trials, []
+        for plan in self.studies:
+            trials = budget.trials.get(plan.method, {}).get(plan.target, most)
+            studies.append(
+                plan.model_copy(update={"trials": int(min(trials, space_size(plan.space)))})
+            )
+        spec = self.spec | {"search": budget.search}
+        return self.model_copy(update={"spec": spec, "studies": studies})
+
+
+def write_manifest(folder: Folder, manifest: Manifest) -> None:
+    folder.write(MANIFEST, manifest.model_dump_json(indent=2).encode())
 
 
 def read_manifest(folder: Folder) -> Manifest:
@@ -65,7 +100,8 @@ def read_manifest(folder: Folder) -> Manifest:
             )
         manifest = Manifest.model_validate(values)
         # Every reader needs these parts of the spec.
-        _ = manifest.search, manifest.spec["recipe"], dict(manifest.spec["data"])
+        _ = manifest.searches, manifest.spec["recipe"], dict(manifest.spec["data"])
+        _ = manifest.standing and manifest.under(manifest.standing)
         return manifest
     except InputError:
         raise

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from raydg.errors import InputError
 from raydg.results.folder import Folder
-from raydg.results.manifest import Manifest
+from raydg.results.manifest import Budget, Manifest
 from raydg.results.schema import COMBINATION_KEY, COMBINATIONS, RUNS, TRIAL_KEY, TRIALS
 from raydg.results.segments import read_segments, read_table
-from raydg.spec.space import Params, space_size
+from raydg.spec.space import Params
 from raydg.wording import printable, settings
 
 TrialKey = tuple[str, str, int]
@@ -46,22 +46,14 @@ def read_proposals(folder: Folder, runs: Columns) -> dict[TrialKey, Proposal]:
 
 def caught_up(manifest: Manifest, proposals: Mapping[TrialKey, object], runs: Columns) -> Manifest:
     """With the budgets that the rows show, if it dates from before the search was extended."""
-    budgets = {(plan.method, plan.target): plan.trials for plan in manifest.studies}
-    beyond = [n for method, target, n in proposals if n >= budgets.get((method, target), n + 1)]
-    seeds = {s for s, phase in zip(runs["seed"], runs["phase"], strict=True) if phase != "confirm"}
-    search = manifest.search
-    if not beyond and max(seeds, default=0) < search.seeds:
-        return manifest
-    grown = {
-        "trials": max([search.trials, *(number + 1 for number in beyond)]),
-        "seeds": max([search.seeds, *(seed + 1 for seed in seeds)]),
+    studies, searches = {(plan.method, plan.target) for plan in manifest.studies}, manifest.searches
+    phases = zip(runs["seed"], runs["phase"], strict=True)
+    shown = {
+        "trials": max((key[2] + 1 for key in proposals if key[:2] in studies), default=0),
+        "seeds": max((seed + 1 for seed, phase in phases if phase != "confirm"), default=0),
     }
-    studies = [
-        plan.model_copy(update={"trials": int(min(grown["trials"], space_size(plan.space)))})
-        for plan in manifest.studies
-    ]
-    spec = manifest.spec | {"search": manifest.spec["search"] | grown}
-    return manifest.model_copy(update={"spec": spec, "studies": studies})
+    grown = {key: n for key, n in shown.items() if n > max(getattr(s, key) for s in searches)}
+    return manifest.under(Budget(search=manifest.spec["search"] | grown)) if grown else manifest
 
 
 def _parsed(folder: Folder, key: TrialKey, text: str) -> Params:

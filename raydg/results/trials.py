@@ -130,6 +130,11 @@ def winner(trials: Iterable[Trial], score: Score) -> Trial | None:
     return complete[best_trial(signed)] if complete else None
 
 
+def own_winner(trials: Sequence[Trial]) -> Trial | None:
+    """The winner by the objective that the trials were searched with."""
+    return winner(trials, OBJECTIVES[trials[0].search.objective]) if trials else None
+
+
 def best_trial(signed_means: Mapping[int, float]) -> int:
     """The trial with the highest score. The earlier trial takes a tie."""
     return min(signed_means, key=lambda trial: (-round(signed_means[trial], 12), trial))

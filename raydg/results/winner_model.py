@@ -1,15 +1,19 @@
 """Finding the model of a study's winner. Earlier winners' files stay beside it."""
 
+import logging
 from pathlib import Path
 from urllib.parse import unquote
 
 from raydg.errors import InputError
 from raydg.results.files import combination_file, model_file
 from raydg.results.folder import Folder
-from raydg.results.reading import TRIAL_COLUMNS, read_runs, read_trials
+from raydg.results.reading import TRIAL_COLUMNS, read_runs
+from raydg.results.standing import awaiting_note, read_standing
 from raydg.results.trials import OBJECTIVES, winner
 from raydg.spec.names import match_name
 from raydg.spec.studies import find_study
+
+log = logging.getLogger(__name__)
 
 
 def winner_model(models: Path) -> Path:
@@ -19,7 +23,7 @@ def winner_model(models: Path) -> Path:
     if place.parent.parent.name != "models":
         raise InputError(f"{models} is neither a model nor a search's models/METHOD/TARGET folder.")
     search = place.parents[2]
-    manifest, trials = read_trials(folder := Folder(search), read_runs(folder, TRIAL_COLUMNS))
+    manifest, trials = read_standing(folder := Folder(search), read_runs(folder, TRIAL_COLUMNS))
     methods = list(dict.fromkeys(study.method for study in manifest.studies))
     method, way = _method_and_way(unquote(place.parent.name), methods)
     plan = find_study(manifest.studies, method, unquote(place.name))
@@ -30,6 +34,8 @@ def winner_model(models: Path) -> Path:
             members = manifest.search.confirm_seeds
             name = combination_file(plan.method, way, plan.target, best.number, members)
         if (search / name).exists():
+            if note := awaiting_note(manifest):
+                log.info("Trial %d is the winner (%s).", best.number, note)
             return search / name
     setting = f"search.combine=[{way}]" if way else "search.save_models=true"
     raise InputError(

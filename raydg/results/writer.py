@@ -1,7 +1,7 @@
 """Writing to a search folder. Check it and hold its lock first."""
 
 from raydg.results.folder import Folder
-from raydg.results.manifest import MANIFEST, Manifest
+from raydg.results.manifest import Manifest, write_manifest
 from raydg.results.schema import (
     COMBINATION_KEY,
     COMBINATIONS,
@@ -21,7 +21,7 @@ class SearchWriter:
 
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
-        folder.write(MANIFEST, manifest.model_dump_json(indent=2).encode())
+        write_manifest(folder, manifest)
         self.runs = SegmentWriter(folder, "runs", RUNS, RUN_KEY)
         self.trials = SegmentWriter(folder, "trials", TRIALS, TRIAL_KEY)
         self.curves = SegmentWriter(folder, "curves", CURVES, RUN_KEY)

@@ -17,6 +17,7 @@ from raydg.results.files import code_file
 from raydg.results.folder import Folder, Location
 from raydg.results.lock import locked
 from raydg.results.manifest import DataRecord, Manifest, StudyRecord
+from raydg.results.standing import retire_standing, succeeding
 from raydg.results.writer import SearchWriter
 from raydg.search.jobs import has_work
 from raydg.search.mending import check_adoptable, mend
@@ -73,6 +74,7 @@ def run_search(
             search = SearchState(plan.spec, writer, retry_failed=retry_failed)
             if has_work(search):
                 _run_on_ray(plan, Schedule(search), folder, address, stop_asked)
+            retire_standing(folder, writer.manifest)
     if search.problems:
         raise RaydgError(search.problems[0])
     if any(study.runs_left() for study in search.studies):
@@ -119,6 +121,7 @@ def _open_writer(folder: Folder, spec: Spec, manifest: Manifest) -> SearchWriter
     # Another search may have written to it before the lock was ours.
     if stored := check_folder(folder) if stored_manifest(folder) else None:
         _require_resumable(folder, stored, spec, manifest)
+        manifest = succeeding(folder, stored.manifest, manifest)
     writer = SearchWriter(folder, manifest)
     for code in filter(None, {study.fingerprints.code for study in manifest.studies}):
         folder.write(code_file(code), entry_path("methods", code).read_bytes())

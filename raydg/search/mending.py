@@ -67,8 +67,8 @@ def mend(writer: SearchWriter, proposals: Mapping[TrialKey, Proposal]) -> None:
             row = dict(zip(("method", "target", "trial"), key, strict=True))
             if not (stored := writer.trials.get(row)):
                 writer.trials.put(row | {"params": json.dumps(trial.params)})
-            elif stored["pruned_after"] != trial.pruned_after:
-                writer.trials.put(stored | {"pruned_after": trial.pruned_after})
+            elif not trial.pruned_after and stored["pruned_after"] in range(1, study.search.seeds):
+                writer.trials.put(stored | {"pruned_after": None})
 
 
 def _clear_models(folder: Folder, proposals: Mapping[TrialKey, Proposal]) -> None:

@@ -12,6 +12,7 @@ from raydg.results.folder import Folder
 from raydg.results.manifest import MANIFEST, DataRecord, Manifest, StudyRecord, read_manifest
 from raydg.results.reading import read_runs
 from raydg.results.segments import RESTORE, has_tables
+from raydg.results.standing import was_finished
 from raydg.spec.labels import marks_no_label
 from raydg.spec.paths import is_weight_file, transformers_source
 from raydg.spec.plugin import same_code
@@ -69,7 +70,8 @@ def _began_shifted(spec: Spec, stored: Manifest) -> bool:
 
 
 def check_resumable(old: Manifest, new: Manifest, folder: Folder) -> None:
-    if changes := list(dict.fromkeys([*_changes(old, new), *_changed_code(old, new, folder)])):
+    found = [*_changes(old, new), *_lowered(old, new, folder), *_changed_code(old, new, folder)]
+    if changes := list(dict.fromkeys(found)):
         lines = "".join(f"\n  {change}" for change in changes[:8])
         raise InputError(
             f"This spec cannot carry on the search in {folder}:{lines}\n"
@@ -86,10 +88,6 @@ def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
         deep = "" if same else f" (16-bit files need data.bit_depth={was or 'auto'}, as before)"
         yield f"data.root holds other images, labels or splits than before{deep}"
         yield from _changed_names(old.data, new.data)
-    for key in ("trials", "seeds"):
-        was, now = getattr(old.search, key), getattr(new.search, key)
-        if now < was:
-            yield f"search.{key} was {was} and is now {now}; it can only grow"
     studies = {(study.method, study.target): study for study in new.studies}
     for before in old.studies:
         if after := studies.get((before.method, before.target)):
@@ -123,6 +121,17 @@ def _changed_names(old: DataRecord, new: DataRecord) -> Iterator[str]:
     if gone := [name for name in old.classes if name not in new.classes]:
         how = " (data.unlabelled=[] keeps it)" if any(map(marks_no_label, gone)) else ""
         yield f"the data no longer has the class {some_of(gone)}{how}"
+
+
+def _lowered(old: Manifest, new: Manifest, folder: Folder) -> Iterator[str]:
+    """A budget may be taken back. A finished search is not cut to a part that looks better."""
+    for key in ("trials", "seeds"):
+        least, now = min(getattr(search, key) for search in old.searches), getattr(new.search, key)
+        if now < least and was_finished(folder, old):
+            yield (
+                f"search.{key} was {least} and is now {now}; a finished search cannot go below "
+                "the least that it has had"
+            )
 
 
 def _changed_code(old: Manifest, new: Manifest, folder: Folder) -> Iterator[str]:

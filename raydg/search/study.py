@@ -41,6 +41,12 @@ class Study:
             ]
         return trial
 
+    def has_budget_for(self, row: Row) -> bool:
+        """A folder keeps the rows of a budget that has since been lowered."""
+        confirms = row["phase"] == "confirm"
+        seeds = FIRST_CONFIRM_SEED + self.search.confirm_seeds if confirms else self.search.seeds
+        return bool(row["trial"] < self.plan.trials and row["seed"] < seeds)
+
     def retry(self, failed: Row) -> None:
         """Run this first, even if its trial has been stopped or no longer wins."""
         self._retries.append(_slot_of(failed))
@@ -152,6 +158,8 @@ def read_studies(folder: Folder, *, retry_failed: bool = False) -> list[Study]:
     for values in zip(*runs.values(), strict=True):
         row = dict(zip(runs, values, strict=True))
         study = studies[row["method"], row["target"]]
+        if not study.has_budget_for(row):
+            continue
         if retry_failed and row["status"] != "ok":
             study.retry(row)
         else:

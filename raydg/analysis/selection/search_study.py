@@ -12,6 +12,7 @@ from raydg.analysis.selection.study import BySeed, Choice, Study, Winner
 from raydg.results.audit import Audit
 from raydg.results.details import Details
 from raydg.results.manifest import Manifest, StudyRecord
+from raydg.results.standing import awaiting_note
 from raydg.results.trials import Run, State, Trial, winner
 from raydg.spec.schema import SearchSpec
 from raydg.wording import counted, settings
@@ -126,8 +127,8 @@ class SearchStudy(Study):
 
     def progress(self) -> str:
         settled = len(self.having("complete", "failed", "pruned"))
-        if settled >= self.budget:
-            return ""
+        if settled >= self.budget or self.manifest.awaits:
+            return awaiting_note(self.manifest)
         return f"provisional: {settled} of {counted(self.budget, 'trial')} finished"
 
     def _failures(self) -> str:

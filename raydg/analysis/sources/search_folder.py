@@ -10,8 +10,9 @@ from raydg.analysis.sources.search_studies import search_studies
 from raydg.results.check import check_folder
 from raydg.results.folder import Folder
 from raydg.results.manifest import read_manifest
-from raydg.results.reading import TRIAL_COLUMNS, read_trials
+from raydg.results.reading import TRIAL_COLUMNS
 from raydg.results.schema import RUN_KEY, RUNS
+from raydg.results.standing import read_standing
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ class SearchFolder:
 
     def studies(self, runs: pd.DataFrame) -> list[SearchStudy]:
         columns = {name: runs[name].tolist() for name in TRIAL_COLUMNS}
-        manifest, trials = read_trials(self.folder, columns)
+        manifest, trials = read_standing(self.folder, columns)
         if runs.shift_version.nunique() > 1:
             log.warning("%s mixes versions of shifted validation.", self.folder)
         return search_studies(self.folder, manifest, trials)

@@ -29,6 +29,7 @@ def read_curves(winners: Sequence[tuple[SearchStudy, int]]) -> dict[SearchStudy,
                 & (pc.field("target") == study.plan.target)
                 & (pc.field("trial") == trial)
                 & (pc.field("phase") == "search")
+                & (pc.field("seed") < study.search.seeds)
             )
             if len(rows):
                 frame = rows.select(["seed", *_SERIES]).sort_by("seed").to_pandas()

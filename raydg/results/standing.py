@@ -1,0 +1,108 @@
+"""Which budget a folder's results are shown under.
+
+A raised budget opens every trial again. So the results that stood before it are shown, for all
+studies alike, until the new budget would hide none of them.
+"""
+
+from raydg.results.details import Details
+from raydg.results.files import model_file
+from raydg.results.folder import Folder
+from raydg.results.manifest import Budget, Manifest, StudyRecord, write_manifest
+from raydg.results.proposals import Columns
+from raydg.results.reading import TRIAL_COLUMNS, StudyKey, read_runs, read_trials
+from raydg.results.trials import Trial, own_winner
+from raydg.spec.schema import SearchSpec
+from raydg.wording import counted, listed
+
+Trials = dict[StudyKey, list[Trial]]
+
+
+def read_standing(folder: Folder, runs: Columns) -> tuple[Manifest, Trials]:
+    """As `read_trials`, for all that shows or uses results."""
+    manifest, trials = read_trials(folder, runs)
+    if not (budget := manifest.standing):
+        return manifest, trials
+    before, trials_before = read_trials(folder, runs, budget)
+    details = Details(folder)
+    for plan, plan_before in zip(manifest.studies, before.studies, strict=False):
+        if plan.target in budget.trials.get(plan.method, {}):
+            key = (plan.method, plan.target)
+            had = _results(folder, details, before.search, plan_before, trials_before[key])
+            due = _results(folder, details, manifest.search, plan, trials[key])
+            if any(had.get(result) and not is_there for result, is_there in due.items()):
+                return before.model_copy(update={"awaits": manifest.search}), trials_before
+    return manifest, trials
+
+
+def _results(
+    folder: Folder, details: Details, search: SearchSpec, plan: StudyRecord, trials: list[Trial]
+) -> dict[str, bool]:
+    """Each result that the budget is to give the study, and whether the folder has it."""
+    best = own_winner(trials)
+    out_of_time = bool(search.max_hours and trials)
+    decided = _is_settled(trials, len(trials) if out_of_time else plan.trials)
+    if not best:  # If it is decided, its failures are the result.
+        return {"winner": decided, "decision": decided}
+    results, members = {"winner": True, "decision": decided}, search.confirm_seeds
+    if members:
+        results["confirmation"] = len(best.confirmations) == members
+    if search.save_models or not plan.scored:
+        results["model"] = folder.exists(model_file(plan.method, plan.target, best.number))
+    if all(run.status == "ok" for run in best.confirmations):
+        for way in search.combine:
+            row = details.combination(plan.method, plan.target, best.number, way, members)
+            results[way] = bool(row)
+    return results
+
+
+def _is_settled(trials: list[Trial], due: int) -> bool:
+    return sum(trial.state != "open" for trial in trials) >= due
+
+
+def was_finished(folder: Folder, manifest: Manifest) -> bool:
+    """Whether all of the trials have ended, under any budget that it has had."""
+    runs = read_runs(folder, TRIAL_COLUMNS)
+    for search in [*manifest.earlier, manifest.spec["search"]]:
+        under, trials = read_trials(folder, runs, Budget(search=search))
+        if all(_is_settled(trials[s.method, s.target], s.trials) for s in under.studies):
+            return True
+    return False
+
+
+def succeeding(folder: Folder, stored: Manifest, new: Manifest) -> Manifest:
+    """`new`, with the budgets of the search that it carries on."""
+    searches = [*stored.earlier, stored.spec["search"]]
+    earlier = [
+        one for i, one in enumerate(searches) if one not in [*searches[:i], new.spec["search"]]
+    ]
+    shown, trials = read_standing(folder, read_runs(folder, TRIAL_COLUMNS))
+    standing = _budget_of(shown, trials if shown.search.max_hours else {})
+    if standing == _budget_of(new, {}):
+        return new.model_copy(update={"earlier": earlier})
+    return new.model_copy(update={"earlier": earlier, "standing": standing})
+
+
+def retire_standing(folder: Folder, manifest: Manifest) -> None:
+    """Once the present budget has taken over, not even a model that is moved away undoes that."""
+    if manifest.standing and not read_standing(folder, read_runs(folder, TRIAL_COLUMNS))[0].awaits:
+        write_manifest(folder, manifest.model_copy(update={"standing": None}))
+
+
+def _budget_of(manifest: Manifest, cut_short: Trials) -> Budget:
+    budget = Budget(search=manifest.spec["search"])
+    for plan in manifest.studies:
+        proposed = len(cut_short.get((plan.method, plan.target), []))
+        budget.trials.setdefault(plan.method, {})[plan.target] = proposed or plan.trials
+    return budget
+
+
+def awaiting_note(manifest: Manifest) -> str:
+    """What a reader must know of results that `read_standing` gave under an earlier budget."""
+    if not (due := manifest.awaits):
+        return ""
+    nouns = {"trials": "trial", "seeds": "seed", "confirm_seeds": "fresh seed"}
+    was, now = manifest.search.model_dump(), due.model_dump()
+    if not (changed := [key for key in nouns if was[key] != now[key]]):
+        return "provisional: as it stood before the search's latest command, which is unfinished"
+    before, after = (listed(counted(one[key], nouns[key]) for key in changed) for one in (was, now))
+    return f"provisional: with {before}, until the search is finished with {after}"
