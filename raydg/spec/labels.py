@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
+from unicodedata import normalize
 
 from raydg.errors import InputError
 from raydg.spec.names import name_key, spelling_key
@@ -13,10 +14,10 @@ Pairs = Counter[tuple[str, str]]
 """The number of images by a name and what it occurs with: a class's domain, or a domain's class."""
 
 _WORDS = re.compile(r"(un|no|not|without)(label(s|l?ed)?|tagged|annotated)")
-_SIGNS = re.compile(r"|-1(\.0+)?|\?|#?n/a|<na>|nan|null|#[a-z/0]+[!?]")
+_SIGNS = re.compile(r"|[-−–]1(\.0+)?|\?|#?n/a|<na>|nan|null|#[a-z/0]+[!?]")
 # These often name a real class, so they stay unless the spec lists them.
 _DOUBTFUL = re.compile(
-    r"-1|-100|-99+|na|none|missing|test|un(known|defined|classified|categori[sz]ed|sorted)"
+    r"-1|\(1\)|-100|-99+|na|none|missing|test|un(known|defined|classified|categori[sz]ed|sorted)"
 )
 
 
@@ -80,7 +81,8 @@ def _commonest(pairs: Pairs, key: Callable[[str], str]) -> dict[str, str]:
     names = {}
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
         first = chosen.setdefault(key(name), name)
-        names[name] = name if len(company[name] & company[first]) > 1 else first
+        differ = normalize("NFKC", name) != normalize("NFKC", first)
+        names[name] = name if differ and len(company[name] & company[first]) > 1 else first
     return names
 
 

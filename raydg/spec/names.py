@@ -20,7 +20,8 @@ def name_key(name: str) -> str:
 
 def spelling_key(name: str) -> str:
     """As `name_key`, but only between words: `rot-15` is not `rot15`, and `B-` is not `B`."""
-    return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", "", name.casefold().strip())
+    plain = unicodedata.normalize("NFKC", name).casefold().strip()
+    return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", "", plain)
 
 
 def match_name(name: str, options: Sequence[str], what: str) -> str:

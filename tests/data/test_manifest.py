@@ -29,6 +29,8 @@ AS_SAVED = {
     "decomposed accents": unicodedata.normalize("NFD", TIDY),
     "mixed spelling": TIDY.replace(",real_world,", ",Real World,", 2).replace(",val", ",Valid"),
     "no-break spaces": TIDY.replace(",café au", ",café\N{NO-BREAK SPACE}au", 1),
+    "zero-width spaces": TIDY.replace(",art,", ",art\N{ZERO WIDTH SPACE},", 1),
+    "full-width letters": TIDY.replace(",art,", ",ａｒｔ,", 6),
     "pasted twice": TIDY + TIDY,
 }
 
@@ -54,6 +56,8 @@ def test_numeric_names():
         (HEADER, "lists no images"),
         (HEADER + "a,art,dog\nb,,dog", "line 3: the domain is missing"),
         (HEADER + "#N/A,art,dog", "line 2: the path is missing"),
+        (HEADER + "a,n/a,dog", "line 2: the domain is missing"),
+        (HEADER + "a,\x1b[32mart,dog", "line 2: .* holds a control character"),
         (HEADER + "a, b.png,art,dog", "line 2: more cells"),
         (HEADER + 'a,art,"dog\nb,art,dog\n', "quotation mark"),
         (HEADER + "a,art,dog\n./a,art,cat", "line 3: a has another .* on line 2"),

@@ -4,6 +4,7 @@ import pytest
 
 from raydg.data.layouts.listing import list_data
 from raydg.errors import InputError
+from raydg.style.adain import Provenance
 from tests.data.copies import plain, png_of, put, spec_of
 from tests.search.searches import search_here
 
@@ -47,6 +48,13 @@ def test_look_alike_domains_are_searched_apart(tmp_path):
     put(root / "lists" / "rot15_val.txt", "rot15/x/0.png 0")
     with pytest.raises(InputError, match="Lists cannot tell"):
         list_data(spec_of(root))
+
+
+def test_a_decoder_of_one_look_alike_has_not_seen_the_other():
+    provenance = Provenance(encoder="vgg19", trained_on=["rot15"])
+    provenance.refuse_if_seen("rot-15", sources=["rot15"])
+    with pytest.raises(InputError, match="has seen"):
+        provenance.refuse_if_seen("Rot_15", sources=["photo"])
 
 
 def test_a_search_that_took_no_label_for_a_class_says_how_to_carry_on(tmp_path):

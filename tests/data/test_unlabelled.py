@@ -20,7 +20,8 @@ def listing_of(folder, labels, **keys):
 
 
 @pytest.mark.parametrize(
-    "mark", ["", "-1", "-1.0", "n/a", "#N/A", "NA", "NaN", "null", "?", "No Label", "_unlabeled"]
+    "mark",
+    ["", "-1", "-1.0", "−1", "n/a", "#N/A", "NA", "NaN", "null", "?", "No Label", "_unlabeled"],
 )
 def test_a_row_without_a_label_is_counted_and_left_out(tmp_path, caplog, mark):
     listing = listing_of(tmp_path, ["0", "1", mark])

@@ -8,12 +8,13 @@ from raydg.data.layouts.samples import Sample, read_split
 from raydg.errors import InputError
 from raydg.spec.labels import marks_no_label
 from raydg.spec.names import name_key
+from raydg.wording import printable
 
 Named = Mapping[str, str]
 """The headings that a spec gives, by role."""
 USUAL: Named = MappingProxyType({})
 REQUIRED = ("path", "domain", "label")
-_NO_VALUE = {"", "#N/A", "#REF!", "#VALUE!", "#NAME?", "N/A", "NULL", "NaN", "nan"}
+_NO_VALUE = {"", "#N/A", "#REF!", "#VALUE!", "#NAME?", "N/A", "n/a", "<NA>", "NULL", "NaN", "nan"}
 # Where a table has several headings for one role, the first here is read.
 _HEADINGS = {
     "path": ("path", "filepath", "imagepath", "file", "filename", "image", "imagename", "imageid"),
@@ -56,8 +57,9 @@ def require_columns(header: Sequence[str], named: Named, source: object) -> dict
 def row_sample(cells: Mapping[str, str], place: str) -> Sample:
     """A row with no label needs no domain and no split."""
     path = posixpath.normpath(posixpath.expanduser(cells["path"].replace("\\", "/")))
-    if spanning := [role for role in REQUIRED if "\n" in cells[role]]:
-        raise InputError(f"{place}: the {spanning[0]} spans lines. Is a quotation mark unclosed?")
+    if odd := [role for role in REQUIRED if printable(cells[role]) != cells[role]]:
+        hint = " Is a quotation mark unclosed?" if "\n" in cells[odd[0]] else ""
+        raise InputError(f"{place}: {cells[odd[0]][:80]!r} holds a control character.{hint}")
     try:
         for role in ("path", "domain"):
             if cells[role] in _NO_VALUE:

@@ -73,7 +73,7 @@ def the_one(typed: str, matches: Sequence[str], place: object) -> str | None:
 
 def _closest(typed: str, files: list[str], length: int) -> list[str]:
     """A whole path comes before an end, and spelling decides only where nothing else differs."""
-    files = [file for file in files if len(_key(file)) == length] or files
+    files = [file for file in files if file.lstrip("/").count("/") < length] or files
     if len(files) < 2 or len(set(map(_key, files))) > 1:
         return files
     parts = typed.split("/")[::-1]

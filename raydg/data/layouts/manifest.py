@@ -52,8 +52,8 @@ def parse_manifest(text: str, source: str, named: Named = USUAL) -> list[Sample]
 
 
 def _name(cell: str) -> str:
-    """Spreadsheets and pandas write the label 3 as `3.0`, and pasting brings no-break spaces."""
-    name = cell.replace("\N{NO-BREAK SPACE}", " ")
+    """Spreadsheets and pandas write the label 3 as `3.0`, and pasting brings odd spaces."""
+    name = cell.replace("\N{NO-BREAK SPACE}", " ").replace("\N{ZERO WIDTH SPACE}", "")
     return whole[1] if (whole := _WHOLE_DECIMAL.fullmatch(name)) else name
 
 

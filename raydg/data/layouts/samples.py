@@ -103,7 +103,8 @@ def shown(names: Sequence[str]) -> str:
 def as_typed(name: str, code_page: str) -> str:
     """A file's name that is not UTF-8, as it reads in a list that was made beside it."""
     raw = name.encode(errors="surrogateescape")
-    return name if as_text(name) == name else raw.decode(code_page or "cp1252", "replace")
+    is_utf8 = as_text(name).encode() == raw
+    return raw.decode("utf-8" if is_utf8 else code_page or "cp1252", "replace")
 
 
 def stamp_of(path: Path) -> object:
