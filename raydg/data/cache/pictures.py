@@ -78,6 +78,8 @@ def _read(source: Path | bytes) -> Picture:
         if isinstance(image, TiffImageFile):
             if _pillow_would_lose_values(image):
                 return _read_tiff(source)
+            # Given a file name, Pillow maps the file, and scrambles an image that EXIF turns.
+            image.filename = ""
             if image.tag_v2.get(_Tag.SamplesPerPixel, 1) > len(image.getbands()):
                 notes.append(BANDS)
         content: Image.Image | NDArray[Any] = image

@@ -20,6 +20,7 @@ def traced(module: nn.Module, example: Tensor) -> ExportedProgram:
 def write_pt2(module: nn.Module, example: Tensor, path: Path) -> Runner:
     program = traced(module, example)
     _forget_origins(program)
+    _accept_any_device(program)
     content = io.BytesIO()  # Given a path, torch names the archive's folder after it.
     torch.export.save(program, content)
     path.write_bytes(content.getbuffer())
@@ -33,6 +34,15 @@ def _forget_origins(program: ExportedProgram) -> None:
             node.meta = {
                 key: node.meta[key] for key in node.meta.keys() & {"val", "unbacked_bindings"}
             }
+
+
+def _accept_any_device(program: ExportedProgram) -> None:
+    """Before each cast, torch checks that the tensor is on the device of the tracing."""
+    check = torch.ops.aten._assert_tensor_metadata.default
+    for graph_module in program.graph_module.modules():
+        for node in graph_module.graph.find_nodes(op="call_function", target=check):
+            graph_module.graph.erase_node(node)
+        graph_module.recompile()
 
 
 def write_onnx(module: nn.Module, example: Tensor, path: Path) -> Runner:

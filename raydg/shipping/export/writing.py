@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -16,9 +17,11 @@ from torch import Tensor
 from raydg.data.feed.images import generator_for, to_bytes, to_float
 from raydg.errors import InputError
 from raydg.methods.parts.front_door import mixtures_in, without_mixture
+from raydg.shipping.export.decoding import decoding_steps
 from raydg.shipping.export.formats import WRITERS, traced
 from raydg.shipping.export.graph import Probabilities
 from raydg.shipping.quiet import no_library_warnings
+from raydg.training.global_state import fresh_globals
 from raydg.training.saved import SavedModel
 from raydg.wording import printable
 
@@ -64,9 +67,11 @@ def _trial_images(size: int) -> Tensor:
     return to_float(to_bytes(blotches + 0.05 * grain)).contiguous()
 
 
+@fresh_globals()
 @torch.no_grad()
 def _write(graph: Probabilities, images: Tensor, expected: Tensor, path: Path) -> str:
     """Returns what is wrong, if anything. The file is tried on batches of other sizes."""
+    os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"  # ONNX cannot express its assertions.
     try:
         with _silence():
             if graph.method.predicts_from_batch:
@@ -105,8 +110,7 @@ def _description(model: SavedModel, plain: bool) -> dict[str, Any]:
         "image_size": size,
         "input": f"float32 RGB [n, 3, {size}, {size}] in [0, 1]",
         "output": f"probabilities [n, {len(card.classes)}], in the order of `classes`",
-        "resize": "Pillow's Image.resize((size, size), Image.BILINEAR), on 8-bit RGB; no crop",
-        "decoding": card.decoding.model_dump(),
+        "decoding": decoding_steps(card.decoding),
         "plain": plain,
         "predicts_from_batch": model.method.predicts_from_batch,
         "val_acc": card.plain_val_acc if plain else card.scores.get("val_acc"),
