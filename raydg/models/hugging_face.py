@@ -22,9 +22,9 @@ _DROPPED_KEYS = (
 )
 _UNREAD = ("mask_token", "num_batches_tracked")
 _MERGE = (
-    "Merge it first. With peft, that is PeftModel.from_pretrained(base_model, ADAPTER)"
-    ".merge_and_unload().save_pretrained(NEW). Save the image processor in the new folder too, "
-    "and give that folder as train.backbone."
+    "Merge it first: with the adapter and the base model in separate folders, peft's "
+    "PeftModel.from_pretrained(base_model, ADAPTER).merge_and_unload().save_pretrained(NEW) does "
+    "that. Save the image processor there too, and give the new folder as train.backbone."
 )
 
 

@@ -175,4 +175,4 @@ def why_weights_differ(backbone: str, fingerprint: str | None) -> str:
         reading = "follow its config.json"
     else:
         return f"{backbone} has other weights or another normalisation than it had then"
-    return f"{backbone} has changed, or the raydg of that time did not yet {reading}"
+    return f"the weights of {backbone} have changed, or raydg did not yet {reading}"
