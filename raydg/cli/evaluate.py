@@ -27,9 +27,9 @@ def evaluate(
 ) -> None:
     """Score a saved model on labelled images."""
     from raydg.cli.columns import aligned
-    from raydg.shipping.model import load_model
+    from raydg.shipping.model import load_for_command
 
-    scores = load_model(model, method_file).evaluate(root, overrides or [])
+    scores = load_for_command(model, method_file).evaluate(root, overrides or [])
     if as_json:
         print(json.dumps(scores, indent=2))
         return

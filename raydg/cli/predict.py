@@ -57,9 +57,9 @@ def predict(
     if as_json and format == "csv":
         raise InputError("Give either --json or --format csv.")
     files, unreadable = image_files(images), []
-    from raydg.shipping.model import load_model
+    from raydg.shipping.model import load_for_command
 
-    saved = load_model(model, method_file)
+    saved = load_for_command(model, method_file)
 
     def decoded() -> Iterator[tuple[Path, "RgbImage"]]:
         for file in files:

@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from raydg.errors import InputError
 from raydg.shipping.evaluation import evaluate_model
 from raydg.shipping.images import image_files
 from raydg.spec.overrides import Overrides
+from raydg.training.device import claim_device, named_device
 from raydg.training.saved import SavedModel
 
 if TYPE_CHECKING:
@@ -47,7 +50,9 @@ class Model(SavedModel):
         return export_model(self, Path(out).expanduser(), plain=plain)
 
 
-def load_model(model: AnyPath, method_file: AnyPath | None = None) -> Model:
+def load_model(
+    model: AnyPath, method_file: AnyPath | None = None, *, device: str | torch.device = "cpu"
+) -> Model:
     """`model` is a model file, or DIR/models/METHOD/TARGET for that study's winner."""
     if "://" in os.fspath(model):
         raise InputError(f"{model} is not on this machine. Copy the model's file here.")
@@ -61,4 +66,11 @@ def load_model(model: AnyPath, method_file: AnyPath | None = None) -> Model:
         from raydg.results.winner_model import winner_model
 
         path = winner_model(path)
-    return Model(path, Path(method_file).expanduser() if method_file else None)
+    return Model(
+        path, Path(method_file).expanduser() if method_file else None, named_device(device)
+    )
+
+
+def load_for_command(model: AnyPath, method_file: AnyPath | None) -> Model:
+    """A command has its process to itself, and computes on the best device that it finds."""
+    return load_model(model, method_file, device=claim_device(torch.get_num_threads()))

@@ -30,7 +30,7 @@ from raydg.training.device import (
 from raydg.training.ensemble import Ensemble
 from raydg.training.faults import describe, fault_of
 from raydg.training.global_state import fresh_globals
-from raydg.training.model_file import below, blank_adain, blank_method, read_model
+from raydg.training.model_file import below, blank_adain, blank_method, read_model, restore
 from raydg.training.run import Outcome
 from raydg.training.scoring import score
 
@@ -78,7 +78,7 @@ def _restored(config: RunConfig, members: Sequence[str], splits: Splits) -> Iter
         adain = adain or blank_adain(card)  # All have the same, so one copy serves.
         width = splits.pixels.array.shape[-1] if config.train.frozen else None
         method = blank_method(card, method_class(config), adain, width)
-        method.load_state_dict(below("method/", tensors))
+        restore(method, below("method/", tensors), card)
         place(method.eval(), splits.device)
         yield method
 

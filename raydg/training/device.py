@@ -5,7 +5,8 @@ import gc
 import os
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import torch
 from torch import nn
 
 from raydg.data.feed.images import laid_out
+from raydg.errors import InputError
 from raydg.training.faults import UnusableDevice
 
 CPU = torch.device("cpu")
@@ -40,6 +42,19 @@ def _why_no_gpu() -> str:
     return "it sees none."
 
 
+def named_device(name: str | torch.device) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise InputError(f"Cannot use the device {str(name)!r}: {reason}.") from None
+
+
+def device_of(module: nn.Module) -> torch.device:
+    """The module's device without its index, since a run's data is cached under `cuda`."""
+    return torch.device(next(module.parameters()).device.type)
+
+
 def claim_device(threads: int, device: torch.device | None = None) -> torch.device:
     """Set this process up to compute on `device`, by default the best that it has."""
     torch.set_num_threads(threads)
@@ -53,6 +68,17 @@ def set_tf32(precision: str) -> None:
     """By default cuDNN rounds a float32 convolution's inputs to ten bits."""
     torch.backends.cudnn.allow_tf32 = precision != "float32"
     torch.backends.cuda.matmul.allow_tf32 = False
+
+
+@contextmanager
+def convolutions_in(device: torch.device, precision: str) -> Iterator[None]:
+    """Set cuDNN's precision as `set_tf32` does, and restore the caller's setting afterwards."""
+    with ExitStack() as undo:
+        if device.type == "cuda":
+            convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+            undo.callback(setattr, convolutions, "fp32_precision", convolutions.fp32_precision)
+            convolutions.fp32_precision = "ieee" if precision == "float32" else "tf32"
+        yield
 
 
 def release_memory(device: torch.device) -> None:

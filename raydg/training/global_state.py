@@ -2,9 +2,10 @@
 
 import os
 import random
+import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -19,12 +20,19 @@ _HOOKS = [
     for name in vars(module)
     if name.startswith("_global_") and isinstance(getattr(module, name), dict)
 ]
+_MATMULS: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
 
 
 def seed_everything(seed: int) -> None:
+    seed_on_cpu(seed)
+    torch.manual_seed(seed)
+
+
+def seed_on_cpu(seed: int) -> None:
+    """The generators of GPUs are left alone."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)
 
 
 @contextmanager
@@ -37,7 +45,6 @@ def fresh_globals() -> Iterator[None]:
             undo.callback(_refill, mapping, dict(mapping))
         undo.enter_context(warnings.catch_warnings())
         undo.enter_context(np.errstate())
-        undo.callback(torch.set_flush_denormal, False)
         torch.set_grad_enabled(True)
         torch.set_default_dtype(torch.float32)
         yield
@@ -54,7 +61,8 @@ def _switches() -> Iterator[tuple[Callable[[], Any], Callable[[Any], object]]]:
     yield torch.get_default_device, _set_default_device
     yield torch.is_anomaly_enabled, torch.set_anomaly_enabled
     yield torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode
-    yield torch.get_float32_matmul_precision, torch.set_float32_matmul_precision
+    yield _matmul_precisions, _set_matmul_precisions
+    yield lambda: sys.float_info.min / 2 == 0, torch.set_flush_denormal
     for device in ("cpu", "cuda", "mps"):
         yield (
             partial(torch.is_autocast_enabled, device),
@@ -63,6 +71,21 @@ def _switches() -> Iterator[tuple[Callable[[], Any], Callable[[Any], object]]]:
     cudnn, mkldnn = torch.backends.cudnn, torch.backends.mkldnn
     for holder, name in [(cudnn, "enabled"), (cudnn, "deterministic"), (mkldnn, "enabled")]:
         yield partial(getattr, holder, name), partial(setattr, holder, name)
+
+
+def _matmul_precisions() -> list[str]:
+    """torch has one older switch for these, which cannot be read once a newer one disagrees."""
+    overall = "highest"
+    with suppress(RuntimeError):
+        overall = torch.get_float32_matmul_precision()
+    return [overall, *(backend.fp32_precision for backend in _MATMULS)]
+
+
+def _set_matmul_precisions(precisions: list[str]) -> None:
+    if precisions != _matmul_precisions():
+        torch.set_float32_matmul_precision(precisions[0])
+        for backend, precision in zip(_MATMULS, precisions[1:], strict=True):
+            backend.fp32_precision = precision
 
 
 def _set_default_device(device: torch.device) -> None:

@@ -1,23 +1,27 @@
 """What a model file holds, and the method that it is read back into."""
 
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from torch import Tensor
+from torch import Tensor, nn
 
 from raydg.data.cache.decode import ORDINARY, Decoding
 from raydg.errors import InputError
 from raydg.methods import Method, Setup
 from raydg.models.backbones import build_network
 from raydg.models.blueprint import Blueprint
+from raydg.models.finding import compare
 from raydg.models.neck import frozen_network
+from raydg.models.stored_names import todays_state
 from raydg.models.weights import read_weights
-from raydg.spec.paths import is_weight_file, path_keys
+from raydg.spec.paths import is_weight_file, path_keys, transformers_source
 from raydg.spec.run import RunConfig
 from raydg.style.adain import AdaIN, Provenance
 from raydg.training.ensemble import Ensemble
-from raydg.training.global_state import seed_everything
+from raydg.training.global_state import seed_on_cpu
+from raydg.wording import printable
 
 WITHHELD = "withheld"
 
@@ -31,6 +35,9 @@ class ModelCard(BaseModel):
     adain: Provenance | None
     scores: dict[str, float]
     blueprint: Blueprint | None = None
+    transformers_version: str | None = None
+    """A file with this version names a transformers backbone's tensors as a checkpoint does.
+    A file without one names them after the modules of transformers 5.27."""
     decoding: Decoding = ORDINARY
     ensemble_seeds: list[int] = []
     """Of its members, if it is an ensemble."""
@@ -84,6 +91,26 @@ def below(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {key.removeprefix(prefix): tensors[key] for key in tensors if key.startswith(prefix)}
 
 
+def restore(module: nn.Module, tensors: dict[str, Tensor], card: ModelCard) -> None:
+    """Fill a blank method or frozen backbone with its part of a file."""
+    if card.transformers_version or tensors.keys() != module.state_dict().keys():
+        tensors = todays_state(module, tensors)
+    try:
+        module.load_state_dict(tensors)
+    except RuntimeError as error:
+        fault = compare(tensors, module.state_dict()).fault or str(error).split("\n\t")[-1][:200]
+        advice = ""
+        if transformers_source(card.config.train.backbone):
+            saved_with = card.transformers_version or "5.27"
+            advice = (
+                f" It was saved with transformers {saved_with}, and this is "
+                f"{version('transformers')}. Open it with the raydg that pins that release."
+            )
+        raise InputError(
+            f"This model's tensors do not fit its network: {printable(fault).rstrip('. ')}.{advice}"
+        ) from None
+
+
 def blank_adain(card: ModelCard) -> AdaIN | None:
     style = card.config.style
     return AdaIN(card.adain, style.size) if card.adain and style else None
@@ -96,7 +123,7 @@ def blank_method(
 
     def built(config: RunConfig) -> Method:
         train, classes = config.train, len(card.classes)
-        seed_everything(0 if train.shares_start else config.seed)  # For what is drawn and not kept.
+        seed_on_cpu(0 if train.shares_start else config.seed)  # For what is drawn and not kept.
         if frozen_width:
             network = frozen_network(frozen_width, train.neck, classes)
         else:

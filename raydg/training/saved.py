@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -19,25 +20,28 @@ from raydg.errors import InputError, machine_fault
 from raydg.hashing import fingerprint_of
 from raydg.methods import Method
 from raydg.methods.parts.front_door import mixtures_in, without_mixture
+from raydg.models.stored_names import stored_state
 from raydg.models.weights import cached_blueprint, serialise
 from raydg.spec.methods import built_in_class
+from raydg.spec.paths import transformers_source
 from raydg.spec.plugin import familiar_code, load_method_class, named_code
 from raydg.spec.run import RunConfig
 from raydg.style.adain import AdaIN
 from raydg.training.build import build_splits, method_class
-from raydg.training.device import autocast, claim_device, place, set_tf32
+from raydg.training.device import CPU, autocast, convolutions_in, device_of, place
 from raydg.training.ensemble import Ensemble
 from raydg.training.evaluate import evaluate
 from raydg.training.frozen.extractor import Extractor, cached_extractor
 from raydg.training.frozen.parts import extraction_of
 from raydg.training.frozen.saved import query_of, restored_pools, style_pools
-from raydg.training.global_state import fresh_globals, seed_everything
+from raydg.training.global_state import fresh_globals, seed_on_cpu
 from raydg.training.model_file import (
     ModelCard,
     below,
     blank_adain,
     blank_method,
     read_model,
+    restore,
     shareable,
     shareable_blueprint,
 )
@@ -67,12 +71,12 @@ def model_bytes(method: Method, measured: Mapping[str, Any], *, member: bool = F
 
     A `member` is to be combined, for which it needs no frozen part.
     """
-    config, device = method.config, next(method.parameters()).device
+    config, device = method.config, device_of(method)
     splits, modules = build_splits(config, device), list(method.eval().modules())
-    tensors = {f"method/{name}": tensor for name, tensor in method.state_dict().items()}
+    tensors = {f"method/{name}": tensor for name, tensor in stored_state(method).items()}
     if not member and config.train.frozen:
         extractor = cached_extractor(extraction_of(config), device)
-        tensors |= {f"frozen/{name}": tensor for name, tensor in extractor.state_dict().items()}
+        tensors |= {f"frozen/{name}": tensor for name, tensor in stored_state(extractor).items()}
         tensors |= {f"styles/{name}": pool for name, pool in style_pools(config, extractor).items()}
         modules += extractor.modules()
     card = ModelCard(
@@ -84,6 +88,8 @@ def model_bytes(method: Method, measured: Mapping[str, Any], *, member: bool = F
         decoding=splits.dataset.decoding,
         ensemble_seeds=[m.config.seed for m in method] if isinstance(method, Ensemble) else [],
     )
+    if transformers_source(config.train.backbone):
+        card.transformers_version = version("transformers")
     if not member and mixtures_in(method):
         with without_mixture(method):
             card.plain_val_acc = evaluate(method, splits.val()).acc
@@ -112,32 +118,35 @@ def _reads_back(method: Method, card: ModelCard, splits: Splits) -> bool:
 
 
 class SavedModel:
-    """A model file, opened for prediction. It computes in float32, so all machines agree."""
+    """A model file, opened for prediction. It computes in float32, so all machines agree.
+
+    Opening it and predicting leave the process's switches and random generators as they were.
+    """
 
     @torch.random.fork_rng(devices=[])
-    def __init__(self, path: Path, method_file: Path | None = None) -> None:
+    @fresh_globals()
+    def __init__(
+        self, path: Path, method_file: Path | None = None, device: torch.device = CPU
+    ) -> None:
         self.card, tensors = read_model(path)
         config, adain = self.card.config, blank_adain(self.card)
         code = _code_of(config, Path(path), method_file)
         if not self.card.whole:
             log.warning(NOT_WHOLE)
-        self.device = claim_device(torch.get_num_threads())
+        self.device = device
         self.extractor, self.pools = None, {}
         if config.train.frozen:
             if not (backbone := below("frozen/", tensors)):
                 raise InputError(f"{path} lacks its frozen backbone: it is only for combining.")
             self.extractor = Extractor(extraction_of(config), self.card.blueprint, adain)
-            self.extractor.load_state_dict(backbone)
+            restore(self.extractor, backbone, self.card)
             place(self.extractor.eval(), self.device)
             self.pools = restored_pools(config, self.extractor, below("styles/", tensors))
         width = self.extractor.width if self.extractor else None
-        with fresh_globals():
-            seed_everything(0)  # As in training, for what the file draws as it loads.
-            kind = (
-                load_method_class(code, afresh=True) if code else built_in_class(config.algorithm)
-            )
-            self.method = blank_method(self.card, kind, adain, width)
-        self.method.load_state_dict(below("method/", tensors))
+        seed_on_cpu(0)  # As in training, for what the file draws as it loads.
+        kind = load_method_class(code, afresh=True) if code else built_in_class(config.algorithm)
+        self.method = blank_method(self.card, kind, adain, width)
+        restore(self.method, below("method/", tensors), self.card)
         if self.method.predicts_from_batch:
             log.warning(FROM_BATCH)
         place(self.method.eval(), self.device)
@@ -188,11 +197,11 @@ class SavedModel:
     @torch.no_grad()
     def of_images(self, images: Tensor) -> Tensor:
         """[n, classes] probabilities, for [n, 3, size, size] in [0, 1]."""
-        set_tf32("float32")
         query = Query(images.to(self.device))
-        if self.extractor:
-            query = query_of(query.images, self.card.config, self.extractor, self.pools)
-        return self.method.predict(query).exp().cpu()
+        with convolutions_in(self.device, "float32"), autocast(self.device, "float32"):
+            if self.extractor:
+                query = query_of(query.images, self.card.config, self.extractor, self.pools)
+            return self.method.predict(query).exp().cpu()
 
 
 def _code_of(config: RunConfig, model: Path, given: Path | None) -> Path | None:

@@ -7,6 +7,7 @@ from raydg.data.feed.images import CHUNK, generator_for
 from raydg.methods import Method
 from raydg.models.weights import serialise
 from raydg.training.build import build_splits
+from raydg.training.device import device_of
 
 _MOST_IMAGES = 2000
 
@@ -18,7 +19,7 @@ def cache_target_sample(method: Method) -> str | None:
     The images are in random order. `domains` are places among the scored domains.
     """
     config = method.eval().config
-    splits = build_splits(config, next(method.parameters()).device)
+    splits = build_splits(config, device_of(method))
     if not (targets := [splits.test(domain) for domain in config.scored]):
         return None
     domains = torch.cat([torch.full((len(part),), i) for i, part in enumerate(targets)])

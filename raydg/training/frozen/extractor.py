@@ -21,7 +21,14 @@ from raydg.style.adain import AdaIN
 from raydg.style.bank import pool_rows, render, styles_of
 from raydg.style.draws import pixel_hashes
 from raydg.style.files import cached_adain
-from raydg.training.device import CPU, autocast, claim_device, has_fast_bfloat16, place, set_tf32
+from raydg.training.device import (
+    CPU,
+    autocast,
+    claim_device,
+    convolutions_in,
+    has_fast_bfloat16,
+    place,
+)
 from raydg.training.frozen.parts import Extraction, Part, covered_rows
 
 _CPU_BATCH = 8  # Larger ones fall out of a CPU's caches.
@@ -61,10 +68,9 @@ class Extractor(nn.Module):
         device, precision = rows.device, precision or self.source.train.precision
         if precision == "mixed" and has_fast_bfloat16(device):
             precision = "bfloat16"  # on a CPU too, since no weight has to learn from it
-        set_tf32(precision)
         results = []
         for batch in rows.split(_CPU_BATCH if device == CPU else CHUNK):
-            with autocast(device, precision):
+            with convolutions_in(device, precision), autocast(device, precision):
                 results.append(function(batch))
         return torch.cat(results)
 
