@@ -69,12 +69,14 @@ def check_folder(folder: Folder, columns: Sequence[str] = RUN_KEY) -> Checked:
             "latest command."
         )
     known = {(plan.method, plan.target) for plan in manifest.studies}
-    if unknown := sorted({key[:2] for key in proposals} - known):
+    left_out = {key[:2] for key in proposals} - known
+    if unknown := sorted(left_out - {(plan.method, plan.target) for plan in manifest.dropped}):
         _warn(
             f"{folder}/{MANIFEST} is older than the runs, so these studies are left out: "
             f"{some_of([' on '.join(study) for study in unknown])}. Copy it again, or repeat the "
             "search's latest command."
         )
+    if left_out:
         is_known = [study in known for study in zip(rows["method"], rows["target"], strict=True)]
         runs = runs.filter(pa.array(is_known, pa.bool_()))
     return Checked(manifest, runs.select(list(dict.fromkeys(columns))), proposals)
@@ -98,7 +100,7 @@ def check_whole_folder(folder: Folder) -> Checked:
 def _require_origin(
     folder: Folder, manifest: Manifest, segments: dict[str, pa.Table], runs: pa.Table
 ) -> None:
-    data = pa.array({study.fingerprints.data for study in manifest.studies}, pa.string())
+    data = pa.array({study.fingerprints.data for study in manifest.all_studies}, pa.string())
     recipe = pa.array([manifest.spec["recipe"]], pa.string())
     fits = pc.and_(pc.is_in(runs["data_fingerprint"], data), pc.is_in(runs["recipe"], recipe))
     if (row := pc.index(fits, False).as_py()) >= 0:

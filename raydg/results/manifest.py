@@ -54,6 +54,8 @@ class Manifest(BaseModel):
     spec: dict[str, Any]
     data: DataRecord
     studies: list[StudyRecord]
+    dropped: list[StudyRecord] = []
+    """Studies that a later command left out while they were unfinished. Their rows stay."""
     earlier: list[dict[str, Any]] = []
     """The `search` sections of earlier commands. Their rows stay, even beyond today's budget."""
     standing: Budget | None = None
@@ -64,6 +66,11 @@ class Manifest(BaseModel):
     @property
     def search(self) -> SearchSpec:
         return SearchSpec(**self.spec["search"])
+
+    @property
+    def all_studies(self) -> list[StudyRecord]:
+        """Each study that the folder may hold rows of."""
+        return [*self.studies, *self.dropped]
 
     @property
     def searches(self) -> list[SearchSpec]:

@@ -59,27 +59,28 @@ def _is_settled(trials: list[Trial], due: int) -> bool:
     return sum(trial.state != "open" for trial in trials) >= due
 
 
-def was_finished(folder: Folder, manifest: Manifest) -> bool:
-    """Whether all of the trials have ended, under any budget that it has had."""
-    runs = read_runs(folder, TRIAL_COLUMNS)
+def finished_studies(folder: Folder, manifest: Manifest) -> set[StudyKey]:
+    """Those whose trials have all ended, under any budget that the search has had."""
+    runs, finished = read_runs(folder, TRIAL_COLUMNS), set()
     for search in [*manifest.earlier, manifest.spec["search"]]:
         under, trials = read_trials(folder, runs, Budget(search=search))
-        if all(_is_settled(trials[s.method, s.target], s.trials) for s in under.studies):
-            return True
-    return False
+        due = {(plan.method, plan.target): plan.trials for plan in under.studies}
+        finished |= {study for study in due if _is_settled(trials[study], due[study])}
+    return finished
 
 
 def succeeding(folder: Folder, stored: Manifest, new: Manifest) -> Manifest:
-    """`new`, with the budgets of the search that it carries on."""
+    """`new`, with the budgets and dropped studies of the search that it carries on."""
     searches = [*stored.earlier, stored.spec["search"]]
     earlier = [
         one for i, one in enumerate(searches) if one not in [*searches[:i], new.spec["search"]]
     ]
+    kept = {(plan.method, plan.target) for plan in new.studies}
+    dropped = [plan for plan in stored.all_studies if (plan.method, plan.target) not in kept]
+    new = new.model_copy(update={"earlier": earlier, "dropped": dropped})
     shown, trials = read_standing(folder, read_runs(folder, TRIAL_COLUMNS))
     standing = _budget_of(shown, trials if shown.search.max_hours else {})
-    if standing == _budget_of(new, {}):
-        return new.model_copy(update={"earlier": earlier})
-    return new.model_copy(update={"earlier": earlier, "standing": standing})
+    return new if standing == _budget_of(new, {}) else new.model_copy(update={"standing": standing})
 
 
 def retire_standing(folder: Folder, manifest: Manifest) -> None:

@@ -35,7 +35,7 @@ _SETTINGS: dict[str, Any] = {
 def check_adoptable(folder: Folder, stored: Checked, spec: Spec, new: Manifest) -> None:
     """A study that an old `search.json` lacks may have rows. Only they tell its settings."""
     plans = {(plan.method, plan.target): plan for plan in new.studies}
-    for plan in stored.manifest.studies:
+    for plan in stored.manifest.all_studies:
         plans.pop((plan.method, plan.target), None)
     trials = [(key[:2], one) for key, one in stored.proposals.items() if key[:2] in plans]
     if not trials:

@@ -12,7 +12,7 @@ from raydg.results.folder import Folder
 from raydg.results.manifest import MANIFEST, DataRecord, Manifest, StudyRecord, read_manifest
 from raydg.results.reading import read_runs
 from raydg.results.segments import RESTORE, has_tables
-from raydg.results.standing import was_finished
+from raydg.results.standing import finished_studies
 from raydg.spec.labels import marks_no_label
 from raydg.spec.paths import is_weight_file, transformers_source
 from raydg.spec.plugin import same_code
@@ -70,7 +70,7 @@ def _began_shifted(spec: Spec, stored: Manifest) -> bool:
 
 
 def check_resumable(old: Manifest, new: Manifest, folder: Folder) -> None:
-    found = [*_changes(old, new), *_lowered(old, new, folder), *_changed_code(old, new, folder)]
+    found = [*_changes(old, new), *_reductions(old, new, folder), *_changed_code(old, new, folder)]
     if changes := list(dict.fromkeys(found)):
         lines = "".join(f"\n  {change}" for change in changes[:8])
         raise InputError(
@@ -89,7 +89,7 @@ def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
         yield f"data.root holds other images, labels or splits than before{deep}"
         yield from _changed_names(old.data, new.data)
     studies = {(study.method, study.target): study for study in new.studies}
-    for before in old.studies:
+    for before in old.all_studies:
         if after := studies.get((before.method, before.target)):
             before = before.model_copy(update={"first": _newer_params(after) | before.first})
             if not before.space and before.first == after.first:  # Its one trial stays trial 0.
@@ -100,10 +100,6 @@ def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
             for name, value in _newer_params(after).items():
                 if (typed := _typed(new, before.method, name)) != _typed(old, before.method, name):
                     yield f"space.{name} was {value} and is now {typed} (in {before.method})"
-        elif any(method == before.method for method, _ in studies):
-            yield f"targets no longer has {before.target}"
-        else:
-            yield f"methods no longer has {before.method}"
 
 
 def _changed_backbone(before: StudyRecord, after: StudyRecord) -> Iterator[str]:
@@ -123,21 +119,32 @@ def _changed_names(old: DataRecord, new: DataRecord) -> Iterator[str]:
         yield f"the data no longer has the class {some_of(gone)}{how}"
 
 
-def _lowered(old: Manifest, new: Manifest, folder: Folder) -> Iterator[str]:
-    """A budget may be taken back. A finished search is not cut to a part that looks better."""
+def _reductions(old: Manifest, new: Manifest, folder: Folder) -> Iterator[str]:
+    """An extension may be taken back. What has finished is not cut to a part that looks better."""
+    had, kept = ([(plan.method, plan.target) for plan in one.studies] for one in (old, new))
+    finished = finished_studies(folder, old)
     for key in ("trials", "seeds"):
         least, now = min(getattr(search, key) for search in old.searches), getattr(new.search, key)
-        if now < least and was_finished(folder, old):
+        if now < least and finished.issuperset(study for study in had if study in kept):
             yield (
                 f"search.{key} was {least} and is now {now}; a finished search cannot go below "
                 "the least that it has had"
+            )
+    for method, target in had:
+        # With none kept, it would be another search in the same folder.
+        if (method, target) not in kept and ((method, target) in finished or not {*had} & {*kept}):
+            has_method = any(method == other for other, _ in kept)
+            yield (
+                f"targets no longer has {target}"
+                if has_method
+                else f"methods no longer has {method}"
             )
 
 
 def _changed_code(old: Manifest, new: Manifest, folder: Folder) -> Iterator[str]:
     """A user's file may be mended for as long as none of its runs has succeeded."""
     now = {study.method: study.fingerprints.code for study in new.studies}
-    for method, was in {study.method: study.fingerprints.code for study in old.studies}.items():
+    for method, was in {study.method: study.fingerprints.code for study in old.all_studies}.items():
         if not was or not (code := now.get(method)) or code == was:
             continue
         kept = code_file(was)

@@ -100,6 +100,21 @@ def test_a_folder_that_recorded_no_earlier_budget_is_recovered(out, finished, ra
     assert_shows(out, finished, provisional=False)
 
 
+@pytest.mark.parametrize("more", ["targets=all", "methods=[erm, faft, coral]"])
+def test_a_mistaken_target_or_method_can_be_left_out_and_taken_up_again(out, finished, raydg, more):
+    stored = search_here(out, more, spec=FULL, jobs=1)
+    assert len(search_here(out, spec=FULL)) == len(stored) - 1
+    assert raydg("table", out) == raydg("table", finished)
+    pd.testing.assert_frame_equal(search_here(out, more, spec=FULL, jobs=0), stored)
+
+
+def test_a_study_that_was_left_out_keeps_its_settings(out):
+    search_here(out, "methods=[erm, faft, coral]", spec=FULL, jobs=1)
+    search_here(out, spec=FULL)
+    with pytest.raises(InputError, match=r"train\.width was 8 and is now 4 \(in coral"):
+        search_here(out, "methods=[erm, faft, {name: coral, train: {width: 4}}]", spec=FULL)
+
+
 def test_a_failure_beyond_the_budget_fails_no_command_and_is_not_retried(out, raydg, tmp_path):
     with patch("raydg.methods.erm.ERM.loss", side_effect=ValueError("late")):
         runs = search_here(out, "search.seeds=100", spec=FULL, jobs=1)
