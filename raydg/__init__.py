@@ -23,6 +23,7 @@ _EXPORTS = {
     "load_model": "raydg.shipping.model",
     "load_runs": "raydg.analysis",
     "load_curves": "raydg.analysis",
+    "load_predictions": "raydg.results.predictions",
     "domain_table": "raydg.analysis",
     "class_table": "raydg.analysis",
     "best_configs": "raydg.analysis",

@@ -4,6 +4,12 @@ from urllib.parse import quote
 
 from raydg.cache import entry_name
 
+IMAGES = "images.parquet"
+
+
+def predictions_file(run: str) -> str:
+    return f"predictions/{_quoted(run)}.parquet"
+
 
 def model_file(method: str, target: str, trial: int) -> str:
     """A winner's saved model."""

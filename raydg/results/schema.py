@@ -28,6 +28,7 @@ _PARAM_COLUMNS = [
 ]
 RUN_COLUMNS = [
     *_KEY_COLUMNS,
+    ("run", pa.string(), "A hash of its sources, configuration and seed. Equal rows share a run"),
     ("algorithm", pa.string(), "The implementation, of which the method is the label"),
     ("status", pa.string(), "ok or failed"),
     ("error", pa.string(), "Why it failed"),

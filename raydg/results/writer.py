@@ -1,5 +1,6 @@
 """Writing to a search folder. Check it and hold its lock first."""
 
+from raydg.results.files import predictions_file
 from raydg.results.folder import Folder
 from raydg.results.manifest import Manifest, write_manifest
 from raydg.results.schema import (
@@ -29,10 +30,12 @@ class SearchWriter:
         self.combinations = SegmentWriter(folder, "combinations", COMBINATIONS, COMBINATION_KEY)
         self.attempts = SegmentWriter(folder, "attempts", RUNS, [*RUN_KEY, "finished_at"])
 
-    def add_run(self, row: Row, curve: Row | None = None) -> None:
+    def add_run(self, row: Row, curve: Row | None = None, predictions: bytes | None = None) -> None:
         """The row is written last, so a run that is stored is stored whole."""
         if earlier := self.runs.get(row):
             self.attempts.put(earlier)
+        if predictions:
+            self.folder.write(predictions_file(row["run"]), predictions)
         if curve:
             self.curves.put({name: row[name] for name in RUN_KEY} | curve)
         if row.get("counts"):

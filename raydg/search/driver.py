@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from raydg.cache import cache_root, entry_path
+from raydg.data.cache.prepare import image_paths
 from raydg.errors import InputError, RaydgError
 from raydg.hashing import fingerprint_of
 from raydg.results.audit import Audit
@@ -17,6 +18,7 @@ from raydg.results.files import code_file
 from raydg.results.folder import Folder, Location
 from raydg.results.lock import locked
 from raydg.results.manifest import DataRecord, Manifest, StudyRecord
+from raydg.results.predictions import write_image_paths
 from raydg.results.standing import retire_standing, succeeding
 from raydg.results.writer import SearchWriter
 from raydg.search.jobs import has_work
@@ -73,6 +75,8 @@ def run_search(
             writer = _open_writer(folder, plan.spec, manifest)
             search = SearchState(plan.spec, writer, retry_failed=retry_failed)
             if has_work(search):
+                skipped = set(manifest.data.skipped)
+                write_image_paths(folder, image_paths(plan.spec.data, plan.listing, skipped))
                 _run_on_ray(plan, Schedule(search), folder, address, stop_asked)
             retire_standing(folder, writer.manifest)
     if search.problems:

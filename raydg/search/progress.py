@@ -40,7 +40,8 @@ def seconds_per_run(studies: Sequence[Study]) -> dict[str, float]:
 
 def workers_seen(studies: Sequence[Study]) -> int:
     """How many runs were usually under way, halfway through each of the latest ones."""
-    timed = [row for study in studies for row in study.rows.values() if row["seconds"]]
+    rows = [row for study in studies for row in study.rows.values() if row["seconds"]]
+    timed = {row["run"] or i: row for i, row in enumerate(rows)}.values()  # Rows can share a run.
     recent = sorted((r["finished_at"].timestamp(), r["seconds"]) for r in timed)[-_RECENT_RUNS:]
     overlaps = [
         sum(end - seconds <= middle <= end for end, seconds in recent)
@@ -58,7 +59,8 @@ def headline(studies: Sequence[Study], workers: float) -> str:
     if left and workers and (means := seconds_per_run(studies)):
         usual = fmean(means.values())
         work = sum(s.runs_left() * means.get(s.plan.method, usual) for s in studies)
-        text += f"; {'at most' if racing else 'about'} {duration(work / workers)} left"
+        is_bound = racing or studies[0].search.runs_folds  # A shared run takes no time.
+        text += f"; {'at most' if is_bound else 'about'} {duration(work / workers)} left"
         if any(s.runs_left() and s.plan.method not in means for s in studies):
             text += ", if the methods not yet timed are as fast"
     return text

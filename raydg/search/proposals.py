@@ -133,8 +133,10 @@ class Proposer:
             return sampler(seed=seed, n_startup_trials=STARTUP_TRIALS)
 
     def _seed(self, *parts: object) -> int:
-        plan = self._study.plan
-        return seed_of(self._study.search.seed, plan.method, plan.target, *parts)
+        plan, search = self._study.plan, self._study.search
+        # Targets that propose the same configuration share its leave-one-source-out runs.
+        target = None if search.runs_folds else plan.target
+        return seed_of(search.seed, plan.method, target, *parts)
 
     def _catch_up(self) -> None:
         """Give Optuna the trials that are new to it, and the outcomes of those that have ended."""

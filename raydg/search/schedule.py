@@ -28,6 +28,8 @@ class Schedule:
         self._held: list[_Held] = []
         self._needed: dict[object, Report | None] = {}
         """By key, the jobs that others need; None until they have ended."""
+        self._sharing: dict[str, list[tuple[WorkerJob, Study]]] = {}
+        """By the name of a job that is under way, the other studies' jobs that wait for it."""
 
     def next_job(self) -> WorkerJob | None:
         """None when nothing can start until a running job reports."""
@@ -37,7 +39,7 @@ class Schedule:
             offers = ((source(self.search, s), s) for source in SOURCES for s in studies)
             if not (offer := next(((job, study) for job, study in offers if job), None)):
                 return None
-            self._admit(*offer)
+            self._share_or_admit(*offer)
             self._release()
         return self._ready.popleft()
 
@@ -49,7 +51,10 @@ class Schedule:
         job.store(report, self.search)
         if job.key in self._needed:
             self._needed[job.key] = report
-            self._release()
+        if job.shared_name:
+            for waiting in self._sharing.pop(job.shared_name):
+                self._share_or_admit(*waiting)
+        self._release()
 
     def hand_back(self, job: WorkerJob) -> None:
         """Its machine was at fault."""
@@ -62,6 +67,14 @@ class Schedule:
         else:
             error = f"Lost its worker on each of {job.losses + 1} attempts: {cause}"
             self.finish(job, Report({"error": error}, fault="crash"))
+
+    def _share_or_admit(self, job: WorkerJob, study: Study) -> None:
+        if job.shared_name in self._sharing:
+            self._sharing[job.shared_name].append((job, study))
+        elif not job.reuse(self.search):
+            if job.shared_name:
+                self._sharing[job.shared_name] = []
+            self._admit(job, study)
 
     def _admit(self, job: WorkerJob, study: Study) -> None:
         if not (needs := job.needs(self.search)):
@@ -84,4 +97,5 @@ class Schedule:
                 self.finish(held.job, Report({"error": str(error)}))
 
     def _can_start(self, held: _Held) -> bool:
-        return all(self._needed[key] for key in reversed(held.needs))  # The last ends last.
+        # The last need is checked first, since it usually finishes last.
+        return all(self._needed[key] for key in reversed(held.needs))

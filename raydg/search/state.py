@@ -12,6 +12,7 @@ from raydg.results.writer import SearchWriter
 from raydg.search.failures import FailureWatch
 from raydg.search.feature_progress import FeatureProgress
 from raydg.search.proposals import Proposer
+from raydg.search.sharing import StoredRuns
 from raydg.search.study import Study, read_studies
 from raydg.spec.run import RunConfig, Slot, configure_run
 from raydg.spec.schema import Spec
@@ -36,6 +37,7 @@ class SearchState:
         turns = sorted(self.studies, key=lambda s: (len(s.trials), targets.index(s.plan.target)))
         self.turns = deque(turns)
         self._by_name = {(study.plan.method, study.plan.target): study for study in self.studies}
+        self._stored_runs = StoredRuns(writer)
         self._proposers: dict[Study, Proposer] = {}
         self._failures = FailureWatch([s.plan for s in self.studies if s.runs_left()])
         self._deadline = time.monotonic() + 3600 * (spec.search.max_hours or math.inf)
@@ -65,12 +67,20 @@ class SearchState:
         self.turns.remove(study)
         self.turns.append(study)
 
-    def add_run(self, row: Row, curve: Row | None) -> None:
-        self._writer.add_run(row, curve)
+    def add_run(self, row: Row, curve: Row | None, predictions: bytes | None = None) -> None:
+        self._writer.add_run(row, curve, predictions)
+        self._stored_runs.add(row)
         study = self._by_name[row["method"], row["target"]]
         study.record(row)
         self._prune(study)
         self._failures.see(row)
+
+    def share_run(self, config: RunConfig, name: str) -> bool:
+        """Give `config`'s study its row of the run with this name, if that run is stored."""
+        shared = self._stored_runs.as_run_of(config, name)
+        if shared:
+            self.add_run(*shared)
+        return bool(shared)
 
     def combination(self, key: Row) -> Row | None:
         return self._writer.combinations.get(key)

@@ -65,7 +65,7 @@ def _combine_and_score(
     splits = build_splits(config, device)
     methods = _restored(config, members, splits)
     method = Ensemble(list(methods)) if way == "ensemble" else soup(methods, splits.train())
-    return Outcome(score(method, splits), method=method)
+    return Outcome(score(method, splits).measured, method=method)
 
 
 def _restored(config: RunConfig, members: Sequence[str], splits: Splits) -> Iterator[Method]:

@@ -1,5 +1,7 @@
 """Scores of a method on a set of images."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,20 +10,26 @@ from raydg.data.feed.images import ImageSet, Query, shuffled_batches
 from raydg.errors import RaydgError
 from raydg.methods import Method, Scores
 from raydg.training.device import autocast
+from raydg.training.predictions import NO_CLASS
 
 _LOG_SUM_TOLERANCE = 0.05  # bfloat16 has three digits
 
 
+class Evaluation(NamedTuple):
+    """A method's scores on some images, and the predictions that gave them."""
+
+    scores: Scores
+    log_p: Tensor
+    """[images, classes], on the CPU."""
+
+
 def evaluate(method: Method, images: ImageSet) -> Scores:
-    return judge(method, images)[0]
+    return predict_and_score(method, images).scores
 
 
 @torch.no_grad()
-def judge(method: Method, images: ImageSet) -> tuple[Scores, Tensor]:
-    """The scores, and each image's predicted class: -1 where the prediction is not a number.
-
-    Images count equally; under DomainBed's split, domains do.
-    """
+def predict_and_score(method: Method, images: ImageSet) -> Evaluation:
+    """Images count equally in the scores; under DomainBed's split, domains do."""
     method.eval()
     with autocast(images.pixels.device, method.config.train.precision):
         log_p = _predict_all(method, images).double()
@@ -31,19 +39,25 @@ def judge(method: Method, images: ImageSet) -> tuple[Scores, Tensor]:
             f"exponentials sum to {log_p[wrong][0].exp().sum():.3g}, not 1. End it with "
             "`.log_softmax(dim=1)` of logits, or `.log()` of probabilities."
         )
-    predicted = log_p.argmax(dim=1).where(~log_p.isnan().any(dim=1), -1)
+    predicted = predicted_classes(log_p)
     # A class that the head lacks has no probability.
     padded = F.pad(log_p, (0, 1), value=-torch.inf)
     losses = F.nll_loss(padded, images.labels.clamp_max(method.class_count), reduction="none")
     per_image = torch.stack([(predicted == images.labels).double(), losses], dim=1)
     per_domain = torch.stack([part.mean(0) for part in per_image.split(images.sizes.tolist())])
     acc, loss = (per_domain if method.config.data.split == "domainbed" else per_image).mean(0)
-    return Scores(acc.item(), loss.item(), per_domain[:, 0].tolist()), predicted
+    return Evaluation(Scores(acc.item(), loss.item(), per_domain[:, 0].tolist()), log_p)
 
 
-def balanced_accuracy(labels: Tensor, predicted: Tensor) -> float:
-    """The mean over the classes that have images."""
-    images, right = labels.bincount(), labels.bincount((predicted == labels).double())
+def predicted_classes(log_p: Tensor) -> Tensor:
+    """A prediction that is not a number gives `NO_CLASS`, which is always wrong."""
+    return log_p.argmax(dim=1).where(~log_p.isnan().any(dim=1), NO_CLASS)
+
+
+def balanced_accuracy(labels: Tensor, log_p: Tensor) -> float:
+    """The mean accuracy over the classes that have images."""
+    is_right = predicted_classes(log_p) == labels
+    images, right = labels.bincount(), labels.bincount(is_right.double())
     return (right / images)[images > 0].mean().item()
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from raydg.data.feed.images import ImageSet
 from raydg.errors import RaydgError
 from raydg.methods import Method, Scores
-from raydg.training.evaluate import balanced_accuracy, judge
+from raydg.training.evaluate import balanced_accuracy, predict_and_score
 from raydg.training.trainer import Trainer
 
 _STEPS_PER_LOSS_CHECK = 100
@@ -30,7 +30,8 @@ class Checkpoint:
     val: Scores
     merit: float
     """What checkpoints are chosen by: accuracy, balanced where the classes are."""
-    predicted: Tensor = field(compare=False, repr=False)
+    log_p: Tensor | None = field(compare=False, repr=False)
+    """The predictions. They can be large, so a run's history leaves them out."""
 
 
 def fit(method: Method, train: ImageSet, val: ImageSet) -> tuple[Checkpoint, list[Checkpoint]]:
@@ -39,13 +40,14 @@ def fit(method: Method, train: ImageSet, val: ImageSet) -> tuple[Checkpoint, lis
     history: list[Checkpoint] = []
     probe = best = None
     if trainer.settings.keep_probe and trainer.settings.checkpoint == "best":
-        history.append(_validated(method, val, 0, math.nan))
-        probe = best = _Kept.of(method, history[0])
+        probe = best = _Kept.of(method, _validated(method, val, 0, math.nan))
+        history.append(replace(probe.checkpoint, log_p=None))
     while trainer.steps_done < trainer.total_steps and not method.stops_early:
         train_loss = _train_for(
             trainer, min(trainer.eval_every, trainer.total_steps - trainer.steps_done)
         )
-        history.append(latest := _validated(method, val, trainer.steps_done, train_loss))
+        latest = _validated(method, val, trainer.steps_done, train_loss)
+        history.append(replace(latest, log_p=None))
         if trainer.settings.checkpoint == "last":
             is_kept = trainer.steps_done == trainer.total_steps
         else:
@@ -79,12 +81,12 @@ class _Kept(NamedTuple):
 
 
 def _validated(method: Method, val: ImageSet, step: int, train_loss: float) -> Checkpoint:
-    scores, predicted = judge(method, val)
+    scores, log_p = predict_and_score(method, val)
     if not math.isfinite(scores.loss):
         raise Diverged(f"the validation loss is not finite at step {step}")
     balanced = method.config.train.balance_classes
-    merit = balanced_accuracy(val.labels, predicted) if balanced else scores.acc
-    return Checkpoint(step, train_loss, scores, merit, predicted)
+    merit = balanced_accuracy(val.labels, log_p) if balanced else scores.acc
+    return Checkpoint(step, train_loss, scores, merit, log_p)
 
 
 def _train_for(trainer: Trainer, steps: int) -> float:

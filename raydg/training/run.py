@@ -9,6 +9,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 import torch
 
 import raydg
@@ -17,6 +18,7 @@ from raydg.spec.paths import transformers_source
 from raydg.spec.run import RunConfig
 from raydg.training.build import build_method, build_splits
 from raydg.training.device import claim_device, device_name, release_memory
+from raydg.training.evaluate import Evaluation
 from raydg.training.faults import Fault, describe, fault_of
 from raydg.training.fitting import recomputing_if_needed
 from raydg.training.global_state import fresh_globals
@@ -35,6 +37,7 @@ class Outcome(NamedTuple):
     method: Method | None = None
     fault: Fault | None = None
     """Set if the error came from the device."""
+    predictions: pa.Table | None = None
 
 
 def run(config: RunConfig, device: torch.device | None = None) -> Outcome:
@@ -68,7 +71,8 @@ def _train_and_score(config: RunConfig, device: torch.device) -> Outcome:
         torch.set_num_threads(1)  # The features are in, and a neck is too small to share.
     method = build_method(config, splits)
     chosen, history = fit(method, splits.train(), splits.val())
-    measured = score(method, splits, (chosen.val, chosen.predicted))
+    validated = None if chosen.log_p is None else Evaluation(chosen.val, chosen.log_p)
+    measured, predictions = score(method, splits, validated)
     measured["checkpoint_step"] = chosen.step
     curve = {
         "step": [point.step for point in history],
@@ -76,7 +80,7 @@ def _train_and_score(config: RunConfig, device: torch.device) -> Outcome:
         "val_acc": [point.val.acc for point in history],
         "val_loss": [point.val.loss for point in history],
     }
-    return Outcome(measured, curve, method)
+    return Outcome(measured, curve, method, predictions=predictions)
 
 
 def _versions(config: RunConfig) -> str:

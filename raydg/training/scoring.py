@@ -1,69 +1,64 @@
-"""The measured columns of a row, for a method that has been trained."""
+"""The predictions and the measured columns of a method that has been trained."""
 
+import copy
 import json
-from statistics import fmean
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
+import pyarrow as pa
 import torch
-from torch import Tensor
 
 from raydg.data.feed.arrays import ArrayCache
 from raydg.data.feed.corruptions import SHIFT_VERSION
 from raydg.data.feed.splits import Splits
-from raydg.methods import Method, Scores
-from raydg.training.evaluate import balanced_accuracy, evaluate, judge
+from raydg.methods import Method
+from raydg.training.evaluate import Evaluation, balanced_accuracy, evaluate, predict_and_score
+from raydg.training.predictions import scores_of, tabulate
 
-MAX_CONFUSIONS = 1000
+
+class Scored(NamedTuple):
+    """What is measured of a trained method."""
+
+    measured: dict[str, Any]
+    """Columns of its run's row."""
+    predictions: pa.Table
+    """On source validation, and on every domain that it did not train on."""
 
 
-def score(
-    method: Method, splits: Splits, validated: tuple[Scores, Tensor] | None = None
-) -> dict[str, Any]:
-    """`validated` is what `judge` gave on source validation, where that is known."""
-    config, labels = method.config, splits.val().labels
-    val, predicted = validated or judge(method, splits.val())
+def score(method: Method, splits: Splits, validated: Evaluation | None = None) -> Scored:
+    """`validated` is the method's evaluation on source validation, where that is known."""
+    config, val = method.config, splits.val()
+    scores, log_p = validated or predict_and_score(method, val)
     shifted = splits.shifted_val(ArrayCache(config.view_cache_gb, splits.device))
-    measured: dict[str, Any] = {
-        "val_acc": val.acc,
-        "val_loss": val.loss,
+    measured = {
+        "val_acc": scores.acc,
+        "val_loss": scores.loss,
         "val_shifted": evaluate(method, shifted).acc,
-        "val_worst": min(val.domain_acc),
-        "val_balanced": balanced_accuracy(labels, predicted),
-        "source_acc": json.dumps(dict(zip(config.sources, val.domain_acc, strict=True))),
+        "val_worst": min(scores.domain_acc),
+        "val_balanced": balanced_accuracy(val.labels, log_p),
+        "source_acc": json.dumps(dict(zip(config.sources, scores.domain_acc, strict=True))),
         "shift_version": SHIFT_VERSION,
-        "counts": [_counts(splits, None, labels, predicted)],
-        "copies_left_out": splits.dataset.left_out,
-        "unknown_class_images": splits.dataset.of_unknown_classes(config.scored),
     }
-    accuracies = {}
-    for domain in config.scored:
-        scores, predicted = judge(method, images := splits.test(domain))
-        accuracies[domain] = scores.acc
-        measured["counts"].append(_counts(splits, domain, images.labels, predicted))
-    mean = fmean(accuracies.values()) if accuracies else None
-    if config.holdout:
-        return measured | {"holdout_acc": mean}
-    return measured | {"test_acc": mean, "target_acc": json.dumps(accuracies)}
-
-
-def _counts(
-    splits: Splits, domain: str | None, labels: Tensor, predicted: Tensor
-) -> dict[str, Any]:
-    """With the classes numbered as in the whole data set."""
-    stored = torch.from_numpy(splits.dataset.stored_labels)
-    predicted = stored[predicted].where(predicted >= 0, -1)
-    return {"domain": domain} | confusion_counts(stored[labels], predicted)
-
-
-def confusion_counts(labels: Tensor, predicted: Tensor) -> dict[str, Any]:
-    """The cells that are not zero. Beyond the commonest confusions, errors count as class -1."""
-    columns = int(max(labels.max(), predicted.max())) + 2
-    cells, cell_of, count = (labels * columns + predicted + 1).unique(
-        return_inverse=True, return_counts=True
+    sizes = val.sizes.tolist()
+    by_domain = list(zip(config.sources, val.rows.split(sizes), log_p.split(sizes), strict=True))
+    for domain in splits.dataset.besides(config.sources):
+        images = splits.test(domain)
+        if len(images):
+            with _leaving_no_trace(method):
+                by_domain.append((domain, images.rows, predict_and_score(method, images).log_p))
+    predictions = pa.concat_tables(
+        tabulate(splits.dataset, domain, rows.numpy(), values.numpy())
+        for domain, rows, values in by_domain
     )
-    errors = count * (cells // columns != cells % columns - 1)
-    rare = errors.argsort(descending=True, stable=True)[MAX_CONFUSIONS:]
-    cells[rare] -= (cells[rare] % columns) * (errors[rare] > 0)
-    cells, count = cells[cell_of].unique(return_counts=True)
-    lists = {"true": cells // columns, "predicted": cells % columns - 1, "count": count}
-    return {name: values.tolist() for name, values in lists.items()}
+    return Scored(measured | scores_of(predictions, config, splits.dataset), predictions)
+
+
+@contextmanager
+def _leaving_no_trace(method: Method) -> Iterator[None]:
+    """A user's method may draw random numbers or adapt as it predicts. Its predictions on a
+    target must change neither those on a held-out source nor the saved model."""
+    state = copy.deepcopy(method.state_dict())
+    with torch.random.fork_rng(devices=[]):
+        yield
+    method.load_state_dict(state)

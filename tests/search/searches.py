@@ -1,6 +1,7 @@
 """Tiny real searches on the demo digits."""
 
 import shutil
+from itertools import count, islice
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -26,14 +27,17 @@ SPEC = {
 }
 
 
-def search_here(out, *overrides, spec=SPEC, jobs=None, **options):
-    """The search with this process as its one worker. It stops after `jobs` jobs."""
+def search_here(out, *overrides, spec=SPEC, jobs=None, workers=1, **options):
+    """The search in this process, with `workers` jobs under way. It stops after `jobs` jobs."""
     one_node = SimpleNamespace(fetch=lambda entries: None, send=lambda entry: None)
 
     def work(plan, schedule, *_):
-        for done, job in enumerate(iter(schedule.next_job, None)):
-            if done == jobs:
+        under_way = []
+        for done in count():
+            under_way += islice(iter(schedule.next_job, None), workers - len(under_way))
+            if done == jobs or not under_way:
                 return
+            job = under_way.pop(0)
             schedule.finish(job, Worker.work(job, one_node))
 
     with patch("raydg.search.driver._run_on_ray", work), patch("torch.cuda.is_available", bool):

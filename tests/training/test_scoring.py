@@ -2,13 +2,12 @@ import json
 
 import numpy as np
 import pytest
-import torch
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix, recall_score
 
 from raydg.results import confusion
-from raydg.training.evaluate import judge
+from raydg.training.evaluate import predict_and_score
+from raydg.training.predictions import MAX_CONFUSIONS, confusion_counts
 from raydg.training.run import run
-from raydg.training.scoring import MAX_CONFUSIONS, confusion_counts
 from tests.methods.runs import CPU, configured, splits_of
 
 
@@ -17,7 +16,7 @@ def test_a_runs_counts_and_objectives_are_those_of_its_predictions():
     outcome, splits = run(config, CPU), splits_of(config)
     measured = outcome.measured
     for domain, images in [("photos", splits.test("photos")), (None, splits.val())]:
-        predicted = judge(outcome.method, images)[1]
+        predicted = predict_and_score(outcome.method, images).log_p.argmax(dim=1)
         stored = confusion.confusion_matrix(confusion.counts_of(measured["counts"], domain), 10)
         assert (stored[:, :10] == confusion_matrix(images.labels, predicted)).all()
     assert measured["val_balanced"] == pytest.approx(
@@ -33,7 +32,7 @@ def test_counts_of_many_classes_are_capped_and_keep_each_class_exact():
     labels, guesses = random.integers(classes, size=(2, 50_000))
     predicted = np.where(random.random(50_000) < 0.4, labels, guesses)
     predicted[labels == 7] = 8
-    counts = confusion_counts(torch.from_numpy(labels), torch.from_numpy(predicted))
+    counts = confusion_counts(labels, predicted)
     assert len(counts["count"]) <= 2 * classes + MAX_CONFUSIONS
     matrix = confusion.confusion_matrix(counts, classes)
     assert (matrix.sum(), matrix[7, 8]) == (50_000, (labels == 7).sum())
@@ -42,5 +41,5 @@ def test_counts_of_many_classes_are_capped_and_keep_each_class_exact():
 
 
 def test_a_class_without_images_has_no_accuracy():
-    counts = confusion_counts(torch.tensor([0, 0, 2]), torch.tensor([0, -1, 1]))
+    counts = confusion_counts(np.array([0, 0, 2]), np.array([0, -1, 1]))
     np.testing.assert_equal(confusion.class_accuracies(counts, 4), [0.5, np.nan, 0, np.nan])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +32,10 @@ class Dataset:
 
     def counts(self) -> dict[str, int]:
         return {name: int((self.domain_ids == i).sum()) for i, name in enumerate(self.domains)}
+
+    def besides(self, sources: Collection[str]) -> list[str]:
+        """The domains that a run on these sources does not train on."""
+        return [domain for domain in self.domains if domain not in sources]
 
 
 def open_dataset(fingerprint: str) -> Dataset:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import shutil
 from collections import Counter, deque
+from collections.abc import Collection
 from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
@@ -20,6 +21,7 @@ from raydg.data.cache.rows import Rows, choose_rows, validation_split
 from raydg.data.cache.scale import Survey, at_one_scale
 from raydg.data.cache.write import write_dataset
 from raydg.data.layouts.listing import Listing, list_data
+from raydg.data.layouts.samples import as_text
 from raydg.errors import InputError, RaydgError
 from raydg.hashing import fingerprint_of
 from raydg.spec.schema import DataSpec
@@ -64,6 +66,12 @@ def prepare_data(data: DataSpec, listing: Listing | None = None) -> Prepared:
     prepared = Prepared.model_construct(**dict(known))
     _warn_of_missing_classes(prepared.dataset)
     return prepared
+
+
+def image_paths(data: DataSpec, listing: Listing, skipped: Collection[str]) -> list[str]:
+    """The path of each row of the decoded data, below the root."""
+    paths = (as_text(sample.path) for sample in choose_rows(listing.samples, data).samples)
+    return [path for path in paths if path not in skipped]
 
 
 def _listing_key(listing: Listing, rows: Rows, data: DataSpec) -> str:

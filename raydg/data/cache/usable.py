@@ -64,13 +64,15 @@ def _is_in(data: Dataset, domain_ids: NDArray[np.int64], names: Sequence[str]) -
 
 def _is_left_out(whole: Dataset, copies: Copies, reading: Reading) -> NDArray[np.bool_]:
     """An image belongs to the targets, which stay whole, or else to the first of the holdout and
-    the sources that has it. There it counts once."""
-    thinned = [*filter(None, [reading.holdout]), *reading.sources]
-    ranks = dict.fromkeys(reading.targets, -1) | {name: i for i, name in enumerate(thinned)}
-    rank = np.array([ranks.get(name, len(thinned)) for name in whole.domains])
+    the sources that has it. In a source it counts once."""
+    in_order = [*filter(None, [reading.holdout]), *reading.sources]
+    ranks = dict.fromkeys(reading.targets, -1) | {name: i for i, name in enumerate(in_order)}
+    rank = np.array([ranks.get(name, len(in_order)) for name in whole.domains])
     is_claimed = rank[copies.shared_with] < rank[whole.domain_ids[copies.shared_rows]]
-    is_out = _is_in(whole, whole.domain_ids, thinned)
-    rows = np.setdiff1d(np.flatnonzero(is_out), copies.shared_rows[is_claimed])
+    claimed = copies.shared_rows[is_claimed]
+    is_out = _is_in(whole, whole.domain_ids, reading.sources)
+    rows = np.setdiff1d(np.flatnonzero(is_out), claimed)
+    is_out[claimed] = _is_in(whole, whole.domain_ids[claimed], in_order)
     # A split that is not drawn again keeps its validation image, and loses the training copy.
     is_preferred = whole.is_val[rows] & ~copies.is_drawn[whole.domain_ids[rows]]
     rows = np.concatenate([rows[is_preferred], rows[~is_preferred]])

@@ -83,6 +83,15 @@ class WorkerJob(ABC):
         """The run that it trains, if any. `status` shows those, and they have a time limit."""
         return None
 
+    @property
+    def shared_name(self) -> str | None:
+        """Jobs with the same name do the same work for different studies, so only one is done."""
+        return None
+
+    def reuse(self, search: SearchState) -> bool:
+        """Store this job's result without doing the work, if a job of its name has succeeded."""
+        return False
+
     def needs(self, search: SearchState) -> list["WorkerJob"]:
         """The jobs that must have ended first. Each is done once, for all that need it."""
         return []

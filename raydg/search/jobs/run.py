@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 from raydg.cache import Kind, entry_name, entry_path
+from raydg.hashing import fingerprint_of
 from raydg.results.files import member_file
+from raydg.results.predictions import as_parquet
 from raydg.results.schema import run_row
 from raydg.search.jobs.base import Report, Unmet, WorkerJob
 from raydg.search.jobs.decoder import DecoderJob
 from raydg.search.jobs.features import FeatureJob
+from raydg.search.sharing import run_name
 from raydg.search.state import SearchState
 from raydg.search.study import Study
 from raydg.spec.run import RunConfig, Slot, configure_decoder, with_decoder
@@ -24,6 +27,8 @@ class RunJob(WorkerJob):
     """One method, configuration and seed."""
 
     config: RunConfig
+    name: str | None = None
+    """The run's name, where the job adds a row."""
     has_decoder: bool = False
     has_features: bool = False
     is_member: bool = False
@@ -40,6 +45,13 @@ class RunJob(WorkerJob):
     @property
     def run(self) -> RunConfig | None:
         return self.config
+
+    @property
+    def shared_name(self) -> str | None:
+        return self.name
+
+    def reuse(self, search: SearchState) -> bool:
+        return self.name is not None and search.share_run(self.config, self.name)
 
     def needs(self, search: SearchState) -> list[WorkerJob]:
         """First all of its study's decoders, so that they train side by side. Then its features."""
@@ -77,7 +89,9 @@ class RunJob(WorkerJob):
         from raydg.training.saved import cache_model
 
         outcome = run(self.config, device)
-        report = Report(outcome.measured, outcome.curve, fault=outcome.fault)
+        predictions = outcome.predictions and as_parquet(outcome.predictions)
+        measured = outcome.measured | {"predictions": predictions}
+        report = Report(measured, outcome.curve, fault=outcome.fault)
         if not (self.is_member and outcome.method):
             return report
         with fresh_globals():
@@ -86,7 +100,10 @@ class RunJob(WorkerJob):
 
     def store(self, report: Report, search: SearchState) -> None:
         move_product(report.product, search, self.member_file)
-        search.add_run(run_row(self.config, report.measured), report.curve)
+        # Tune keeps every trial's last report, so the predictions are taken out of this one.
+        predictions = report.measured.pop("predictions", None)
+        row = run_row(self.config, report.measured | {"run": self.name})
+        search.add_run(row, report.curve, predictions)
 
     @property
     def member_file(self) -> str:
@@ -125,4 +142,8 @@ def _job(search: SearchState, study: Study, slot: Slot | None) -> RunJob | None:
     if not slot:
         return None
     is_member = slot.phase == "confirm" and bool(study.search.combine)
-    return RunJob(search.configure(study, slot), is_member=is_member)
+    config = search.configure(study, slot)
+    name = run_name(config)
+    if is_member:  # Each study keeps its own members' models, so it has to train them itself.
+        name = fingerprint_of([name, config.method])
+    return RunJob(config, name, is_member=is_member)

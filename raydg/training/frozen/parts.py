@@ -87,7 +87,7 @@ def views_of(run: RunConfig) -> tuple[View, ...]:
 
 
 def parts_of(run: RunConfig) -> list[Part]:
-    return _parts(extraction_of(run), run.reading, tuple(run.scored), views_of(run))
+    return _parts(extraction_of(run), run.reading, views_of(run))
 
 
 def covered_rows(reading: Reading, domain: str, shifted: bool) -> NDArray[np.intp]:
@@ -116,12 +116,12 @@ def _splits_without_copies(reading: Reading) -> dict[str, str]:
 def _parts(
     extraction: Extraction,
     reading: Reading,
-    scored: tuple[str, ...],
     views: tuple[View, ...],
 ) -> list[Part]:
     sources, changed, parts = reading.sources, _splits_without_copies(reading), []
+    unseen = open_dataset(reading.fingerprints.data).besides(sources)
     for domain, shifted in [
-        *((d, False) for d in (*sources, *scored)),
+        *((d, False) for d in (*sources, *unseen)),
         *((d, True) for d in sources),
     ]:
         total = len(covered_rows(reading, domain, shifted))

@@ -12,7 +12,7 @@ from raydg.data.feed.images import CHUNK, ImageSet, shuffled_batches
 from raydg.errors import InputError
 from raydg.methods.arm import group_means
 from raydg.training.ensemble import Ensemble
-from raydg.training.evaluate import judge
+from raydg.training.evaluate import predict_and_score
 from tests.analysis.folders import Search
 from tests.methods.runs import (
     BATCH_NORM,
@@ -53,8 +53,8 @@ def test_scoring_uses_those_batches_and_gives_each_image_its_own_result(name, co
         return (9.0 * F.one_hot(train.labels[query.index], 10)).log_softmax(dim=1)
 
     method.predict = knowing
-    scores, classes = judge(Ensemble([method]) if combined else method, train)
-    assert scores.acc == 1 and torch.equal(classes, train.labels)
+    scores, log_p = predict_and_score(Ensemble([method]) if combined else method, train)
+    assert scores.acc == 1 and torch.equal(log_p.argmax(dim=1), train.labels)
     assert_close(seen, shuffled_batches(train.sizes.tolist(), config.seed))
 
 
@@ -66,7 +66,8 @@ def test_a_prediction_depends_on_its_batch_and_never_on_labels_or_other_domains(
     val = splits_of(method.config).train()
     n = int(val.sizes[0])
     first = ImageSet("", val.pixels, val.rows[:n], val.labels[:n].flip(0), val.sizes[:1])
-    assert torch.equal(judge(method, first)[1], judge(method, val)[1][:n])
+    alone, among_others = (predict_and_score(method, one).log_p for one in (first, val))
+    assert torch.equal(alone, among_others[:n])
 
 
 @pytest.mark.parametrize("command", ["table", "compare", "best"])

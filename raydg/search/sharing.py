@@ -1,0 +1,78 @@
+"""A run is named by what it is, so that the studies that ask for the same run share it."""
+
+import logging
+from functools import cache
+
+from raydg.data.cache.usable import usable_data
+from raydg.errors import InputError
+from raydg.hashing import fingerprint_of
+from raydg.results.predictions import read_predictions
+from raydg.results.schema import RUN_KEY, RUNS, Row, run_row
+from raydg.results.segments import read_table
+from raydg.results.writer import SearchWriter
+from raydg.spec.run import Reading, RunConfig
+from raydg.training.predictions import scores_of
+
+log = logging.getLogger(__name__)
+
+# These fields of a configuration say where a run stands in a study, and how a machine runs it.
+# Every other field is part of the run's name, and so is any field that is added.
+_PLACE = {"method", "target", "targets", "holdout", "trial", "phase"}
+_MACHINE = {"threads", "view_cache_gb", "recompute"}
+_OF_THE_TRAINING = [
+    *("val_acc", "val_loss", "val_shifted", "val_balanced", "val_worst", "source_acc"),
+    *("shift_version", "checkpoint_step", "seconds", "node", "device", "versions", "run"),
+]
+
+
+def run_name(config: RunConfig) -> str:
+    """A hash of the run's sources, configuration and seed."""
+    identity = config.model_dump(mode="json", exclude=_PLACE | _MACHINE)
+    del identity["data"]["root"]
+    return fingerprint_of([identity, config.fingerprints.copies and _images_of(config.reading)])
+
+
+@cache
+def _images_of(reading: Reading) -> str:
+    """Where the data has copies, the held-out domains decide which images a run may use."""
+    usable = usable_data(reading)
+    return fingerprint_of(usable.domain_ids.tobytes() + usable.is_val.tobytes())
+
+
+class StoredRuns:
+    """The folder's successful runs, by name."""
+
+    def __init__(self, writer: SearchWriter) -> None:
+        self._writer = writer
+        self._keys: dict[str, Row] = {}
+        for row in read_table(writer.folder, "runs", RUNS, [*RUN_KEY, "status", "run"]).to_pylist():
+            self.add(row)
+
+    def add(self, row: Row) -> None:
+        if row["status"] == "ok" and row["run"]:
+            self._keys[row["run"]] = {name: row[name] for name in RUN_KEY}
+
+    def as_run_of(self, config: RunConfig, name: str) -> tuple[Row, Row | None] | None:
+        """The row and the curve that the stored run of this name has in `config`'s study.
+
+        Only the domains that this study trains or scores on are read from the run's predictions.
+        """
+        stored = self._writer.runs.get(self._keys[name]) if name in self._keys else None
+        if not stored:
+            return None
+        try:
+            predictions = read_predictions(
+                self._writer.folder, name, [*config.sources, *config.scored]
+            )
+        except InputError as error:
+            log.warning("%s Its run is trained again.", error)
+            return None
+        measured = {column: stored[column] for column in _OF_THE_TRAINING}
+        measured |= scores_of(predictions, config, usable_data(config.reading))
+        # The stored configuration has the decoder and the thread count that replay the run.
+        trained = RunConfig.model_validate_json(stored["config"])
+        placed = trained.model_copy(update=config.model_dump(include=_PLACE))
+        curve = self._writer.curves.get(stored)
+        if curve:
+            curve = {column: curve[column] for column in curve if column not in RUN_KEY}
+        return run_row(placed, measured), curve

@@ -1,0 +1,164 @@
+"""Studies that ask for the same run share it, and none of them reads its own target's part."""
+
+import shutil
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from raydg import best_configs, load_curves
+from raydg.results.files import predictions_file
+from raydg.search.sharing import run_name
+from raydg.spec.run import RunConfig
+from raydg.training import run as training
+from tests.search.searches import KEY, SPEC, search_here
+
+DOMAINS = ["a", "b", "c", "d"]
+SCORES = ["val_acc", "val_loss", "val_shifted", "val_balanced", "holdout_acc", "checkpoint_step"]
+
+
+@pytest.fixture(scope="module")
+def spec(tmp_path_factory):
+    root, random = tmp_path_factory.mktemp("four"), np.random.default_rng(0)
+    for domain in DOMAINS:
+        for label in range(3):
+            (folder := root / domain / f"class{label}").mkdir(parents=True)
+            for i in range(10):
+                pixels = random.integers(200, size=(16, 16, 3)) + 25 * (np.arange(3) == label)
+                Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{i}.png")
+    return SPEC | {
+        "data": {"root": str(root), "image_size": 16},
+        "methods": ["erm"],
+        "targets": "all",
+        "space": {"lr": {"low": 0.001, "high": 0.3, "log": True}},
+        "search": {"trials": 3, "seeds": 1, "objective": "lodo"},
+    }
+
+
+@contextmanager
+def trainings():
+    configs = []
+
+    def counting(config, device=None, real=training.run):
+        configs.append(config)
+        return real(config, device)
+
+    with patch.object(training, "run", counting):
+        yield configs
+
+
+@pytest.fixture(scope="module")
+def searched(spec, tmp_path_factory):
+    out = tmp_path_factory.mktemp("lodo")
+    with trainings() as trained:
+        return out, search_here(out, spec=spec), trained
+
+
+def test_four_targets_leave_one_source_out_in_six_runs(searched):
+    out, runs, trained = searched
+    folds = runs[runs.phase == "lodo"]
+    assert (len(folds), set(runs.status)) == (3 * 4 * 3, {"ok"})
+    assert sum(config.phase == "lodo" for config in trained) == folds.run.nunique() == 3 * 6
+    for _, rows in folds.groupby("run"):
+        assert list(rows.target) == list(rows.holdout)[::-1]
+    assert len(list((out / "predictions").iterdir())) == len(trained) == runs.run.nunique()
+    assert len(load_curves(out).drop_duplicates(KEY)) == len(runs)
+
+
+def test_a_shared_row_is_the_row_that_its_study_would_have_trained(spec, searched, tmp_path):
+    out, runs, _ = searched
+    alone = search_here(tmp_path, "targets=d", spec=spec).sort_values(KEY, ignore_index=True)
+    shared = runs[runs.target == "d"].sort_values(KEY, ignore_index=True)
+    pd.testing.assert_frame_equal(
+        *(r.drop(columns=["seconds", "finished_at", "folder"]) for r in (alone, shared))
+    )
+    for table in ("curves", "confusions"):
+        one, other = (pd.read_parquet(folder / table) for folder in (tmp_path, out))
+        other = other[other.target == "d"]
+        assert one.sort_values(KEY).to_json(orient="records") == other.sort_values(KEY).to_json(
+            orient="records"
+        )
+
+
+def scramble(out, domain):
+    random = np.random.default_rng(0)
+    for path in (out / "predictions").iterdir():
+        table = pq.read_table(path)
+        rows = table.to_pylist()
+        for row in (row for row in rows if row["domain"] == domain):
+            row["classes"] = random.permutation(row["classes"]).tolist()
+            row["log_probabilities"] = list(-np.sort(random.random(3)).astype(np.float16))
+        pq.write_table(pa.Table.from_pylist(rows, table.schema), path)
+
+
+def test_noise_in_place_of_a_targets_predictions_changes_no_choice_for_it(spec, tmp_path):
+    given, chosen = ["search={trials: 7, seeds: 2, racing: true, objective: lodo}"], {}
+    search_here(tmp_path / "first", *given, "targets=a", spec=spec)
+    for noisy in (None, "b", "a"):
+        out = shutil.copytree(tmp_path / "first", tmp_path / str(noisy))
+        scramble(out, noisy)
+        with trainings() as trained:
+            runs = search_here(out, *given, "targets=[a, b]", spec=spec)
+        runs = runs[runs.target == "b"].sort_values(KEY, ignore_index=True)
+        assert len(trained) < len(runs)
+        winner = best_configs(out).set_index("target").trial["b"]
+        chosen[noisy] = winner, runs[[*KEY, "params", *SCORES]].to_json()
+    assert chosen["b"] == chosen[None] != chosen["a"]
+
+
+def test_workers_that_ask_for_a_run_under_way_wait_for_it(spec, searched, tmp_path):
+    with trainings() as trained:
+        runs = search_here(tmp_path, spec=spec, workers=20)
+    assert len(trained) == len(searched[2])
+    ours, theirs = (r.sort_values(KEY, ignore_index=True)[SCORES] for r in (runs, searched[1]))
+    pd.testing.assert_frame_equal(ours, theirs)
+
+
+def test_a_failure_is_a_row_of_each_study_and_a_retry_is_shared(spec, tmp_path):
+    given = ["targets=[a, b]", "search.trials=1"]
+    with patch("raydg.methods.erm.ERM.loss", side_effect=ValueError("broken")):
+        runs = search_here(tmp_path, *given, spec=spec, workers=20)
+    assert list(runs.status) == ["failed"] * 6
+    with trainings() as trained:
+        runs = search_here(tmp_path, *given, spec=spec, retry_failed=True)
+    assert set(runs.status) == {"ok"}
+    assert sum(config.phase == "lodo" for config in trained) == 5
+
+
+def test_a_run_whose_predictions_are_damaged_is_trained_again(spec, tmp_path, caplog):
+    first = search_here(tmp_path, "targets=a", "search.trials=1", spec=spec).set_index("holdout")
+    (tmp_path / predictions_file(first.run["b"])).write_bytes(b"PAR1")
+    runs = search_here(tmp_path, "targets=[a, b]", "search.trials=1", spec=spec)
+    assert "Its run is trained again" in caplog.text
+    assert list(runs[runs.run == first.run["b"]].val_loss) == [first.val_loss["b"]] * 2
+
+
+@pytest.mark.parametrize(("copy_in", "runs_of_the_pair"), [("a", 1), ("c", 1), ("b", 2)])
+def test_copies_stop_the_sharing_only_where_they_change_the_images(
+    spec, tmp_path, copy_in, runs_of_the_pair
+):
+    root = shutil.copytree(spec["data"]["root"], tmp_path / "set")
+    shutil.copy(root / "a/class0/0.png", root / copy_in / "class0/copy.png")
+    given = [f"data.root={root}", "targets=[a, b]", "search.trials=1"]
+    runs = search_here(tmp_path / "out", *given, spec=spec)
+    assert runs[runs.holdout.isin(["a", "b"])].run.nunique() == runs_of_the_pair
+
+
+def test_a_runs_name_has_its_sources_settings_and_seed_and_not_its_place(searched):
+    config = RunConfig.model_validate_json(searched[1].config[0])
+    place = {"method": "other", "target": "z", "trial": 9, "threads": 7}
+    assert run_name(config.model_copy(update=place)) == run_name(config)
+    others = [
+        {"seed": 5},
+        {"sources": ["a"]},
+        {"algorithm": "coral"},
+        {"params": config.params | {"lr": 9.0}},
+        {"train": config.train.model_copy(update={"dropout": 0.25})},
+        {},
+    ]
+    assert len({run_name(config.model_copy(update=other)) for other in others}) == len(others)
