@@ -44,7 +44,11 @@ def _section(name: str) -> Iterator[str]:
     declared = BUILT_IN[name]
 
     def changes(recipe: str) -> str:
-        return _and(f"`{key}` is `{value}`" for key, value in declared.by_recipe[recipe].items())
+        return _and(
+            f"`{key}` is `{str(param.default).lower()}`"
+            + ("" if param.search == params[key].search else f" (searched: {_range(param.search)})")
+            for key, param in declared.under(recipe, {}).items()
+        )
 
     yield f"## {name}\n\n{inspect.getdoc(inspect.getmodule(built_in_class(name)))}\n"
     params = {

@@ -101,6 +101,8 @@ class CIRL(Method):
                 0.6, low=0, high=1, open_low=True, search=Range(low=0.5, high=0.9), meaning="κ"
             ),
         },
+        # From random weights, the factorisation at its published weight slows the classes down.
+        by_recipe={"general-convnet": {"cirl_weight": 1.0}},
         cannot_freeze="it mixes the pixels of its images afresh at each step",
         family="causal",
         reference="Lv et al., 2022, Causality Inspired Representation Learning",

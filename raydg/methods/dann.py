@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from raydg.methods import Batch, Declaration, Method, Optimizers, Param, Range, Setup
 from raydg.methods.parts.optimizers import ParameterGroup
+from raydg.spec.methods import under_general
 
 
 def gradient_penalty(losses: Tensor, inputs: Tensor) -> Tensor:
@@ -75,6 +76,8 @@ class DANN(Method):
                 0.0, low=0, high=1, open_high=True, search=[0.0, 0.1, 0.5], meaning="Between them"
             ),
         },
+        # At the published weight the adversary undoes much of what a short run learns.
+        by_recipe=under_general(dann_weight=0.1),
         min_sources=2,
         balanced_batches=True,
         family="feature alignment",

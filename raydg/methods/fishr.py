@@ -17,6 +17,7 @@ from torch import Tensor
 from raydg.methods import Batch, Declaration, Param, Range, Setup
 from raydg.methods.parts.late_penalty import LatePenalty
 from raydg.methods.parts.risks import logit_gradients
+from raydg.spec.methods import under_general
 
 
 def gradient_variances(features: Tensor, logits: Tensor, labels: Tensor, sources: int) -> Tensor:
@@ -47,6 +48,8 @@ class Fishr(LatePenalty):
                 0.95, low=0, high=1, open_high=True, search=Range(low=0.9, high=0.99), meaning="m"
             ),
         },
+        # The published weight diverges under SGD, and stops the learning under Adam.
+        by_recipe=under_general(fishr_weight=1.0),
         min_sources=2,
         balanced_batches=True,
         family="gradient agreement",

@@ -14,6 +14,7 @@ from torch import Tensor
 from raydg.methods import Batch, Declaration, Param, Range
 from raydg.methods.parts.late_penalty import RisingPenalty
 from raydg.methods.parts.risks import logit_gradients
+from raydg.spec.methods import under_general
 
 
 def irm_penalty(logits: Tensor, labels: Tensor, sources: int) -> Tensor:
@@ -38,6 +39,8 @@ class IRM(RisingPenalty):
                 meaning="Its share of the run; from 1 up it never ends",
             ),
         },
+        # Logits of zero have no penalty, and the published weight drives a network there.
+        by_recipe=under_general(irm_weight=0.3),
         min_sources=2,
         balanced_batches=True,
         family="robust risk",

@@ -61,6 +61,8 @@ class JiGen(Method):
                 True, meaning="Whether shuffled images count in the class loss"
             ),
         },
+        # From random weights, the puzzles at their published weight slow the classes down.
+        by_recipe={"general-convnet": {"jigen_weight": 0.2}},
         cannot_freeze="it shuffles the tiles of its images",
         family="self-supervision",
         reference="Carlucci et al., 2019, Domain Generalization by Solving Jigsaw Puzzles",

@@ -54,7 +54,8 @@ class MMD(Method):
                 meaning="Whether the means of k count an image against itself",
             ),
         },
-        by_recipe=under_general(mmd_estimator="unbiased"),
+        # Constant features have no penalty, and the published setting drives a network there.
+        by_recipe=under_general(mmd_weight=0.3, mmd_estimator="unbiased"),
         min_sources=2,
         balanced_batches=True,
         family="feature alignment",

@@ -40,6 +40,8 @@ class RSC(Method):
             "rsc_feature_share": _share("Of an image's features, those that are muted"),
             "rsc_batch_share": _share("Of a batch's images, those that have features muted"),
         },
+        # With a third of its few features muted, the ConvNet often stays at chance.
+        by_recipe={"general-convnet": {"rsc_feature_share": 0.1}},
         family="regularisation",
         reference="Huang et al., 2020, Self-Challenging Improves Cross-Domain Generalization",
         checked="Same updates as DomainBed's code",

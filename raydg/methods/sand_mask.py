@@ -13,15 +13,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from raydg.methods import Batch, Declaration, Method, Optimizers, Param, Range
+from raydg.spec.methods import under_general
 
 
-def masked_mean(gradients: Tensor, threshold: float, sharpness: float) -> Tensor:
-    """Of [sources, ...] gradients of one tensor. It is not finite where one of them is not."""
+def masked_mean(
+    gradients: Tensor, threshold: float, sharpness: float, rescale: bool = True
+) -> Tensor:
+    """Combine one tensor's gradients, [sources, ...]. A gradient that overflowed stays so."""
     mean = gradients.mean(dim=0)
     variance = (gradients - mean).square().sum(dim=0) / (len(gradients) - 1)
     margin = gradients.sign().mean(dim=0).abs() - threshold
     mask = (sharpness * margin / variance).tanh().nan_to_num(0).clamp_min(0)
-    return mask * mean / (mask.mean() + 1e-10)
+    return mask * mean / (mask.mean() + 1e-10) if rescale else mask * mean
 
 
 class SANDMask(Method):
@@ -35,7 +38,10 @@ class SANDMask(Method):
             "sand_sharpness": Param(
                 10.0, low=0, open_low=True, search=Range(low=0.001, high=1e5, log=True), meaning="k"
             ),
+            "sand_rescale": Param(True, meaning="Whether to divide by the mask's mean"),
         },
+        # Adam undoes the division by the mask's mean, but SGD takes such long steps that ReLUs die.
+        by_recipe=under_general(sand_rescale=False),
         min_sources=2,
         balanced_batches=True,
         family="gradient agreement",
@@ -54,7 +60,7 @@ class SANDMask(Method):
 
         risks = map(risk, batch.images.chunk(sources), batch.labels.chunk(sources))
         losses, gradients = zip(*risks, strict=True)
-        settings = self.params["sand_threshold"], self.params["sand_sharpness"]
+        settings = [self.params[f"sand_{name}"] for name in ("threshold", "sharpness", "rescale")]
         masked = (masked_mean(torch.stack(g), *settings) for g in zip(*gradients, strict=True))
         optimizers.step_along(weights, masked)
         return torch.stack(losses).mean()

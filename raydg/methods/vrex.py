@@ -13,6 +13,7 @@ from torch import Tensor
 from raydg.methods import Batch, Declaration, Param, Range
 from raydg.methods.parts.late_penalty import RisingPenalty
 from raydg.methods.parts.risks import source_risks
+from raydg.spec.methods import under_general
 
 
 class VREx(RisingPenalty):
@@ -31,6 +32,8 @@ class VREx(RisingPenalty):
                 meaning="Its share of the run; from 1 up it never ends",
             ),
         },
+        # Guessing makes the risks equal, and a stronger penalty holds a network near that.
+        by_recipe=under_general(vrex_weight=1.0),
         min_sources=2,
         balanced_batches=True,
         family="robust risk",

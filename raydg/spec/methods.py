@@ -36,9 +36,11 @@ class Declaration:
     single_domain_batches: bool = False
     """Each batch holds one source."""
     by_recipe: Mapping[str, Params] = field(default_factory=dict)
-    """For a built-in method, the defaults that differ under a recipe."""
+    """For a built-in method, the defaults that differ under a recipe. A logarithmic `search` range
+    moves by the same factor as its default."""
     derived: Callable[[Protocol], Params] | None = None
-    """Likewise, those that follow from the protocol."""
+    """For a built-in method, a function that computes defaults from the `train` section, the image
+    size and the number of sources."""
     front_door: bool = False
     """On a frozen backbone it draws from the bank: AdaIN views by `alpha`, Fourier by `eta`."""
     cannot_freeze: str = ""
@@ -61,6 +63,13 @@ class Declaration:
         """Its own, and those that every method has. `average` is `train.average`."""
         common = ({"ema_momentum": EMA_MOMENTUM} if average or self.averages else {}) | TRAIN_PARAMS
         return self.params | {name: common[name] for name in common if name not in self.params}
+
+    def under(self, recipe: str, began_with: Params) -> dict[str, Param]:
+        """The parameters that `recipe` changes. A stored search keeps what it `began_with`."""
+        return {
+            name: self.params[name].moved_to(began_with.get(name, default))
+            for name, default in self.by_recipe.get(recipe, {}).items()
+        }
 
 
 def under_general(**defaults: Value) -> dict[str, Params]:

@@ -104,6 +104,15 @@ class Param:
         default = self.default if self.earlier is None else self.earlier
         return replace(self, default=default, search=None)
 
+    def moved_to(self, default: Value) -> "Param":
+        """A copy with another default. A logarithmic range moves by the same factor."""
+        search = self.search
+        if isinstance(search, Range) and search.log:
+            factor = Decimal(str(default)) / Decimal(str(self.default))
+            low, high = (float(factor * Decimal(str(end))) for end in (search.low, search.high))
+            search = Range(low=low, high=high, log=True)
+        return replace(self, default=default, search=search)
+
     def dimension(self, typed: Any) -> Dimension:
         """Read a range, a list of choices or one fixed value."""
         if isinstance(typed, Mapping):

@@ -146,7 +146,9 @@ def _plan_study(
     require_suitable(spec, str(method.label), declared, train, len(sources))
     params = declared.all_params(train.average)
     predates = [name for name in params if began_with and name not in began_with]
-    params |= {name: params[name].as_before() for name in predates}
+    earlier = {name: params[name].as_before() for name in predates}
+    # A user's method that borrows a declaration has its plain defaults.
+    params |= ({} if method.file else declared.under(str(spec.recipe), began_with)) | earlier
     dimensions = layered_space({n: p for n, p in params.items() if n not in predates}, layers)
     optional = layered_space(optional_train_params(spec), layers)
     if train.frozen and optional.get("augment", ["none"]) != ["none"]:
@@ -156,9 +158,8 @@ def _plan_study(
     paper: Params = {name: param.default for name, param in params.items()}
     paper |= {name: getattr(train, name) for name in TRAIN_PARAMS}
     paper |= {name: _unsearched(train, name) for name in optional}
-    if not method.file:  # A user's method that borrows a declaration has its plain defaults.
-        adapted = dict(declared.by_recipe.get(str(spec.recipe), {}))
-        adapted |= {name: began_with[name] for name in declared.params if name in began_with}
+    if not method.file:
+        adapted = {name: began_with[name] for name in declared.params if name in began_with}
         if declared.derived:
             adapted |= declared.derived(Protocol(train, spec.data.image_size, len(sources)))
         paper |= {name: value for name, value in adapted.items() if name not in predates}

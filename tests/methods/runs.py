@@ -16,7 +16,6 @@ from raydg.training.build import build_method, build_splits, method_class
 from raydg.training.inputs import make_plan
 from raydg.training.single import first_run
 from raydg.training.trainer import Trainer
-from tests.methods.exceptions import SETTINGS
 
 CPU = torch.device("cpu")
 OWN_METHOD = Path(__file__).parents[2] / "examples" / "label_smoothing.py"
@@ -72,7 +71,7 @@ def every_method_with(setting, usual, *others):
 
 def planned(method, *overrides):
     spec = _SPEC | {"methods": [METHODS[method]]}
-    return make_plan(load_spec(spec, [*SETTINGS.get(method, ()), *overrides]))
+    return make_plan(load_spec(spec, overrides))
 
 
 @cache

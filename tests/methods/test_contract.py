@@ -11,6 +11,7 @@ from PIL import Image
 from torch.testing import assert_close
 
 from raydg.errors import InputError
+from raydg.methods import Range
 from raydg.spec.run import Slot, configure_run
 from raydg.training.build import method_class
 from raydg.training.evaluate import evaluate
@@ -87,6 +88,8 @@ def other_values(value, param):
         return [choice for choice in param.choices if choice != value]
     whole = isinstance(value, int)
     numbers = [value // 3, value + 1, 2 * value] if whole else [value / 10, 5 * value or 0.5]
+    if isinstance(param.search, Range):
+        numbers.append(param.search.low)  # SAND-mask's tanh is flat all around its default.
     return [number for number in numbers if number != value and param.low <= number <= param.high]
 
 

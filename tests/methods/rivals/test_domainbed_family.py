@@ -194,13 +194,15 @@ def test_cdann_counts_absent_classes_below_the_highest():
     assert class_balanced(torch.tensor([1.0, 3.0, 10.0]), torch.tensor([0, 0, 2])) == (2 + 10) / 3
 
 
-def test_sand_mask():
-    method, optimizers = tiny("sand-mask", sand_threshold=0.2, sand_sharpness=0.01)
+@pytest.mark.parametrize("rescale", [True, False])
+def test_sand_mask(rescale):
+    settings = {"sand_threshold": 0.2, "sand_sharpness": 0.01, "sand_rescale": rescale}
+    method, optimizers = tiny("sand-mask", **settings)
     network, steps = method.network, []
     for each in zip(*(gradients(risk(network, rows), network) for rows in SOURCES), strict=True):
         each = torch.stack(each)
         mask = torch.tanh(0.01 * (each.sign().mean(0).abs() - 0.2) / each.var(0)).relu()
-        steps.append(mask * each.mean(0) / mask.mean())
+        steps.append(mask * each.mean(0) / (mask.mean() if rescale else 1))
     expected = descended(network, steps)
     method.step_optimizers(BATCH, optimizers)
     assert_close(network.state_dict(), expected.state_dict())
