@@ -1,135 +1,188 @@
-"""The one check of a search folder, which every command makes before it uses or writes anything.
+"""The check that every command makes before it uses a search folder or writes to it.
 
-It takes no lock and changes nothing. A folder that only lags behind its search, in any of its
-files, opens as unfinished. One that contradicts itself, or has lost runs, is refused.
+A search writes `search.json`, then a trial, then that trial's runs and models. So whenever it is
+killed, each file is explained by those that came before it. A copy in which that does not hold
+contradicts itself, and is refused with the file named. The check takes no lock and changes nothing.
 """
 
-import logging
-from collections.abc import Sequence
+import json
+import math
+import re
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from itertools import count, takewhile
+from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.compute as pc
+import safetensors
 
 from raydg.errors import InputError
 from raydg.results.folder import Folder
 from raydg.results.manifest import MANIFEST, Manifest, read_manifest
-from raydg.results.proposals import Proposal, TrialKey, caught_up, read_proposals
-from raydg.results.schema import COMBINATIONS, CONFUSIONS, CURVES, RUN_KEY, RUNS, TRIAL_KEY, TRIALS
-from raydg.results.segments import RESTORE, read_segments, segment_path
-from raydg.results.strays import stray_files
-from raydg.wording import counted, printable, some_of
+from raydg.results.schema import (
+    COMBINATION_KEY,
+    COMBINATIONS,
+    CONFUSIONS,
+    CURVES,
+    RUN_KEY,
+    RUNS,
+    TRIAL_KEY,
+    TRIALS,
+    Row,
+)
+from raydg.results.segments import RESTORE, naming_if_damaged, read_segments, segment_path
+from raydg.spec.space import Params
+from raydg.wording import printable, settings
 
-log = logging.getLogger(__name__)
+Segments = dict[str, pa.Table]
+"""A table's segments by their paths."""
+TrialKey = tuple[str, str, int]
 
-_CHECKED = [*RUN_KEY, "params", "status", "test_acc", "data_fingerprint", "recipe"]
+_TRIAL_COLUMNS = [*TRIAL_KEY, "params"]
+_RUN_COLUMNS = ["seed", "phase", "status", "test_acc", "data_fingerprint", "recipe"]
+_FILE_OF_A_TRIAL = re.compile(
+    r"\w+/(?P<method>[\w%~-]+)(\+\w+)?/(?P<target>[\w%~-]+)/(members/)?"
+    r"trial-(?P<trial>\d+)[\w-]*\.safetensors"
+)
 
 
 @dataclass(frozen=True)
-class Checked:
-    """What a folder holds."""
+class CheckedFolder:
+    """What a search folder holds, once it has passed the check."""
 
     manifest: Manifest
-    """With budgets that cover its rows."""
     runs: pa.Table
-    """Of the manifest's studies."""
-    proposals: dict[TrialKey, Proposal]
-    """Of any study."""
+    """The runs of the manifest's studies, without those of the studies that were left out."""
 
 
-def check_folder(folder: Folder, columns: Sequence[str] = RUN_KEY) -> Checked:
-    """`columns` are those of the runs to return.
-
-    Files are read in the reverse of the order of writing, so a running search never looks stale.
-    """
+def check_folder(folder: Folder, columns: Sequence[str] = RUN_KEY) -> CheckedFolder:
+    """Check what results are derived from, and return these `columns` of the runs."""
+    read_manifest(folder)  # Its errors come first, since this may be no search folder at all.
+    # Reading in the reverse of the order of writing makes a running search look consistent.
+    combinations = read_segments(folder, "combinations", COMBINATIONS, [*COMBINATION_KEY, "params"])
+    needed = list(dict.fromkeys([*RUN_KEY, *_TRIAL_COLUMNS, *_RUN_COLUMNS, *columns]))
+    runs = read_segments(folder, "runs", RUNS, needed)
+    trials = read_segments(folder, "trials", TRIALS, _TRIAL_COLUMNS)
     manifest = read_manifest(folder)
-    if strays := stray_files(folder):
-        _warn(f"Left out of {folder}, as raydg did not name them: {some_of(strays, 5)}.")
-    segments = read_segments(folder, "runs", RUNS, list(dict.fromkeys([*_CHECKED, *columns])))
-    runs = pa.concat_tables(list(segments.values()) or [RUNS.empty_table()])
-    _require_origin(folder, manifest, segments, runs)
-    rows = runs.select([*TRIAL_KEY, "params", "seed", "phase"]).to_pydict()
-    proposals = read_proposals(folder, rows)
-    if segments or (proposals and folder.names("curves")):
-        _require_every_segment(folder, list(segments))
-    stored = read_manifest(folder)
-    _require_scores(folder, stored, segments, runs)
 
-    if recovered := sum(proposal.recovered for proposal in proposals.values()):
-        _warn(
-            f"{folder}/trials is older than the runs, and lacks {counted(recovered, 'trial')}. The "
-            "runs give their parameters, but any that racing stopped now count as unfinished."
-        )
-    if (manifest := caught_up(stored, proposals, rows)) is not stored:
-        _warn(
-            f"{folder}/{MANIFEST} is older than the runs, which show a search of at least "
-            f"{counted(manifest.search.trials, 'trial')} and "
-            f"{counted(manifest.search.seeds, 'seed')}. Copy it again, or repeat the search's "
-            "latest command."
-        )
-    known = {(plan.method, plan.target) for plan in manifest.studies}
-    left_out = {key[:2] for key in proposals} - known
-    if unknown := sorted(left_out - {(plan.method, plan.target) for plan in manifest.dropped}):
-        _warn(
-            f"{folder}/{MANIFEST} is older than the runs, so these studies are left out: "
-            f"{some_of([' on '.join(study) for study in unknown])}. Copy it again, or repeat the "
-            "search's latest command."
-        )
-    if left_out:
-        is_known = [study in known for study in zip(rows["method"], rows["target"], strict=True)]
-        runs = runs.filter(pa.array(is_known, pa.bool_()))
-    return Checked(manifest, runs.select(list(dict.fromkeys(columns))), proposals)
+    _require_planned_trials(folder, manifest, trials)
+    _require_planned_runs(folder, manifest, runs)
+    _require_same_trials(folder, trials, runs | combinations)
+    if runs or (any(map(len, trials.values())) and folder.names("curves")):
+        _require_every_segment(folder, list(runs))
+
+    table = pa.concat_tables(list(runs.values()) or [RUNS.empty_table()])
+    if manifest.dropped:
+        present = {(plan.method, plan.target) for plan in manifest.studies}
+        studies = zip(table["method"].to_pylist(), table["target"].to_pylist(), strict=True)
+        table = table.filter(pa.array([study in present for study in studies], pa.bool_()))
+    return CheckedFolder(manifest, table.select(list(dict.fromkeys(columns))))
 
 
-def check_whole_folder(folder: Folder) -> Checked:
-    """A search may rewrite any segment, so it first reads every column of every table."""
+def check_whole_folder(folder: Folder) -> CheckedFolder:
+    """Also check what only a search depends on: it may rewrite any segment, it gives the next
+    number to its next trial, and it makes no model again whose file exists."""
     checked = check_folder(folder, RUNS.names)
-    others = {
-        "trials": TRIALS,
-        "curves": CURVES,
-        "confusions": CONFUSIONS,
-        "combinations": COMBINATIONS,
-        "attempts": RUNS,
-    }
-    for table, schema in others.items():
+    for table, schema in (
+        ("curves", CURVES),
+        ("confusions", CONFUSIONS),
+        ("combinations", COMBINATIONS),
+        ("attempts", RUNS),
+    ):
         read_segments(folder, table, schema)
+    models = folder.files("models") + folder.files("features")
+    trials = read_segments(folder, "trials", TRIALS)
+    numbered = _numbered_trials(folder, trials)
+    for path, row in _rows(trials, TRIAL_KEY):
+        _require_trial(folder, path, _trial_of(row), numbered)
+    for name in filter(None, map(_FILE_OF_A_TRIAL.fullmatch, models)):
+        trial = (unquote(name["method"]), unquote(name["target"]), int(name["trial"]))
+        _require_trial(folder, name[0], trial, numbered)
+        _require_whole_model(folder, name[0])
     return checked
 
 
-def _require_origin(
-    folder: Folder, manifest: Manifest, segments: dict[str, pa.Table], runs: pa.Table
-) -> None:
-    data = pa.array({study.fingerprints.data for study in manifest.all_studies}, pa.string())
-    recipe = pa.array([manifest.spec["recipe"]], pa.string())
-    fits = pc.and_(pc.is_in(runs["data_fingerprint"], data), pc.is_in(runs["recipe"], recipe))
-    if (row := pc.index(fits, False).as_py()) >= 0:
-        raise InputError(
-            f"{folder}/{_file_of(segments, row)} holds runs of other data or another recipe than "
-            f"{MANIFEST} names. Move it back to its own search: `raydg table` takes several."
-        )
+def _require_planned_trials(folder: Folder, manifest: Manifest, trials: Segments) -> None:
+    studies = {(plan.method, plan.target) for plan in manifest.all_studies}
+    most_trials = max(search.trials for search in manifest.searches)
+    for path, row in _rows(trials, TRIAL_KEY):
+        if (row["method"], row["target"]) not in studies or row["trial"] >= most_trials:
+            raise _unplanned(folder, path, _named(_trial_of(row)))
 
 
-def _require_scores(
-    folder: Folder, manifest: Manifest, segments: dict[str, pa.Table], runs: pa.Table
-) -> None:
+def _require_planned_runs(folder: Folder, manifest: Manifest, runs: Segments) -> None:
+    data = {plan.fingerprints.data for plan in manifest.all_studies}
     scored = {(plan.method, plan.target) for plan in manifest.studies if plan.scored}
-    due = pc.and_(pc.equal(runs["status"], "ok"), pc.not_equal(runs["phase"], "lodo"))
-    lacking = pc.and_(due, pc.is_null(runs["test_acc"], nan_is_null=True)).to_pylist()
-    if not (scored and any(lacking)):
-        return
-    studies = zip(runs["method"].to_pylist(), runs["target"].to_pylist(), strict=True)
-    for row, study in enumerate(studies):
-        if lacking[row] and study in scored:
-            path = _file_of(segments, row)
+    most_seeds = max(search.seeds for search in manifest.searches)
+    for path, row in _rows(runs, ["method", "target", *_RUN_COLUMNS]):
+        if row["data_fingerprint"] not in data or row["recipe"] != manifest.spec["recipe"]:
+            raise InputError(
+                f"{folder}/{path} holds runs of other data or another recipe than {MANIFEST} "
+                "names. Move it back to its own search: `raydg table` takes several."
+            )
+        if row["phase"] != "confirm" and row["seed"] >= most_seeds:
+            raise _unplanned(folder, path, f"seed {row['seed']}")
+        was_scored = row["status"] == "ok" and row["phase"] != "lodo"
+        has_accuracy = row["test_acc"] is not None and not math.isnan(row["test_acc"])
+        if was_scored and not has_accuracy and (row["method"], row["target"]) in scored:
             raise InputError(f"{folder}/{path} holds a finished run with no accuracy. {RESTORE}.")
 
 
+def _require_same_trials(folder: Folder, trials: Segments, results: Segments) -> None:
+    """Every run and combination repeats its trial's parameters, and they must agree."""
+    numbered = _numbered_trials(folder, trials)
+    for path, segment in results.items():
+        distinct = segment.group_by(_TRIAL_COLUMNS, use_threads=False).aggregate([])
+        for row in distinct.to_pylist():
+            trial = _trial_of(row)
+            _require_trial(folder, path, trial, numbered)
+            trial_path, proposed = numbered[trial]
+            ran = _params(folder, path, row)
+            # Either row may predate a parameter.
+            differing = [name for name in ran if proposed.get(name, ran[name]) != ran[name]]
+            if differing:
+                one = settings({name: proposed[name] for name in differing})
+                other = settings({name: ran[name] for name in differing})
+                raise InputError(
+                    printable(
+                        f"{folder} contradicts itself: {_named(trial)} has {one} in {trial_path} "
+                        f"and {other} in {path}. Two searches wrote these files, perhaps on two "
+                        "machines that sync the folder. Take all its files from one of them."
+                    )
+                )
+
+
+def _numbered_trials(folder: Folder, trials: Segments) -> dict[TrialKey, tuple[str, Params]]:
+    """The file and parameters of each study's trials, up to the first number that is missing."""
+    stored = {
+        _trial_of(row): (path, _params(folder, path, row))
+        for path, row in _rows(trials, _TRIAL_COLUMNS)
+    }
+    return {
+        trial: stored[trial]
+        for method, target in {trial[:2] for trial in stored}
+        for trial in takewhile(stored.__contains__, ((method, target, n) for n in count()))
+    }
+
+
+def _require_trial(
+    folder: Folder, path: str, trial: TrialKey, numbered: Container[TrialKey]
+) -> None:
+    if trial not in numbered:
+        raise InputError(
+            printable(
+                f"{folder} contradicts itself: {path} holds {_named(trial)}, but trials/ lacks "
+                "that trial or an earlier one. Copy trials/ again from the original folder, or "
+                "let the sync finish."
+            )
+        )
+
+
 def _require_every_segment(folder: Folder, paths: list[str]) -> None:
-    """A search numbers them from 0, and writes the first before any trial. So no copy lacks one
-    for being early, and to go on without it would quietly train its runs again."""
-    paths_due = (segment_path("runs", number) for number in range(len(paths) or 1))
-    missing = min(set(paths_due) - set(paths), default=None)
+    """A search numbers the segments of `runs/` from 0, and writes the first before any trial. So
+    a gap means that runs are lost, and to go on would train them again without a word."""
+    expected = (segment_path("runs", number) for number in range(len(paths) or 1))
+    missing = min(set(expected) - set(paths), default=None)
     if not missing or (not paths and folder.exists(missing)):  # The search may have just begun.
         return
     otherwise = (
@@ -140,16 +193,42 @@ def _require_every_segment(folder: Folder, paths: list[str]) -> None:
     raise InputError(f"{folder}/{missing} is missing. {RESTORE}. If it is lost, {otherwise}.")
 
 
-def _file_of(segments: dict[str, pa.Table], row: int) -> str:
-    return [path for path, segment in segments.items() for _ in range(len(segment))][row]
+def _require_whole_model(folder: Folder, path: str) -> None:
+    if not folder.local:  # An object store never holds part of a file.
+        return
+    try:
+        safetensors.safe_open(folder.local / path, "numpy")
+    except safetensors.SafetensorError:
+        raise InputError(
+            f"{folder}/{path} is damaged. {RESTORE}. If no good copy is left, remove it: the "
+            "search trains a model again if it needs it."
+        ) from None
 
 
-def _warn(message: str) -> None:
-    text = printable(message).encode(errors="backslashreplace").decode()
-    _warn_once(text, *logging.getLogger("raydg").handlers)
+def _unplanned(folder: Folder, path: str, what: str) -> InputError:
+    return InputError(
+        printable(
+            f"{folder} contradicts itself: {path} holds {what}, which {MANIFEST} does not plan. "
+            f"Copy {MANIFEST} again from the original folder, or let the sync finish."
+        )
+    )
 
 
-@cache
-def _warn_once(message: str, *_: logging.Handler) -> None:
-    """A command reads its folder several times. Each command installs a handler of its own."""
-    log.warning("%s", message)
+def _rows(segments: Segments, columns: list[str]) -> Iterator[tuple[str, Row]]:
+    for path, segment in segments.items():
+        for row in segment.select(columns).to_pylist():
+            yield path, row
+
+
+def _params(folder: Folder, path: str, row: Row) -> Params:
+    with naming_if_damaged(folder, path):
+        return dict(json.loads(row["params"]))
+
+
+def _trial_of(row: Row) -> TrialKey:
+    return row["method"], row["target"], row["trial"]
+
+
+def _named(trial: TrialKey) -> str:
+    method, target, number = trial
+    return f"trial {number} of {method} on {target}"

@@ -102,10 +102,6 @@ class Folder:
         time.sleep(self.wait_for(name))
         self._fs.delete_file(self._path(name))
 
-    def rename(self, name: str, new_name: str) -> None:
-        self.before_write()
-        self._fs.move(self._path(name), self._path(new_name))
-
     def _upload(self, name: str, content: bytes) -> None:
         with self._fs.open_output_stream(self._path(name), compression=None) as stream:
             stream.write(content)

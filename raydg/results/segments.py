@@ -1,4 +1,4 @@
-"""A table kept as Parquet segments, of which a write replaces exactly one."""
+"""A table kept as a folder of Parquet files, its segments. A write replaces exactly one of them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from raydg.results.schema import ALWAYS_STORED, COMBINATION_KEY, RUN_KEY, TRIAL_
 from raydg.wording import printable
 
 SEGMENT_ROWS = 200
-SEGMENT_NAME = r"part-[0-9]{5}\.parquet"
+_SEGMENT_NAME = re.compile(r"part-[0-9]{5}\.parquet")
 KEYS = {
     "runs": RUN_KEY,
     "trials": TRIAL_KEY,
@@ -27,7 +27,7 @@ KEYS = {
 RESTORE = "Copy it again from the original folder, or let the sync finish"
 _IF_REMOVED = {
     "runs": "the search will repeat its runs",
-    "trials": "the runs will give its trials",
+    "trials": "docs/result-format.md shows how to make trials/ again from the runs",
     "combinations": "the search will combine the runs again",
 }
 
@@ -43,7 +43,7 @@ def has_tables(folder: Folder) -> bool:
 def read_segments(
     folder: Folder, table: str, schema: pa.Schema, columns: Sequence[str] | None = None
 ) -> dict[str, pa.Table]:
-    """Only files that raydg named. A column that a segment predates is null there."""
+    """Each segment by its path. A column that a segment predates is null there."""
     wanted = pa.schema([schema.field(name) for name in columns or schema.names])
     files = _files(folder, table, schema)
     segments = {path: _as(wanted, file, folder, path) for path, file in files}
@@ -69,30 +69,37 @@ def _refuse_repeats(folder: Folder, segments: dict[str, pa.Table], key: list[str
 
 def _files(folder: Folder, table: str, schema: pa.Schema) -> Iterator[tuple[str, pq.ParquetFile]]:
     try:
-        names = [name for name in folder.names(table) if re.fullmatch(SEGMENT_NAME, name)]
+        names = [name for name in folder.names(table) if name.endswith(".parquet")]
     except OSError as error:
         raise InputError(f"Cannot read {folder}/{table}: {error}") from None
-    for path in (f"{table}/{name}" for name in names):
-        with _blaming(folder, path):
+    for name in names:
+        path = f"{table}/{name}"
+        if not _SEGMENT_NAME.fullmatch(name):  # It may hold rows that no other file has.
+            shown = printable(path).encode(errors="backslashreplace").decode()
+            raise InputError(
+                f"{folder}/{shown} is not a file that raydg named, and may be a conflicted copy. "
+                "Move it out of the folder, or in place of the file that it is a newer copy of."
+            )
+        with naming_if_damaged(folder, path):
             content = pa.BufferReader(folder.read(path))
             file = pq.ParquetFile(content, page_checksum_verification=True)
-            for name in ALWAYS_STORED.intersection(schema.names) - set(file.schema_arrow.names):
-                raise ValueError(f"it has no column {name!r}")
+            for column in ALWAYS_STORED.intersection(schema.names) - set(file.schema_arrow.names):
+                raise ValueError(f"it has no column {column!r}")
         yield path, file
 
 
 def _as(schema: pa.Schema, file: pq.ParquetFile, folder: Folder, path: str) -> pa.Table:
-    with _blaming(folder, path):
+    with naming_if_damaged(folder, path):
         stored, rows = file.read(schema.names), file.metadata.num_rows
         found = dict(zip(stored.column_names, stored.columns, strict=True))
         return pa.table([found.get(name, pa.nulls(rows)) for name in schema.names], schema=schema)
 
 
 @contextmanager
-def _blaming(folder: Folder, path: str) -> Iterator[None]:
+def naming_if_damaged(folder: Folder, path: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, pa.ArrowException, KeyError, ValueError) as error:
+    except (OSError, pa.ArrowException, KeyError, TypeError, ValueError) as error:
         loss = _IF_REMOVED.get(path.partition("/")[0], "only its own rows are lost")
         raise InputError(
             f"{folder}/{path} is damaged or not raydg's: {printable(str(error)).strip(' .')}. "

@@ -8,8 +8,7 @@ from raydg.results.details import Details
 from raydg.results.files import model_file
 from raydg.results.folder import Folder
 from raydg.results.manifest import Budget, Manifest, StudyRecord, write_manifest
-from raydg.results.proposals import Columns
-from raydg.results.reading import TRIAL_COLUMNS, StudyKey, read_runs, read_trials
+from raydg.results.reading import TRIAL_COLUMNS, Columns, StudyKey, read_runs, read_trials
 from raydg.results.trials import Trial, own_winner
 from raydg.spec.schema import SearchSpec
 from raydg.wording import counted, listed

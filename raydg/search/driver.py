@@ -13,7 +13,7 @@ from raydg.data.cache.prepare import image_paths
 from raydg.errors import InputError, RaydgError
 from raydg.hashing import fingerprint_of
 from raydg.results.audit import Audit
-from raydg.results.check import Checked, check_folder, check_whole_folder
+from raydg.results.check import check_folder, check_whole_folder
 from raydg.results.files import code_file
 from raydg.results.folder import Folder, Location
 from raydg.results.lock import locked
@@ -22,7 +22,6 @@ from raydg.results.predictions import write_image_paths
 from raydg.results.standing import retire_standing, succeeding
 from raydg.results.writer import SearchWriter
 from raydg.search.jobs import has_work
-from raydg.search.mending import check_adoptable, mend
 from raydg.search.progress import Progress
 from raydg.search.resume import check_resumable, continuing, stored_manifest
 from raydg.search.schedule import Schedule
@@ -70,7 +69,7 @@ def run_search(
             require_compiler(plan.studies)
         manifest = describe_search(plan)
         if stored:  # Before the lock, which is a file too.
-            _require_resumable(folder, stored, plan.spec, manifest)
+            _require_resumable(folder, stored.manifest, plan.spec, manifest)
         with locked(folder), _explaining_a_full_disk(folder):
             writer = _open_writer(folder, plan.spec, manifest)
             search = SearchState(plan.spec, writer, retry_failed=retry_failed)
@@ -115,22 +114,19 @@ def describe_search(plan: Plan) -> Manifest:
     )
 
 
-def _require_resumable(folder: Folder, stored: Checked, spec: Spec, manifest: Manifest) -> None:
-    Audit(stored.manifest, spec.data.root).require_sound(stored.manifest.studies, folder)
-    check_resumable(stored.manifest, manifest, folder)
-    check_adoptable(folder, stored, spec, manifest)
+def _require_resumable(folder: Folder, stored: Manifest, spec: Spec, manifest: Manifest) -> None:
+    Audit(stored, spec.data.root).require_sound(stored.studies, folder)
+    check_resumable(stored, manifest, folder)
 
 
 def _open_writer(folder: Folder, spec: Spec, manifest: Manifest) -> SearchWriter:
     # Another search may have written to it before the lock was ours.
     if stored := check_folder(folder) if stored_manifest(folder) else None:
-        _require_resumable(folder, stored, spec, manifest)
+        _require_resumable(folder, stored.manifest, spec, manifest)
         manifest = succeeding(folder, stored.manifest, manifest)
     writer = SearchWriter(folder, manifest)
     for code in filter(None, {study.fingerprints.code for study in manifest.studies}):
         folder.write(code_file(code), entry_path("methods", code).read_bytes())
-    if stored:
-        mend(writer, stored.proposals)
     return writer
 
 

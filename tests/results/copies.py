@@ -56,17 +56,18 @@ def search(out, *overrides, workers=1):
 
 
 def history(out, *commands, workers=1):
-    """The folder's files at each moment, from the first proposal on."""
+    """The folder's files after each write."""
     moments, write = [{}], Folder.write
 
     def recorded(folder, name, content):
-        moments.append(moments[-1] | {name: content})
+        if not name.startswith("."):  # The lease dies with its driver.
+            moments.append(moments[-1] | {name: content})
         write(folder, name, content)
 
     with patch.object(Folder, "write", recorded):
         for overrides in commands:
             search(out, *overrides, workers=workers)
-    return [moment for moment in moments if "attempts/part-00000.parquet" in moment]
+    return moments[1:]
 
 
 def lay_out(files, out):

@@ -2,6 +2,9 @@
 
 import io
 import json
+import re
+from itertools import pairwise
+from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -9,16 +12,8 @@ import pytest
 
 from raydg import best_configs, load_runs, run_search
 from raydg.errors import InputError
-from raydg.results.files import (
-    code_file,
-    combination_file,
-    decoder_file,
-    features_file,
-    member_file,
-    model_file,
-)
+from raydg.results.files import combination_file, member_file, model_file
 from raydg.results.folder import Folder
-from raydg.results.strays import stray_files
 from raydg.search.study import read_studies
 from tests.results.copies import RACED, files_of, history, lay_out, rate_of, search, with_older
 
@@ -43,101 +38,60 @@ def changed(segment, change):
     return sink.getvalue()
 
 
-def test_conflicted_copies_are_left_out_with_one_warning(moments, true, tmp_path, raydg):
-    files = moments[-1] | {
-        "trials/part-00000 (conflicted copy).parquet": moments[-1][TRIALS(0)],
-        "runs/part-00000 (1).parquet": moments[-1][RUNS(0)],
-    }
-    out = lay_out(files, tmp_path)
-    for command in ("status", "table", "best"):
-        _, said, warned = raydg(command, out)
-        assert said.splitlines()[-1] == raydg(command, true)[1].splitlines()[-1]
-        assert warned.count("warning") == 1 and "(conflicted copy)" in warned and "(1)" in warned
-    runs = search(out, "search.trials=7")
-    assert sorted(set(runs.trial)) == list(range(7))
-    assert runs.groupby("trial").params.nunique().max() == 1
-
-
-def test_what_counts_as_a_stray(tmp_path):
-    own = [
-        *("search.json", RUNS(0), "logs/ray.log", ".lock", "runs/.DS_Store"),
-        *("search.yaml", "runs.csv", "report.html", "figures/a.pdf"),  # the user's
-        decoder_file("0123456789abcdef"),
-        code_file("0123456789abcdef"),
-        model_file("a+b é.1", "Real World", 12),
-        features_file("a+b é.1", "Real World", 12),
-        member_file("erm", "none", 1, 1_000_000),
-        combination_file("erm", "soup", "a+b", 1, 10),
+def test_files_that_are_not_in_a_table_are_left_alone(moments, true, tmp_path, raydg):
+    others = [
+        *("search.yaml", "runs.csv", "runs.parquet", "figures/a.pdf", "caf\udce9.txt"),
+        *("runs/.DS_Store", "runs/desktop.ini", "runs/.part-00000.parquet.aB3dEf"),
+        *("models/caf\udce9", "models/erm/photos/set-aside-trial-9.safetensors"),
     ]
-    strays = [
-        *("search (conflicted copy).json", "search.sync-conflict-1.json", "Copy of search.json"),
-        *("confusions/part-00000 2.parquet", "combinations/part-00000-PC.parquet"),
-        *("decoders/0123456789abcdef (1).safetensors", "methods/0123456789abcdef (1).py"),
-        *("models/erm (1)/a/trial-0.safetensors", "logs/ray (1).log"),
-        "features/erm/a/trial-0 (1).safetensors",
-    ]
-    lay_out(dict.fromkeys([*own, *strays, "runs (1)/part-00000.parquet"], b""), tmp_path)
-    assert sorted(stray_files(Folder(tmp_path))) == sorted([*strays, "runs (1)"])
-
-
-@pytest.mark.parametrize("older", [("trials/",), ("runs/",), ("runs/", "trials/")])
-def test_a_copy_with_older_tables_is_provisional_and_resumes_to_the_same_runs(
-    moments, true, older, tmp_path
-):
-    out = lay_out(with_older(moments[-1], moments[len(moments) // 3], *older), tmp_path)
-    assert best_configs(out).note[0].startswith("provisional")
+    out = lay_out(moments[-1] | dict.fromkeys(others, b""), tmp_path)
+    assert raydg("table", out) == raydg("table", true)
     assert len(search(out)) == len(load_runs(true))
-    pd.testing.assert_frame_equal(load_runs(out)[SAME], load_runs(true)[SAME])
+
+
+def test_a_search_that_is_killed_after_any_write_resumes_to_the_same_end(moments, true, tmp_path):
+    """It is killed once between each two kinds of write that ever follow each other."""
+    written = [
+        next((name.partition("/")[0] for name in after if after[name] != before.get(name)), None)
+        for before, after in pairwise([{}, *moments, {}])
+    ]
+    for number in {kinds: number for number, kinds in enumerate(pairwise(written))}.values():
+        out = lay_out(moments[number], tmp_path / str(number))
+        pd.testing.assert_frame_equal(search(out)[SAME], load_runs(true)[SAME])
+        assert files_of(out / "models") == files_of(true / "models")
+
+
+def test_a_copy_with_older_runs_is_provisional_and_resumes_to_the_same_winner(
+    moments, true, tmp_path
+):
+    out = lay_out(with_older(moments[-1], moments[len(moments) // 3], "runs/"), tmp_path)
+    assert best_configs(out).note[0].startswith("provisional")
+    runs, trials = search(out), pd.read_parquet(out / "trials")
+    whole = list(trials.trial[trials.pruned_after.isna()])
+    found, expected = (one[one.trial.isin(whole)][SAME] for one in (runs, load_runs(true)))
+    assert found.to_numpy().tolist() == expected.to_numpy().tolist()
     pd.testing.assert_frame_equal(best_configs(out), best_configs(true))
 
 
-def test_a_trial_that_left_no_trace_is_proposed_anew_and_its_model_set_aside(
-    moments, tmp_path, raydg
-):
-    def without(rows):
-        return [row for row in rows if row["trial"] != 2]
-
-    files = {
-        name: changed(content, without) if name.startswith(("runs/", "trials/")) else content
-        for name, content in moments[-1].items()
-    }
-    out = lay_out(files | {model_file("erm", "photos", 2): b"of other parameters"}, tmp_path)
-    assert " 5/6 " in raydg("status", out)[1]
-    runs, trials = search(out), pd.read_parquet(out / "trials").set_index("trial")
-    assert trials.params.nunique() == 6
-    assert list(runs.params) == list(trials.params[runs.trial])
-    aside = out / "models/erm/photos/set-aside-trial-2.safetensors"
-    assert aside.read_bytes() == b"of other parameters"
+@pytest.mark.parametrize(
+    ("extension", "held"),
+    [
+        ("search.trials=7", "trials/part-00001.parquet holds trial 6 of erm on photos"),
+        ("search.seeds=4", r"runs/part-0000\d.parquet holds seed 3"),
+        ("methods=[erm, {name: erm, label: other}]", "holds trial 0 of other on photos"),
+    ],
+)
+def test_a_search_json_from_before_an_extension_is_refused(moments, tmp_path, extension, held):
+    search(lay_out(moments[-1], tmp_path), extension)
+    files = files_of(lay_out({"search.json": moments[-1]["search.json"]}, tmp_path))
+    for use in (best_configs, search, lambda out: search(out, extension)):
+        with pytest.raises(InputError, match=rf"{held}.*Copy search\.json again"):
+            use(tmp_path)
+    assert files_of(tmp_path) == files
 
 
-def test_an_older_search_json_gives_way_to_the_rows(tmp_path, raydg):
-    search(tmp_path, "search.trials=2", "search.seeds=2")
-    older = (tmp_path / "search.json").read_bytes()
-    search(tmp_path)
-    table = raydg("table", tmp_path)[1]
-    (tmp_path / "search.json").write_bytes(older)
-    _, said, warned = raydg("table", tmp_path)
-    assert said == table and "search.json is older than the runs" in warned
-    with pytest.raises(InputError, match=r"search\.trials was 6 and is now 2"):
-        search(tmp_path, "search.trials=2")
-
-
-def test_a_study_that_search_json_lacks_is_taken_up_only_with_its_settings(
-    moments, tmp_path, raydg
-):
-    def methods(more=""):
-        return f"methods=[erm, {{name: erm, label: other{more}}}]"
-
-    runs = search(out := lay_out(moments[-1], tmp_path), methods())
-    (out / "search.json").write_bytes(moments[-1]["search.json"])
-    status, said, warned = raydg("table", out)
-    assert status == 0 and "other" not in said and "left out: other on photos" in warned
-    files = files_of(out)
-    for more in (", train: {width: 4}", ", space: {lr: [0.5, 0.6]}"):
-        with pytest.raises(InputError, match="other on photos, which have other settings"):
-            search(out, methods(more))
-    assert files_of(out) == files
-    pd.testing.assert_frame_equal(search(out, methods()), runs)
+def _without_trial_2(rows):
+    return [row for row in rows if row["trial"] != 2]
 
 
 def _other_rate(rows):
@@ -156,6 +110,34 @@ FAULTS = {
     "two searches' trials": (
         lambda f: {TRIALS(0): changed(f[TRIALS(0)], _other_rate)},
         rf"trial 0 of erm on photos has lr=.* in {TRIALS(0)} and lr=.* in {RUNS(0)}",
+    ),
+    "conflicted copy": (
+        lambda f: {"runs/part-00000 (1).parquet": f[RUNS(0)]},
+        r"runs/part-00000 \(1\)\.parquet is not a file that raydg named",
+    ),
+    "not UTF-8": (lambda f: {"trials/caf\udce9.parquet": b""}, r"trials/caf\\udce9\.parquet"),
+    "older trials": (
+        lambda f: {TRIALS(1): None},
+        r"runs/part-0000\d\.parquet holds trial 4 of erm on photos, but trials/ lacks",
+    ),
+    "a trial with no trace": (
+        lambda f: (
+            {TRIALS(0): changed(f[TRIALS(0)], _without_trial_2)}
+            | {name: changed(f[name], lambda _: []) for name in f if name.startswith("runs/")}
+        ),
+        rf"{TRIALS(0)} holds trial 3 of erm on photos, but trials/ lacks",
+    ),
+    **{
+        f"newer {path}": (lambda f, path=path: {path: b""}, rf"{re.escape(path)} holds trial 6")
+        for path in (
+            model_file("erm", "photos", 6),
+            member_file("erm", "photos", 6, 1_000_000),
+            combination_file("erm", "soup", "photos", 6, 2),
+        )
+    },
+    "cut model": (
+        lambda f: {name: f[name][:-1] for name in f if name.startswith("models/")},
+        r"trial-\d\.safetensors is damaged",
     ),
     "no accuracy": (
         lambda f: {RUNS(1): changed(f[RUNS(1)], lambda rs: [r | {"test_acc": None} for r in rs])},
@@ -194,19 +176,11 @@ def test_every_command_refuses_in_the_same_words(moments, tmp_path, raydg):
 
 def test_a_copy_of_any_one_moment_opens_with_all_its_runs_and_no_warning(moments, tmp_path, caplog):
     shown = []
-    for moment in moments:  # Files are only added or replaced.
+    for moment in moments[1:]:  # Files are only added or replaced.
         (study,) = read_studies(Folder(lay_out(moment, tmp_path)))
         shown.append(len(study.rows))
         assert shown[-1] == len(pd.read_parquet(tmp_path / "runs"))
     assert sorted(set(shown)) == list(range(shown[-1] + 1)) and not caplog.records
-
-
-def test_a_stray_whose_name_is_not_utf_8_is_left_out(moments, true, tmp_path, raydg):
-    strays = dict.fromkeys(["runs/caf\udce9.parquet", "caf\udce9.txt", "models/caf\udce9"], b"")
-    out = lay_out(moments[-1] | strays, tmp_path)
-    _, said, warned = raydg("table", out)
-    assert said == raydg("table", true)[1] and "runs/caf" in warned
-    assert len(search(out)) == len(load_runs(true))
 
 
 def test_overrides_may_be_a_mapping(moments, tmp_path):
@@ -219,3 +193,14 @@ def test_the_remedy_for_a_lost_segment_works(moments, true, tmp_path):
     max(out.glob("runs/*")).replace(out / RUNS(0))
     search(out)
     pd.testing.assert_frame_equal(best_configs(out), best_configs(true))
+
+
+def test_the_manuals_remedy_for_lost_trials_works(moments, true, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/result-format.md").read_text()
+    monkeypatch.chdir(lay_out(moments[-1], tmp_path))
+    for segment in tmp_path.glob("trials/*"):
+        segment.unlink()
+    exec(re.search(r"```python\n(import pandas[^`]*trials/part[^`]*)```", page)[1], {})
+    assert best_configs(tmp_path).trial[0] == best_configs(true).trial[0]
+    search(tmp_path)
+    pd.testing.assert_frame_equal(best_configs(tmp_path), best_configs(true))

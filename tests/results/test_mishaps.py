@@ -41,6 +41,19 @@ def slow_copy(moments, draw):
     }
 
 
+def ordered_copy(moments, draw):
+    """As the manual advises: `trials/` after the other subfolders, and `search.json` last."""
+    last = ["runs", "trials", "search.json"]
+    tops = [*sorted(set(map(_top, moments[-1])) - set(last)), *last]
+    times = sorted(draw.choices(range(len(moments) // 5, len(moments)), k=len(tops)))
+    return {
+        name: content
+        for top, time in zip(tops, times, strict=True)
+        for name, content in moments[time].items()
+        if _top(name) == top
+    }
+
+
 def _top(name):
     return name.partition("/")[0]
 
@@ -79,11 +92,12 @@ def rate_in(model):
 @pytest.mark.parametrize("seed", range(24))
 def test_the_truth_or_a_refusal(searched, seed, tmp_path, raydg):
     (original, moments), draw = searched, random.Random(seed)
-    files = slow_copy(moments, draw) if seed % 3 == 0 or seed % 4 == 0 else dict(moments[-1])
-    mishaps = draw.choices(["copy", "drop", "repeat", "truncate"], [2, 3, 1, 1], k=seed % 3)
-    for mishap in mishaps or ["copy"]:
+    copy = [ordered_copy, slow_copy, lambda moments, _: dict(moments[-1])][seed % 3]
+    files = copy(moments, draw)
+    mishaps = draw.choices(["copy", "drop", "repeat", "truncate"], [1, 3, 1, 1], k=seed // 9)
+    for mishap in mishaps:
         befall(mishap, files, moments, draw)
-    out, must_open = lay_out(files, tmp_path / "copy"), set(mishaps) <= {"copy"}
+    out, must_open = lay_out(files, tmp_path / "copy"), copy is not slow_copy and not mishaps
     rates = {row["trial"]: rate_of(row) for row in rows(original, "trials", TRIALS)}
 
     status, table = raydg("status", out), raydg("table", out)
@@ -95,7 +109,7 @@ def test_the_truth_or_a_refusal(searched, seed, tmp_path, raydg):
     if best is None:
         assert not must_open and not model
         assert status == table and status[:2] == (2, "")
-        assert re.search(r"(\.parquet|\.json).*(Copy|Remove) ", status[2])
+        assert re.search(r"(\.parquet|\.json).*(Copy|Remove|Move) ", status[2])
     else:
         assert status[0] == table[0] == 0
         done, due = map(int, re.findall(r"\d+", status[1])[:2])

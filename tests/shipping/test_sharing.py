@@ -15,8 +15,6 @@ from raydg.data.feed.images import generator_for, to_bytes
 from raydg.errors import InputError
 from raydg.models.blueprint import Blueprint
 from raydg.models.weights import serialise
-from raydg.results.folder import Folder
-from raydg.results.strays import stray_files
 from raydg.spec.run import RunConfig
 from raydg.training.frozen.extractor import style_images
 from raydg.training.frozen.parts import extraction_of
@@ -50,7 +48,6 @@ def test_the_figures_features_are_in_the_search_folder(tmp_path):
     method = load_model(tmp_path / "models/erm/photos").method
     right = method.classify(sample["target/features"]).argmax(dim=1) == sample["target/labels"]
     assert right.double().mean().item() == pytest.approx(runs.test_acc[0])
-    assert not stray_files(Folder(tmp_path))
 
 
 def test_no_key_of_a_card_keeps_a_path():
