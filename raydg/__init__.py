@@ -8,10 +8,8 @@ import os
 from importlib import import_module
 from typing import Any
 
-from raydg import old_paths
-
 __version__ = "0.1.0"
-old_paths.install()
+
 # A thread that spins as it waits keeps its core from the thread that it waits for, whenever another
 # program is at work. OpenMP reads this once, as torch loads.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -92,3 +92,11 @@ def test_the_hook_sees_each_validation_and_cannot_part_scores_from_weights(check
     chosen, history = fit(method, splits.train(), splits.val())
     assert seen == [(point.step, point.val) for point in history] and len(seen) == 2
     assert evaluate(method, splits.val()) == chosen.val
+
+
+def test_a_method_that_borrows_a_declaration_keeps_its_plain_defaults(tmp_path):
+    (path := tmp_path / "mine.py").write_text(
+        "from raydg.methods.ccm import CCM\nclass Mine(CCM):\n    declares = CCM.declares\n"
+    )
+    params = configured("erm", f"methods={path}").params
+    assert (params["queue_size"], params["temperature"]) == (384, 0.07)
