@@ -117,13 +117,6 @@ class Allocation:
         """The room of this many runs is on GPUs that are out of service."""
         self._withheld, self._why_withheld = runs, why
 
-    def all_gpus(self) -> tuple[list[str], int]:
-        """The node id of each live GPU that a run fits beside, and how many more could start."""
-        nodes = self._current()
-        live = zip(nodes.ids, nodes.alive, strict=True)
-        ids = [node for node, shape in live if self.runs_on([shape]) for _ in range(shape.gpus)]
-        return ids, sum(shape.gpus for shape in nodes.startable if self.runs_on([shape]))
-
     def slots(self) -> int:
         """The runs that fit on the nodes alive now."""
         return self._capped(self.runs_on(self._current().alive))

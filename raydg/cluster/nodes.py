@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import ray
@@ -30,15 +30,11 @@ class Nodes:
     startable: list[Shape] = field(default_factory=list)
     joining: int = 0
     """Workers that are expected and whose hardware is unknown until they join."""
-    ids: list[str] = field(default_factory=list)
-    """Of the nodes that are alive."""
 
 
 def read_nodes(config: dict[str, Any]) -> Nodes:
     """The cluster now. `config` is its `autoscaler_config`."""
-    alive = [node for node in ray.nodes() if node["Alive"]]
-    counted = count_nodes([node["Resources"] for node in alive], config)
-    return replace(counted, ids=[node["NodeID"] for node in alive])
+    return count_nodes([node["Resources"] for node in ray.nodes() if node["Alive"]], config)
 
 
 def on_each_node(function: Callable[[Shape], Any], having: str = "memory") -> list[tuple[str, Any]]:

@@ -1,18 +1,23 @@
 """The jobs that are out with workers: starting them, ending overdue ones, and taking them back."""
 
 import logging
+import math
+import time
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from raydg.cluster.capacity import Allocation
 from raydg.errors import RaydgError
-from raydg.search.gpu_health import GpuHealth
 from raydg.search.jobs.base import Gpu, Report, WorkerJob
 from raydg.search.schedule import Schedule
 from raydg.search.under_way import StartedRun
 
 log = logging.getLogger(__name__)
+
+RETIRED_SECONDS = 600
+_MOST_DEVICE_ERRORS = 3
 
 
 @dataclass
@@ -21,21 +26,33 @@ class _Sent:
 
     job: WorkerJob
     started: StartedRun | None = None
-    gpu: Gpu | None = None
+
+
+@dataclass
+class _Retired:
+    """A worker whose GPU failed. It idles until it is ended, so that Ray gives its share of that
+    GPU to no other job, and least of all to the one that is being tried again."""
+
+    gpu: Gpu
+    cause: str
+    job_key: object
+    passed_check: bool
+    """If the GPU passed its check, the error may turn out to be the job's own."""
+    until: float = math.inf
 
 
 class Dispatch:
-    """A ticket names one sending of a job, and the worker that has it."""
+    """Keeps track of workers by ticket. A ticket names one sending of a job to a worker."""
 
     def __init__(
         self, schedule: Schedule, allocation: Allocation, max_run_minutes: float | None
     ) -> None:
-        self.allocation, self.health = allocation, GpuHealth()
+        self.allocation = allocation
         self._schedule, self._max_run_minutes = schedule, max_run_minutes
         self._sent: dict[str, _Sent] = {}
-        self._idling: dict[str, Gpu | None] = {}
-        """Workers that met a device fault. Each keeps its GPU from other jobs until it is ended."""
-        self._lost_last: set[Gpu | None] = set()
+        self._retired: dict[str, _Retired] = {}
+        self._device_errors: Counter[object] = Counter()
+        """By the job's key."""
 
     @property
     def is_idle(self) -> bool:
@@ -45,66 +62,81 @@ class Dispatch:
         return [sent.started for sent in self._sent.values() if sent.started]
 
     def next_job(self, ticket: str) -> WorkerJob | None:
-        self.allocation.withhold(len(self._idling), self.health.causes())
-        if not self.allocation.wanted():
-            self.health.release_suspects()
+        self._withhold_retired()
         self.allocation.check()
         if len(self._sent) >= max(1, self.allocation.wanted()):
             return None
-        if job := self._schedule.next_job():
+        job = self._schedule.next_job()
+        if job:
             self._sent[ticket] = _Sent(job)
         return job
 
     def start(self, ticket: str, node: str) -> None:
         sent = self._sent[ticket]
-        if run := sent.job.run:
-            key = run.model_dump(include={"method", "target", "trial", "seed", "holdout"})
+        if sent.job.run:
+            key = sent.job.run.model_dump(include={"method", "target", "trial", "seed", "holdout"})
             sent.started = StartedRun(**key, node=node, started_at=datetime.now(UTC))
 
-    def place(self, ticket: str, gpu: Gpu | None) -> None:
-        self._sent[ticket].gpu = gpu
-
-    def finish(self, ticket: str, report: Report, *, worker_idles: bool) -> None:
-        if not (sent := self._sent.pop(ticket, None)):
-            return  # It was ended as overdue a moment ago.
-        if report.fault == "unusable" and not report.gpu:
+    def finish(self, ticket: str, report: Report) -> None:
+        if ticket not in self._sent:
+            return  # The job was ended as overdue a moment ago.
+        job = self._sent.pop(ticket).job
+        if report.failed_gpu:
+            self._retire(ticket, job, report, report.failed_gpu)
+            if self._device_errors[job.key] < _MOST_DEVICE_ERRORS:
+                self._schedule.hand_back(job)
+                return
+            self._release_workers_of(job, after_seconds=0)  # The job is at fault, not their GPUs.
+        elif report.fault == "unusable":
             raise RaydgError(f"On {report.measured['node']}, {report.measured['error']}")
-        if worker_idles:
-            self._idling[ticket] = report.gpu
-        self._lost_last.discard(report.gpu)
-        if report.fault == "machine" or not self._excused(sent.job, report):
-            self._schedule.finish(sent.job, report)
+        self._release_workers_of(job, after_seconds=RETIRED_SECONDS)
+        self._schedule.finish(job, report)
 
     def lose(self, ticket: str, cause: str) -> None:
-        self._idling.pop(ticket, None)
-        if not (sent := self._sent.pop(ticket, None)):
-            return
-        log.warning("A worker was lost: %s", cause)
-        # One loss may be the node's. A GPU that loses two workers in a row may be killing them.
-        crash = Report({"error": "Its workers keep dying."}, fault="crash", gpu=sent.gpu)
-        if not (sent.gpu in self._lost_last and self._excused(sent.job, crash)):
-            self.health.settle(sent.job)
-            self._schedule.lose(sent.job, cause)
-        self._lost_last.add(sent.gpu)
-
-    def _excused(self, job: WorkerJob, report: Report) -> bool:
-        if not (report.gpu and self.health.excuses(job, report, *self.allocation.all_gpus())):
-            return False
-        if report.fault not in ("unusable", "avoided"):
-            job = replace(job, failed_on=(*job.failed_on, report.gpu))
-        self._schedule.hand_back(job)
-        return True
+        self._retired.pop(ticket, None)
+        if ticket in self._sent:
+            job = self._sent.pop(ticket).job
+            log.warning("A worker was lost: %s", cause)
+            self._release_workers_of(job, after_seconds=RETIRED_SECONDS)
+            self._schedule.lose(job, cause)
 
     def end_workers(self, end: Callable[[str], None]) -> None:
-        """Those whose run is overdue, and idle ones whose GPU is to be tried again."""
-        gpus_out, limit = self.health.out(), self._max_run_minutes
-        for ticket in [ticket for ticket, gpu in self._idling.items() if gpu not in gpus_out]:
-            del self._idling[ticket]
-            end(ticket)
+        """End the workers whose run is overdue, and retired ones whose GPU is to be tried again."""
+        self._withhold_retired()
+        now = time.monotonic()
+        for ticket, worker in list(self._retired.items()):
+            if worker.passed_check and not self.allocation.slots():
+                # No other GPU can take the job, unless the autoscaler starts one in time.
+                wait = RETIRED_SECONDS if self.allocation.wanted() else 0
+                worker.until = min(worker.until, now + wait)
+            if worker.until <= now:
+                del self._retired[ticket]
+                end(ticket)
+        limit = self._max_run_minutes
         for ticket, sent in list(self._sent.items()):
-            if limit and sent.started and (seconds := sent.started.seconds()) > 60 * limit:
+            if limit and sent.started and sent.started.seconds() > 60 * limit:
                 end(ticket)
                 error = f"Ended after resources.max_run_minutes ({limit:g})."
-                overdue = Report({"error": error, "node": sent.started.node, "seconds": seconds})
-                self.health.settle(sent.job)
-                self.finish(ticket, overdue, worker_idles=False)
+                cost = {"node": sent.started.node, "seconds": sent.started.seconds()}
+                self.finish(ticket, Report({"error": error} | cost))
+
+    def _retire(self, ticket: str, job: WorkerJob, report: Report, gpu: Gpu) -> None:
+        cause = report.measured["error"].partition("\n")[0]
+        passed_check = report.fault != "unusable"
+        on_this_gpu = [worker for worker in self._retired.values() if worker.gpu == gpu]
+        if not on_this_gpu:
+            log.warning("%s is out of service for now. %s", gpu, cause)
+        # A second error on another share of the same GPU is no more evidence against the job.
+        is_repeat = any(worker.passed_check and worker.job_key == job.key for worker in on_this_gpu)
+        if passed_check and not is_repeat:
+            self._device_errors[job.key] += 1
+        self._retired[ticket] = _Retired(gpu, cause, job.key, passed_check)
+
+    def _release_workers_of(self, job: WorkerJob, after_seconds: float) -> None:
+        for worker in self._retired.values():
+            if worker.job_key == job.key:
+                worker.until = min(worker.until, time.monotonic() + after_seconds)
+
+    def _withhold_retired(self) -> None:
+        causes = {worker.gpu: f"{worker.gpu}: {worker.cause}" for worker in self._retired.values()}
+        self.allocation.withhold(len(self._retired), " ".join(list(causes.values())[:3]))

@@ -98,17 +98,14 @@ class _JobSearcher(Searcher):
             if self.dispatch.is_idle:
                 raise _Ended
             return None
-        gpus = {"gpus_out": self.dispatch.health.out(), "gpu_share": self.dispatch.allocation.gpus}
-        return {"job": job, "transfer": self._transfer, **gpus}
+        return {"job": job, "transfer": self._transfer, "gpu_share": self.dispatch.allocation.gpus}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         for warning in result.get("warnings", ()):
             log.warning("%s", warning)
         with self._guarded():
             if "report" in result:
-                self.dispatch.finish(trial_id, result["report"], worker_idles=not result["done"])
-            elif "gpu" in result:
-                self.dispatch.place(trial_id, result["gpu"])
+                self.dispatch.finish(trial_id, result["report"])
             elif "node" in result:
                 self.dispatch.start(trial_id, result["node"])
 

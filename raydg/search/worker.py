@@ -27,7 +27,7 @@ _IDLE_SECONDS = 5
 
 
 class Worker(tune.Trainable):
-    """It reports its GPU, if any, before touching it; that the job has started; and its end."""
+    """Reports to Tune twice for each job: when the job has started, and when it has ended."""
 
     def setup(self, config: dict[str, Any]) -> None:
         self._gpu: Gpu | None = None
@@ -53,41 +53,37 @@ class Worker(tune.Trainable):
         return result
 
     def _serve(
-        self, job: WorkerJob, transfer: CacheTransfer, gpus_out: frozenset[Gpu], gpu_share: float
+        self, job: WorkerJob, transfer: CacheTransfer, gpu_share: float
     ) -> Iterator[dict[str, Any]]:
         try:
-            if self._gpu in gpus_out:
-                report = Report(fault="avoided")
-            else:
-                if self._gpu:
-                    yield {"done": False, "gpu": self._gpu}
-                device = self._ready_device(job, shared=gpu_share < 1)
-                transfer.fetch(job.cache_entries())
-                yield {"done": False, "node": platform.node()}
-                report = self.work(job, transfer, device)
-                if report.fault == "memory" and gpu_share == 1:
-                    report = _unless_crowded(report, device)
+            device = self._ready_device(job, shared=gpu_share < 1)
+            transfer.fetch(job.cache_entries())
+            yield {"done": False, "node": platform.node()}
+            report = self.work(job, transfer, device)
+            if report.fault == "memory" and gpu_share == 1:
+                report = _unless_crowded(report, device)
         except UnusableDevice as error:
             report = _failure(error)
         except (RaydgError, OSError) as error:  # Only moving files raises these here.
             if isinstance(error, OSError) and not error.errno:
                 raise  # Ray says this of a node that is going, so the job counts as lost.
             report = replace(_failure(error), fault="machine")
-        # CUDA stays broken within a process. And while this one idles, Ray gives its GPU no job.
-        retires = report.fault == "error" or bool(report.fault and self._gpu)
-        yield {"done": not retires, "report": replace(report, gpu=self._gpu)}
-        while True:  # until the driver ends it
+        # CUDA stays broken within a process, so a worker whose GPU failed takes no other job.
+        if report.fault in ("unusable", "memory", "error"):
+            report = replace(report, failed_gpu=self._gpu)
+        yield {"done": not report.failed_gpu, "report": report}
+        while True:  # A retired worker idles until the driver ends it.
             time.sleep(_IDLE_SECONDS)
             yield {"done": False}
 
     def _ready_device(self, job: WorkerJob, *, shared: bool) -> "torch.device":
         # Here, so that the driver need not import torch.
         from raydg.training.device import CPU
-        from raydg.training.probe import probed_gpu
+        from raydg.training.gpu_check import checked_gpu
 
         if job.run and job.run.train.compile and (fault := compiler_fault()):
             raise UnusableDevice(fault)
-        return probed_gpu(shared=shared) if self._gpu else CPU
+        return checked_gpu(shared=shared) if self._gpu else CPU
 
     @staticmethod
     def work(
@@ -107,7 +103,7 @@ def _failure(error: Exception) -> Report:
 
 
 def _unless_crowded(report: Report, device: "torch.device") -> Report:
-    from raydg.training.probe import crowding
+    from raydg.training.gpu_check import crowding
 
     with suppress(RuntimeError):
         if cause := crowding(device):

@@ -10,8 +10,8 @@ from raydg.spec.load import load_spec
 from raydg.training.build import build_method, build_splits
 from raydg.training.device import CPU, claim_device, device_name, half_type, has_fast_bfloat16
 from raydg.training.faults import describe
+from raydg.training.gpu_check import checked_gpu
 from raydg.training.inputs import make_plan
-from raydg.training.probe import probed_gpu
 from raydg.training.single import first_run
 from raydg.training.trainer import Trainer
 
@@ -29,7 +29,7 @@ _SPEC = {
 def try_device(gpus: int) -> dict[str, Any]:
     found: dict[str, Any] = {}
     try:
-        device = claim_device(1, probed_gpu() if gpus else CPU)
+        device = claim_device(1, checked_gpu() if gpus else CPU)
         found = _facts(device)
         plan = make_plan(load_spec(_SPEC | {"resources": {"gpus_per_run": gpus}}))
         config = first_run(plan, plan.studies[0], seed=0)

@@ -7,7 +7,7 @@ from raydg.errors import RaydgError, causes_of, machine_fault
 from raydg.spec.plugin import is_raydgs_own, line_in_method_file
 
 Fault = Literal["unusable", "memory", "error", "machine"]
-"""The device failed its probe, ran out of memory, or raised anything else; or the machine could not
+"""The device failed its check, ran out of memory, or raised anything else; or the machine could not
 read or write a file."""
 
 # Of these torch gives only its own allocator's errors a type, so the text has to tell.

@@ -81,7 +81,7 @@ def test_a_failure_is_a_row_and_harms_no_other_run(search):
 
     assert seeds_started(search) == [0, 1, 2, 3, 4, 4]
     pids = [start["pid"] for start in search.starts()]
-    assert pids[0] == pids[1] == pids[2] != pids[3], "only broken CUDA calls for a new process"
+    assert len(set(pids[:5])) == 1, "without a GPU, only a crash calls for a new process"
     assert {start["gpus"] for start in search.starts()} == {""}, "a CPU run must see no GPU"
 
 

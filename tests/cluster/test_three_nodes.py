@@ -53,7 +53,7 @@ def test_runs_fill_late_nodes_share_gpus_and_outlive_nodes(search, cluster, add_
 
 @pytest.mark.ray
 def test_broken_gpus_are_taken_out_and_spoil_no_run(search, cluster, add_node):
-    """torch cannot use the first. The second passes its probe, and then fails every run."""
+    """torch cannot use the first. The second passes its check, and then fails every run."""
     add_node("unusable", 1, RAYDG_LOGICAL_GPUS="0", CUDA_VISIBLE_DEVICES="63")
     failing, sound = add_node("failing", 1, RAYDG_PROBE_BROKEN="1"), add_node("sound", 1)
     search.hold(from_seed=0)
@@ -78,6 +78,17 @@ def test_broken_gpus_are_taken_out_and_spoil_no_run(search, cluster, add_node):
     ]
     assert held[0] | held[1] <= {path.name for path in cache_root().glob("features/*")}
     assert max(map(len, held)) == (3 + 2) * 3  # domains and shifted sources, by plain and two views
+
+
+@pytest.mark.ray
+def test_on_the_only_gpu_a_device_error_is_tried_in_new_processes(search, cluster, add_node):
+    add_node("only", 1)
+    search.set_faults({0: "broken cuda"})
+    search.start(f"--address={cluster.address}", "search.seeds=2", "resources.gpus_per_run=1")
+    search.ends_with(1)
+    assert list(search.runs().status) == ["failed", "ok"]
+    assert [start["run"][2] for start in search.starts()] == [0, 0, 0, 1]
+    assert len({start["pid"] for start in search.starts()}) == 4
 
 
 @pytest.mark.ray

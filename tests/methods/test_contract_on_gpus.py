@@ -9,7 +9,7 @@
 
 The rest are in tests/training/ and tests/cluster/.
 
-- The choice of half type, TF32, freeing and measuring memory, the probe: a stand-in `torch.cuda`.
+- The choice of half type, TF32, freeing and measuring memory, the check: a stand-in `torch.cuda`.
 - MPS, with no float64, no channels-last and copies that wait: the same, and stand-in tensors.
 - `train.compile`, once per worker: a backend that counts. test_compiled.py checks the numbers.
 - Device errors, and taking a GPU out: torch's error texts, on real Ray nodes with logical GPUs.

@@ -12,13 +12,11 @@ import pytest
 from raydg.errors import InputError, RaydgError
 from raydg.methods.erm import ERM
 from raydg.search import worker
-from raydg.search.jobs.base import Report
 from raydg.search.jobs.decoder import DecoderJob
 from raydg.search.jobs.run import RunJob
 from raydg.search.schedule import Schedule
 from tests.methods.runs import configured
 from tests.search.searches import KEY, search_here, write_images
-from tests.search.test_gpu_health import A, dispatching
 
 SAME = [*KEY, "params", "status", "val_loss", "test_acc"]
 TUNED = ["methods=[erm]", "space={lr: {low: 0.001, high: 0.1}}", "search={trials: 8, seeds: 1}"]
@@ -159,7 +157,7 @@ def test_an_image_that_the_machine_failed_to_read_is_never_skipped(tmp_path, mon
 def served(transfer):
     one = object.__new__(worker.Worker)
     one._gpu = None
-    steps = one._serve(RunJob(configured("erm"), is_member=True), transfer, frozenset(), 0)
+    steps = one._serve(RunJob(configured("erm"), is_member=True), transfer, 0)
     return next(step["report"] for step in steps if "report" in step)
 
 
@@ -173,10 +171,3 @@ def test_a_transfer_that_fails_is_the_machines_fault_unless_its_node_is_going(st
         assert report.fault == "machine" and str(error) in report.measured["error"]
     with pytest.raises(OSError, match="raylet"):
         served(transfer(OSError("The raylet has died")))
-
-
-def test_no_gpu_is_blamed_for_its_machines_disk():
-    dispatch, fates = dispatching()
-    dispatch.next_job("1")
-    dispatch.finish("1", Report({"error": "full"}, fault="machine", gpu=A), worker_idles=True)
-    assert fates == ["finish"] and not dispatch.health.out()

@@ -14,7 +14,7 @@ from raydg.data.feed.arrays import ArrayCache
 from raydg.data.feed.images import laid_out, to_device
 from raydg.errors import InputError
 from raydg.spec.run import configure_decoder
-from raydg.training import probe
+from raydg.training import gpu_check
 from raydg.training.decoder import trained_decoder
 from raydg.training.device import autocast, claim_device, device_name, find_device, half_type
 from raydg.training.faults import UnusableDevice, describe, fault_of
@@ -140,9 +140,9 @@ def test_a_run_that_does_not_fit_starts_again_recomputing(card, setting, attempt
     assert (seen, outcome.fault) == (attempts, None if setting == "auto" else "memory")
 
 
-def test_the_probe_passes_a_device_that_computes(monkeypatch):
+def test_the_check_passes_a_device_that_computes(monkeypatch):
     monkeypatch.setenv("RAYDG_LOGICAL_GPUS", "1")
-    assert probe.probed_gpu() == CPU
+    assert gpu_check.checked_gpu() == CPU
 
 
 @pytest.mark.parametrize(
@@ -153,25 +153,25 @@ def test_the_probe_passes_a_device_that_computes(monkeypatch):
         (lambda *_: threading.Event().wait(3), "did not answer"),
     ],
 )
-def test_the_probe_refuses_a_device_that_fails_errs_or_hangs(convolve, message, monkeypatch):
+def test_the_check_refuses_a_device_that_fails_errs_or_hangs(convolve, message, monkeypatch):
     monkeypatch.setenv("RAYDG_LOGICAL_GPUS", "1")
-    monkeypatch.setattr(probe.F, "conv2d", convolve)
-    monkeypatch.setattr(probe, "PROBE_SECONDS", 0.1 if "answer" in message else 120)
-    probe._compute_once.cache_clear()
+    monkeypatch.setattr(gpu_check.F, "conv2d", convolve)
+    monkeypatch.setattr(gpu_check, "CHECK_SECONDS", 0.1 if "answer" in message else 120)
+    gpu_check._compute_once.cache_clear()
     with pytest.raises(UnusableDevice, match=message):
-        probe.probed_gpu()
+        gpu_check.checked_gpu()
 
 
 def test_a_gpu_that_others_fill_is_the_machines_fault(card, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(probe, "_compute_once", lambda _: None)
+    monkeypatch.setattr(gpu_check, "_compute_once", lambda _: None)
     card.free, card.reserved = 0.1e9, 23e9
-    assert probe.probed_gpu() == CUDA and probe.crowding(CUDA) is None
+    assert gpu_check.checked_gpu() == CUDA and gpu_check.crowding(CUDA) is None
     card.reserved = 4e9
-    assert probe.crowding(CUDA) == "Other programs hold 19.9 of the GPU's 24.0 GB."
+    assert gpu_check.crowding(CUDA) == "Other programs hold 19.9 of the GPU's 24.0 GB."
     card.reserved = 0
-    assert probe.probed_gpu(shared=True) == CUDA
+    assert gpu_check.checked_gpu(shared=True) == CUDA
     with pytest.raises(UnusableDevice, match=r"Other programs hold 23\.9"):
-        probe.probed_gpu()
+        gpu_check.checked_gpu()
 
 
 @pytest.mark.parametrize("backbone", ["convnet", "test_resnet"])

@@ -37,10 +37,10 @@ class Report:
     curve: Row | None = None
     product: tuple[Kind, str] | None = None
     """The kind and fingerprint of the cache entry that it made. The driver gets a copy."""
-    fault: Fault | Literal["avoided", "crash"] | None = None
-    """Set if the error came from the device or the machine, the job met a GPU that is out of
-    service, or it kept losing its worker."""
-    gpu: Gpu | None = None
+    fault: Fault | Literal["crash"] | None = None
+    """Set if the error came from the device or the machine, or the job kept losing its worker."""
+    failed_gpu: Gpu | None = None
+    """Set if the fault came from the worker's GPU. That worker has retired."""
     by_product: tuple[Kind, str] | None = None
     """A second cache entry that it made."""
 
@@ -66,17 +66,11 @@ class WorkerJob(ABC):
 
     losses: int = 0
     """How often its worker has been lost."""
-    failed_on: tuple[Gpu, ...] = ()
 
     @property
     @abstractmethod
     def key(self) -> object:
         """Within one search, equal keys mean the same job."""
-
-    @property
-    def load(self) -> object:
-        """Equal for jobs that ask the same of a GPU."""
-        return self.key
 
     @property
     def run(self) -> RunConfig | None:

@@ -59,10 +59,6 @@ class CombinationJob(RunJob):
         return combination_file(config.method, self.way, config.target, config.trial, self.size)
 
     @property
-    def load(self) -> object:
-        return self.key
-
-    @property
     def run(self) -> None:
         return None
 

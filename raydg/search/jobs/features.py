@@ -22,10 +22,6 @@ class FeatureJob(WorkerJob):
     def key(self) -> str:
         return self.part.name
 
-    @property
-    def load(self) -> object:
-        return self.part.fingerprints.weights, self.part.view.kind
-
     def stored(self, search: SearchState) -> Report | None:
         if is_usable(entry_path("features", self.part.name)):
             return Report(product=("features", self.part.name))

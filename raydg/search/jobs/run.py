@@ -36,11 +36,8 @@ class RunJob(WorkerJob):
 
     @property
     def key(self) -> object:
-        return self.load, self.config.seed, self.config.holdout
-
-    @property
-    def load(self) -> object:
-        return self.config.method, self.config.target, self.config.trial
+        config = self.config
+        return config.method, config.target, config.trial, config.seed, config.holdout
 
     @property
     def run(self) -> RunConfig | None:

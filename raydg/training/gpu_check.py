@@ -10,19 +10,19 @@ import torch.nn.functional as F
 from raydg.training.device import find_device
 from raydg.training.faults import UnusableDevice
 
-PROBE_SECONDS = 120
+CHECK_SECONDS = 120
 _LEAST_FREE_BYTES = 0.5e9
 _MOST_HELD_BY_OTHERS = 0.25
 
 
-def probed_gpu(*, shared: bool = False) -> torch.device:
+def checked_gpu(*, shared: bool = False) -> torch.device:
     """The GPU that this process was given. Raises UnusableDevice if it cannot train now.
 
     On a `shared` GPU the search's own runs may hold all the memory for a moment.
     """
     answer: Future[torch.device] = Future()
 
-    def probe() -> None:
+    def check() -> None:
         try:
             device = find_device(gpus=1)
             _compute_once(device)
@@ -33,13 +33,13 @@ def probed_gpu(*, shared: bool = False) -> torch.device:
             answer.set_exception(error)
 
     # A broken driver can hang instead of raising.
-    threading.Thread(target=probe, daemon=True).start()
+    threading.Thread(target=check, daemon=True).start()
     try:
-        return answer.result(PROBE_SECONDS)
+        return answer.result(CHECK_SECONDS)
     except UnusableDevice:
         raise
     except TimeoutError:
-        raise UnusableDevice(f"The GPU did not answer within {PROBE_SECONDS} s.") from None
+        raise UnusableDevice(f"The GPU did not answer within {CHECK_SECONDS} s.") from None
     except Exception as error:
         reason = str(error).partition("\n")[0]
         raise UnusableDevice(f"The GPU fails a small computation: {reason}") from None
