@@ -3,7 +3,7 @@
 import json
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from raydg.errors import InputError
 from raydg.results.folder import Folder
@@ -36,6 +36,18 @@ class StudyRecord(StudyPlan):
 
     fingerprints: Fingerprints
     """Here `decoder` is the AdaIN model that decoder training starts from."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_gained_parameters(cls, stored: Any) -> Any:
+        """Format 1 kept the parameters that a method had gained, and listed them as `predates`."""
+        if not isinstance(stored, dict) or "predates" not in stored:
+            return stored
+        values = dict(stored)
+        gained = values.pop("predates")
+        for key in ("paper", "first"):
+            values[key] = {name: v for name, v in dict(values[key]).items() if name not in gained}
+        return values
 
 
 class Budget(BaseModel):

@@ -64,7 +64,7 @@ def run_search(
         loaded = load_spec(spec, overrides)
         stored = check_whole_folder(folder) if stored_manifest(folder) else None
         loaded = continuing(loaded, stored.manifest) if stored else loaded
-        plan = make_plan(loaded, stored.manifest.studies if stored else ())
+        plan = make_plan(loaded, stored.manifest.all_studies if stored else ())
         if address is None:
             require_compiler(plan.studies)
         manifest = describe_search(plan)

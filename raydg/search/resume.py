@@ -1,6 +1,5 @@
 """Whether a spec may carry on the search in a folder."""
 
-import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,17 +17,12 @@ from raydg.spec.paths import is_weight_file, transformers_source
 from raydg.spec.plugin import same_code
 from raydg.spec.recipes import SUITED_TO_THE_DATA
 from raydg.spec.schema import DataSpec, Spec, TrainSpec
-from raydg.spec.space import Params
 from raydg.wording import listed, some_of
 
 # What these do to the images shows in their fingerprint.
 _FREE_DATA_KEYS = {"root", "unreadable", "columns", "bit_depth", "unlabelled"}
 _BACKBONE_KEYS = {"backbone", "width", "weights", "frozen"}
 _FREE_SEARCH_KEYS = {"trials", "seeds", "confirm_seeds", "max_hours", "save_models", "combine"}
-# The names in the ready specs of raydg 0.1.0 that chose by shifted validation.
-_ONCE_SHIFTED = ("quickstart", "my-search", "five-params-")
-
-log = logging.getLogger(__name__)
 
 
 def stored_manifest(folder: Folder) -> Manifest | None:
@@ -47,26 +41,16 @@ def stored_manifest(folder: Folder) -> Manifest | None:
 
 
 def continuing(spec: Spec, stored: Manifest) -> Spec:
-    """The spec as it carries `stored` on."""
-    if not spec.data.name:  # Data may move to a folder of another name.
-        data = spec.data.model_copy(update={"name": stored.data.name})
-        spec = spec.model_copy(update={"data": data})
-    began = TrainSpec(**stored.spec["train"])
-    kept = {k: getattr(began, k) for k in SUITED_TO_THE_DATA if getattr(spec.train, k) is None}
-    spec = spec.model_copy(update={"train": spec.train.model_copy(update=kept)})
-    if _began_shifted(spec, stored):
-        log.warning("This search began with search.objective=val_shifted, and keeps it.")
-        search = spec.search.model_copy(update={"objective": "val_shifted"})
-        spec = spec.model_copy(update={"search": search})
-    return spec
-
-
-def _began_shifted(spec: Spec, stored: Manifest) -> bool:
-    return (
-        (spec.name or "").startswith(_ONCE_SHIFTED)
-        and "objective" not in spec.search.model_fields_set
-        and stored.spec["search"]["objective"] == "val_shifted"
-    )
+    """`spec` with the stored search's values for what it leaves to a default that can change."""
+    # The data may have moved to a folder of another name.
+    data = spec.data.model_copy(update={"name": spec.data.name or stored.data.name})
+    stored_train = TrainSpec(**stored.spec["train"])
+    automatic = [key for key in SUITED_TO_THE_DATA if getattr(spec.train, key) is None]
+    train = spec.train.model_copy(update={key: getattr(stored_train, key) for key in automatic})
+    search = spec.search
+    if "objective" not in search.model_fields_set:
+        search = search.model_copy(update={"objective": stored.search.objective})
+    return spec.model_copy(update={"data": data, "train": train, "search": search})
 
 
 def check_resumable(old: Manifest, new: Manifest, folder: Folder) -> None:
@@ -91,15 +75,11 @@ def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
     studies = {(study.method, study.target): study for study in new.studies}
     for before in old.all_studies:
         if after := studies.get((before.method, before.target)):
-            before = before.model_copy(update={"first": _newer_params(after) | before.first})
             if not before.space and before.first == after.first:  # Its one trial stays trial 0.
                 before = before.model_copy(update={"space": after.space})
             differences = _differences(_study_settings(before), _study_settings(after))
             yield from (f"{difference} (in {before.method})" for difference in differences)
             yield from _changed_backbone(before, after)
-            for name, value in _newer_params(after).items():
-                if (typed := _typed(new, before.method, name)) != _typed(old, before.method, name):
-                    yield f"space.{name} was {value} and is now {typed} (in {before.method})"
 
 
 def _changed_backbone(before: StudyRecord, after: StudyRecord) -> Iterator[str]:
@@ -160,20 +140,6 @@ def _changed_code(old: Manifest, new: Manifest, folder: Folder) -> Iterator[str]
                 if is_whole
                 else f"Their code, {folder}/{kept}, is missing or damaged. {RESTORE}"
             )
-
-
-def _newer_params(study: StudyRecord) -> Params:
-    """At the values that were in force before the method had them."""
-    return {name: study.paper[name] for name in study.predates}
-
-
-def _typed(manifest: Manifest, method: str, name: str) -> str:
-    """What the spec's spaces say of a parameter. They may have said it to other methods before."""
-    own = next(one for one in manifest.spec["methods"] if one["label"] == method)
-    layers = [manifest.spec, own, *own.get("per_target", {}).values()]
-    return listed(
-        str(layer["space"][name]) for layer in layers if name in (layer.get("space") or {})
-    )
 
 
 def _shared_settings(manifest: Manifest) -> dict[str, Any]:

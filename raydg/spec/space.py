@@ -95,14 +95,6 @@ class Param:
     """For a built-in method, its line in the method reference."""
     costly: bool = False
     """A larger value takes more memory, so `plan --measure` tries the largest."""
-    earlier: Value | None = None
-    """For a parameter that a built-in method gained later: the value that older searches and
-    models keep, if not `default`."""
-
-    def as_before(self) -> "Param":
-        """In a search or a model that predates it: fixed, at the value then in force."""
-        default = self.default if self.earlier is None else self.earlier
-        return replace(self, default=default, search=None)
 
     def moved_to(self, default: Value) -> "Param":
         """A copy with another default. A logarithmic range moves by the same factor."""

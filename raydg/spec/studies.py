@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic import Field
 
@@ -19,7 +20,17 @@ from raydg.spec.requirements import require_balance, require_suitable
 from raydg.spec.resolve import blaming, layered_style, layered_train
 from raydg.spec.roles import Roles, plan_roles
 from raydg.spec.schema import MethodSpec, SearchSpec, Section, Settings, Spec, StyleSpec, TrainSpec
-from raydg.spec.space import Dimension, Params, Range, Space, Value, count, nearest, space_size
+from raydg.spec.space import (
+    Dimension,
+    Param,
+    Params,
+    Range,
+    Space,
+    Value,
+    count,
+    nearest,
+    space_size,
+)
 from raydg.wording import counted
 
 # A rate that is too low only learns slowly, and one that is too high diverges.
@@ -47,8 +58,6 @@ class StudyPlan(Section):
     """Trial 0: `paper`, moved into the space. Every trial keeps its keys that are not searched."""
     trials: int
     bank: ViewBank | None = None
-    predates: list[str] = Field(default_factory=list)
-    """Parameters that its method gained after the search began. They keep their earlier values."""
     train_keys: list[str] = Field(default_factory=lambda: list(TRAIN_PARAMS))
     """The parameters that are keys of `train`."""
     predicts_from_batch: bool = False
@@ -85,16 +94,15 @@ class StudyPlan(Section):
 def plan_studies(
     spec: Spec, domains: Sequence[str], stored: Sequence[StudyPlan] = ()
 ) -> list[StudyPlan]:
-    """`stored` are the studies of a search being resumed, whose defaults stay in force."""
+    """One study per method and target. A search that is resumed passes its `stored` studies, so
+    that the defaults that it began with stay in force."""
     all_roles = plan_roles(spec, domains)
     if spec.search.runs_folds and len(all_roles[0].sources) < 2:
         problem = "leaving one source out takes two sources, so at least three domains."
         raise SpecError(("search",), problem)
     began_with: dict[str | None, Params] = defaultdict(dict)
     for study in stored:
-        began_with[study.method] |= {
-            n: v for n, v in study.paper.items() if n not in study.predates
-        }
+        began_with[study.method] |= study.paper
     plans = [
         _plan_study(spec, method, roles, domains, began_with[method.label])
         for method in spec.methods
@@ -144,12 +152,8 @@ def _plan_study(
     sources = roles.sources
     train = _suited(layered_train(recipe, layers), declared)
     require_suitable(spec, str(method.label), declared, train, len(sources))
-    params = declared.all_params(train.average)
-    predates = [name for name in params if began_with and name not in began_with]
-    earlier = {name: params[name].as_before() for name in predates}
-    # A user's method that borrows a declaration has its plain defaults.
-    params |= ({} if method.file else declared.under(str(spec.recipe), began_with)) | earlier
-    dimensions = layered_space({n: p for n, p in params.items() if n not in predates}, layers)
+    params = _params_in_force(spec, method, declared, train, layers, began_with)
+    dimensions = layered_space(params, layers)
     optional = layered_space(optional_train_params(spec), layers)
     if train.frozen and optional.get("augment", ["none"]) != ["none"]:
         raise SpecError(("space", "augment"), "a frozen backbone's images are not augmented.")
@@ -158,11 +162,9 @@ def _plan_study(
     paper: Params = {name: param.default for name, param in params.items()}
     paper |= {name: getattr(train, name) for name in TRAIN_PARAMS}
     paper |= {name: _unsearched(train, name) for name in optional}
-    if not method.file:
-        adapted = {name: began_with[name] for name in declared.params if name in began_with}
-        if declared.derived:
-            adapted |= declared.derived(Protocol(train, spec.data.image_size, len(sources)))
-        paper |= {name: value for name, value in adapted.items() if name not in predates}
+    if declared.derived and not method.file:
+        derived = declared.derived(Protocol(train, spec.data.image_size, len(sources)))
+        paper |= {name: value for name, value in derived.items() if name in params}
     first = paper | {name: nearest(values, paper[name]) for name, values in dimensions.items()}
     if "epochs" in optional and train.steps:
         paper["epochs"] = counted(train.steps, "step")
@@ -196,12 +198,40 @@ def _plan_study(
         paper=paper,
         first=first,
         trials=int(min(spec.search.trials, space_size(space))),
-        predates=predates,
         train_keys=[*TRAIN_PARAMS, *optional],
         predicts_from_batch=declared.predicts_from_batch,
         untuned=None if all(layer.space is None for layer in layers) else untuned,
         pretrained_on=sorted({name for file in weights.values() for name in domains_seen(file)}),
     )
+
+
+def _params_in_force(
+    spec: Spec,
+    method: MethodSpec,
+    declared: Declaration,
+    train: TrainSpec,
+    layers: list[Settings],
+    began_with: Params,
+) -> dict[str, Param]:
+    """The method's parameters. A stored search keeps those, and the defaults, that it `began_with`.
+
+    A parameter that the method has gained since is left out, so its runs take the declared default.
+    """
+    params = declared.all_params(train.average)
+    if not method.file:  # A user's method that borrows a declaration has its plain defaults.
+        params |= declared.under(str(spec.recipe), began_with)
+        for name in declared.params.keys() & began_with.keys():
+            params[name] = replace(params[name], default=began_with[name])
+    for name, param in declared.params.items():
+        if began_with and name not in began_with:
+            del params[name]
+            if any(name in (layer.space or {}) for layer in layers):
+                raise SpecError(
+                    ("space", name),
+                    f"{method.label} gained this parameter after the search began, so it stays at "
+                    f"{param.default} there. Leave it out for that method, or give another --out.",
+                )
+    return params
 
 
 def _layers(spec: Spec, method: MethodSpec, roles: Roles, domains: Sequence[str]) -> list[Settings]:

@@ -1,5 +1,6 @@
 """A folder that format 1 wrote. Every later release must open, table and resume it as it is."""
 
+import json
 import shutil
 import sys
 from dataclasses import replace
@@ -75,14 +76,17 @@ def later_release(monkeypatch):
     for module in list(sys.modules.values()):
         if module.__name__.startswith("raydg.") and vars(module).get("RUNS") is RUNS:
             monkeypatch.setattr(module, "RUNS", wider)
-    sharpness = Param(2.0, search=Range(low=1.0, high=3.0), earlier=1.0)
+    sharpness = Param(1.0, search=Range(low=1.0, high=3.0))
     monkeypatch.setitem(FAST.declares.params, "sharpness", sharpness)
-    predict = FAST.predict
+    monkeypatch.setitem(FAST.declares.by_recipe, "general-convnet", {"sharpness": 2.0})
+    predict, used = FAST.predict, set()
 
     def sharpened(self, query):
+        used.add(self.params["sharpness"])
         return (self.params["sharpness"] * predict(self, query)).log_softmax(dim=1)
 
     monkeypatch.setattr(FAST, "predict", sharpened)
+    return used
 
 
 def probabilities(root):
@@ -95,28 +99,31 @@ def test_it_opens_resumes_extends_and_predicts_with_a_new_column_and_parameter(t
     out, root = shutil.copytree(STORED, tmp_path / "out"), write_shapes(tmp_path / "shapes")
     spec, rows = STORED.with_suffix(".yaml"), pd.read_parquet(STORED / "runs")
     table, predicted = domain_table(STORED), probabilities(root)
-    request.getfixturevalue("later_release")
+    used = request.getfixturevalue("later_release")
 
     assert load_runs(out).energy.isna().all()
     pd.testing.assert_frame_equal(domain_table(out), table)
     torch.testing.assert_close(probabilities(root), predicted)
     assert len(search_here(out, f"data.root={root}", spec=spec)) == RUN_COUNT
     runs = search_here(out, f"data.root={root}", "search.trials=5", "search.seeds=3", spec=spec)
-    assert (runs.trial.max(), set(runs.status), set(runs.sharpness.dropna())) == (4, {"ok"}, {1.0})
+    assert (runs.trial.max(), set(runs.status), used) == (4, {"ok"}, {1.0})
     stored = pd.read_parquet(out / "runs")
     assert "energy" in stored
     pd.testing.assert_frame_equal(stored[rows.columns].head(RUN_COUNT), rows)
-    with pytest.raises(InputError, match=r"space\.sharpness was 1\.0 and is now 2\.0"):
+    with pytest.raises(InputError, match=r"space\.sharpness: fast gained .* stays at 1\.0"):
         search_here(out, f"data.root={root}", "space.sharpness=2", spec=spec)
 
 
-def test_a_new_parameter_joins_the_default_space_of_new_searches_alone(tmp_path, request):
+def test_a_new_parameter_joins_the_default_space_of_new_searches_alone(tmp_path, request, raydg):
     default = ["methods=fast", "space=null", "search.seeds=1"]
     search_here(tmp_path / "old", *default, "search.trials=1")
-    request.getfixturevalue("later_release")
+    used = request.getfixturevalue("later_release")
     for trials in (2, 3):
-        old = search_here(tmp_path / "old", *default, f"search.trials={trials}")
-    assert set(old.sharpness.dropna()) == {1.0}
+        search_here(tmp_path / "old", *default, f"search.trials={trials}")
+    assert used == {1.0}
+    winners = tmp_path / "winners.yaml"
+    winners.write_text(raydg("best", tmp_path / "old", "--format=yaml")[1])
+    assert list(search_here(tmp_path / "winners", spec=winners).sharpness) == [1.0]
     assert search_here(tmp_path / "new", *default).sharpness.nunique() == 2
 
 
@@ -131,8 +138,13 @@ def test_a_search_keeps_the_defaults_that_it_began_with(tmp_path, monkeypatch):
     assert weights("new", "search.seeds=1") == [0.25]
 
 
-def test_a_method_may_gain_a_parameter_that_the_space_gives_to_another(tmp_path, monkeypatch):
-    search_here(tmp_path, "methods=[coral, faft]", "search.seeds=1")
-    monkeypatch.setitem(CORAL.declares.params, "beta", Param(0.5, earlier=0.0))
-    runs = search_here(tmp_path, "methods=[coral, faft]")
-    assert list(runs[runs.method == "coral"].beta.dropna()) == [0.0]
+def test_a_parameter_that_format_1_listed_as_gained_stays_fixed(tmp_path, monkeypatch):
+    default = ["methods=coral", "space=null", "search.seeds=1"]
+    search_here(tmp_path, *default)
+    manifest = json.loads((tmp_path / "search.json").read_text())
+    (study,) = manifest["studies"]
+    study["predates"], study["paper"]["margin"], study["first"]["margin"] = ["margin"], 0.5, 0.5
+    (tmp_path / "search.json").write_text(json.dumps(manifest))
+    monkeypatch.setitem(CORAL.declares.params, "margin", Param(0.5, search=[0.5, 0.7]))
+    runs = search_here(tmp_path, *default, "search.trials=3")
+    assert len(runs) == 3 and "margin" not in runs

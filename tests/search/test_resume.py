@@ -30,7 +30,7 @@ def stored(out, table="runs"):
 
 
 @pytest.mark.parametrize("name", ["quickstart", "template", "five-params-pacs"])
-def test_a_ready_spec_resumes_with_the_objective_that_it_once_had(name, tmp_path, caplog):
+def test_a_ready_spec_resumes_with_the_objective_that_it_once_had(name, tmp_path):
     named = f"name={load_spec(name).name}"
     search_here(out := tmp_path / "out", named, "search.objective=val_shifted")
     stored_search = read_manifest(Folder(out))
@@ -39,13 +39,10 @@ def test_a_ready_spec_resumes_with_the_objective_that_it_once_had(name, tmp_path
     )
     for source in (name, submitted):
         assert continuing(load_spec(source), stored_search).search.objective == "val_shifted"
-    assert "keeps it" in caplog.text
     search_here(out, named, "search.trials=3")
     assert set(best_configs(out).selection) == {"shifted"} and stored(out).trial.max() == 2
     with pytest.raises(InputError, match=r"search\.objective"):
         search_here(out, named, "search.objective=val_acc")
-    with pytest.raises(InputError, match=r"search\.objective"):
-        search_here(out, "name=mine", "search.trials=3")
 
 
 def test_a_finished_search_runs_nothing_more(out):

@@ -12,6 +12,7 @@ from raydg.analysis.selection.study import Choice
 from raydg.analysis.tables.caption import titled
 from raydg.errors import InputError
 from raydg.results.files import code_file
+from raydg.spec.methods import BUILT_IN
 from raydg.spec.names import match_name
 from raydg.spec.recipes import SUITED_TO_THE_DATA
 from raydg.spec.roles import NO_TARGET
@@ -66,6 +67,10 @@ def _method(winners: Sequence[tuple[Any, Params]]) -> dict[str, Any]:
     # The user's file may have changed since; the folder's copy is the code that ran.
     if (code := study.plan.fingerprints.code) and study.folder.local:
         method["file"] = str(study.folder.local / code_file(code))
+    if not code:  # A parameter that the search predates must not take today's recipe's value.
+        declared = BUILT_IN[study.plan.algorithm].params
+        defaults = {name: param.default for name, param in declared.items()}
+        winners = [(one, defaults | params) for one, params in winners]
     if len(study.scored) != 1:  # Its only study.
         return method | {"space": winners[0][1]}
     own = {

@@ -59,10 +59,10 @@ class Method(nn.Module):
         """Images to logits, or in two parts: `.features(images)` and `.classify(features)`.
         It normalises its input."""
         self.class_count = self.network.classifier.out_features
-        # A saved model or a replayed run may predate a parameter.
+        # A stored search or model that predates a parameter has its default.
         declared = self.declares.all_params(self.config.train.average)
-        earlier = {name: param.as_before().default for name, param in declared.items()}
-        self.params: dict[str, Any] = earlier | setup.config.params
+        defaults = {name: param.default for name, param in declared.items()}
+        self.params: dict[str, Any] = defaults | setup.config.params
         """This trial's hyperparameters."""
         self.generator = generator_for("method", setup.config.seed)
         """A CPU `torch.Generator`, seeded from the run's seed."""
