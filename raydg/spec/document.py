@@ -5,7 +5,6 @@ domains named `no` or `038` keep their names, and nothing in a spec is ever eval
 """
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,8 +18,8 @@ from raydg.spec.names import parameter_name
 from raydg.spec.text import read_text
 
 Key = tuple[str | int, ...]
-_INDENT = re.compile(r"^[ \t-]+", re.MULTILINE)
-_TAB_WIDTHS = (4, 2, 8)
+"""The path to a value in a spec, as in `("methods", 0, "name")`."""
+_TOO_DEEP = f"the spec is nested over {MAX_SPEC_DEPTH} levels deep."
 _NULLS = {"", "~", "null", "Null", "NULL"}
 
 
@@ -46,13 +45,9 @@ class Document:
 
 
 def key_name(parent: Key, name: str) -> str:
-    """Domains keep their names, even where they arrive by a `<<` merge."""
-    section = next((part for part in reversed(parent) if _is_section(part)), None)
-    return name if section == "per_target" else parameter_name(name)
-
-
-def _is_section(part: str | int) -> bool:
-    return isinstance(part, str) and part != "<<"
+    """The standard spelling of a key. A domain keeps its own, even inside a `<<` merge."""
+    sections = [part for part in parent if isinstance(part, str) and part != "<<"]
+    return name if sections[-1:] == ["per_target"] else parameter_name(name)
 
 
 def document_of(values: Mapping[str, Any]) -> Document:
@@ -61,6 +56,7 @@ def document_of(values: Mapping[str, Any]) -> Document:
 
 
 def copy_value(value: Any, key: Key) -> Any:
+    """Copy a value from Python that belongs at `key`, so that the caller's own never changes."""
     if len(key) > MAX_SPEC_DEPTH:
         raise InputError(f"The spec is nested over {MAX_SPEC_DEPTH} levels deep.")
     if isinstance(value, list | tuple):
@@ -69,7 +65,8 @@ def copy_value(value: Any, key: Key) -> Any:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
     copy = {}
     for typed, item in value.items():
-        if (name := key_name(key, str(typed))) in copy:
+        name = key_name(key, str(typed))
+        if name in copy:
             raise SpecError(key, f"{name!r} is given twice.")
         copy[name] = copy_value(item, (*key, name))
     return copy
@@ -80,42 +77,32 @@ def read_document(path: Path) -> Document:
 
 
 def parse_document(text: str, source: str) -> Document:
-    """A file whose indentation has no tabs is parsed once.
-
-    Editors differ in a tab's width, and only the parser can tell which widths fit a file. So one
-    with tabs is read at each, and those that give valid YAML must agree.
-    """
-    readings, faults = [], []
-    for spaced in dict.fromkeys(_indented_by_spaces(text, width) for width in _TAB_WIDTHS):
-        try:
-            readings.append(_parse(spaced, source))
-        except InputError as fault:
-            faults.append(fault)
-    if not readings:
-        raise faults[0]
-    if any(other.values != readings[0].values for other in readings):
-        line = next(n for n, typed in enumerate(text.split("\n"), 1) if "\t" in typed)
-        raise InputError(
-            f"{source}, line {line}: tabs and spaces are mixed, so the meaning depends on the "
-            "width of a tab. Indent with spaces."
-        )
-    return readings[0]
-
-
-def parse_value(text: str, source: str, key: Key) -> Any:
-    return _Reader(source, {}).read(text, key)
-
-
-def _indented_by_spaces(text: str, tab_width: int) -> str:
-    return _INDENT.sub(lambda indent: indent[0].expandtabs(tab_width), text)
-
-
-def _parse(text: str, source: str) -> Document:
+    """`source` names the text in messages."""
+    _refuse_mixed_indents(text, source)
     places: dict[Key, str] = {(): source}
     values = _Reader(source, places).read(text, ())
     if not isinstance(values, dict):
         raise InputError(f"{source} is not a spec: it needs the keys `data` and `methods`.")
     return Document(values, places)
+
+
+def parse_value(text: str, source: str, key: Key) -> Any:
+    """Read the value of one override, which belongs at `key`."""
+    return _Reader(source, {}).read(text, key)
+
+
+def _refuse_mixed_indents(text: str, source: str) -> None:
+    """Editors differ in the width of a tab, so nobody can tell how such lines were aligned."""
+    first_lines: dict[str, int] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            first_lines.setdefault(line[0], number)
+    if "\t" in first_lines and " " in first_lines:
+        tab, spaces = first_lines["\t"], first_lines[" "]
+        raise InputError(
+            f"{source}, line {tab}: this line is indented with a tab and line {spaces} with "
+            "spaces, so the meaning depends on the width of a tab. Indent with spaces."
+        )
 
 
 @dataclass
@@ -127,10 +114,10 @@ class _Reader:
     values_read: int = 0
 
     def read(self, text: str, key: Key) -> Any:
-        # YAML forbids tabs, and text pasted from a page brings no-break spaces.
-        text = text.expandtabs(4).replace("\N{NO-BREAK SPACE}", " ")
+        # YAML forbids tabs. At a width of two, one more tab lines up with the text after "- ".
+        # Text that was pasted from a web page brings no-break spaces.
+        text = text.expandtabs(2).replace("\N{NO-BREAK SPACE}", " ")
         try:
-            self._check_depth(text)
             node = yaml.compose(text, Loader=yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
@@ -138,34 +125,24 @@ class _Reader:
             problem = " ".join(filter(None, [error.context, error.problem]))
             raise InputError(f"{self.source}{line}: not valid YAML: {problem}.") from None
         except yaml.reader.ReaderError as error:
-            line = f", line {text.count(chr(10), 0, error.position) + 1}"
+            number = text.count("\n", 0, error.position) + 1
             problem = f"the character U+{error.character:04X} is not allowed"
-            raise InputError(f"{self.source}{line}: {problem}.") from None
-        except InputError:
-            raise
+            raise InputError(f"{self.source}, line {number}: {problem}.") from None
+        except RecursionError:
+            raise InputError(f"{self.source}: {_TOO_DEEP}") from None
         except (yaml.YAMLError, ValueError, OverflowError) as error:
             raise InputError(f"{self.source}: not valid YAML: {error}") from None
         return None if node is None else self._value(node, key)
-
-    def _check_depth(self, text: str) -> None:
-        depth = 0
-        for event in yaml.parse(text, Loader=yaml.BaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_SPEC_DEPTH:
-                raise InputError(f"{self.source}: nested over {MAX_SPEC_DEPTH} levels deep.")
 
     def _place(self, node: yaml.Node) -> str:
         return f"{self.source}, line {node.start_mark.line + 1}"
 
     def _value(self, node: yaml.Node, key: Key) -> Any:
         self.values_read += 1
-        if len(key) > 2 * MAX_SPEC_DEPTH:
-            raise InputError(
-                f"{self._place(node)}: aliases nest over {MAX_SPEC_DEPTH} levels deep."
-            )
+        if len(key) > MAX_SPEC_DEPTH:
+            raise InputError(f"{self._place(node)}: {_TOO_DEEP}")
         if self.values_read > MAX_SPEC_VALUES:
-            raise InputError(f"{self.source}: expands to over {MAX_SPEC_VALUES:,} values.")
+            raise InputError(f"{self.source}: the spec expands to over {MAX_SPEC_VALUES:,} values.")
         if not node.tag.endswith((":str", ":seq", ":map", ":int", ":float", ":bool")):
             raise InputError(f"{self._place(node)}: the tag {node.tag!r} is not allowed.")
         if isinstance(node, yaml.ScalarNode):
