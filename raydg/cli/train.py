@@ -1,13 +1,16 @@
 """`raydg train`."""
 
 import json
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from raydg.cli.arguments import Json, Method, Overrides, Target
 from raydg.cli.model_arguments import MethodFile
 from raydg.shipping.quiet import no_library_warnings
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @no_library_warnings()
@@ -37,17 +40,35 @@ def train(
     options: dict[str, Any] = {"seed": seed, "trial": trial, "holdout": holdout, "save": save}
     options["method_file"] = method_file
     try:
-        row = one_run.train(source, method, target, overrides or [], **options).row
+        trained = one_run.train(source, method, target, overrides or [], **options)
     except one_run.RunFailed as failure:
         if as_json:
             _print_json(failure.row)
         raise
+    row, terms = trained.row, _logged_terms(trained.curve)
     if as_json:
-        _print_json(row)
-    else:
-        several = len(json.loads(row["target_acc"] or "{}")) > 1  # `test_acc` is then their mean
-        shown = ("params", *one_run.SCORES, *["target_acc"] * several, "seconds", "device")
-        print("\n".join(aligned([[key, str(row[key])] for key in shown if row[key] is not None])))
+        _print_json(row | trained.scores | ({"terms": terms} if terms else {}))
+        return
+    shown = {"params": row["params"], **trained.scores}
+    if len(json.loads(row["target_acc"] or "{}")) > 1:  # `test_acc` is the mean of these.
+        shown["target_acc"] = row["target_acc"]
+    shown |= {"seconds": row["seconds"], "device": row["device"]}
+    lines = [[name, str(value)] for name, value in shown.items()]
+    lines += [[f"logged {name}", _first_and_last(means)] for name, means in terms.items()]
+    print("\n".join(aligned(lines)))
+
+
+def _logged_terms(curve: "pd.DataFrame") -> dict[str, dict[int, float]]:
+    """For each term that the method logged, its mean by the step of each validation."""
+    from raydg.results.curves import SERIES
+
+    by_step = curve.set_index("step")
+    return {name: by_step[name].dropna().to_dict() for name in curve if name not in SERIES}
+
+
+def _first_and_last(means: dict[int, float]) -> str:
+    steps = sorted({min(means), max(means)}) if means else []
+    return ", ".join(f"{means[step]:.4g} by step {step}" for step in steps) or "nan"
 
 
 def _print_json(row: dict[str, Any]) -> None:

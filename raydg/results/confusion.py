@@ -7,6 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 Counts = Mapping[str, Any]
+_WELL_BELOW = 0.05
+
+
+def is_well_below(balanced: float, accuracy: float) -> bool:
+    """Whether accuracy flatters a model that fails on the rarer classes, so that both are shown."""
+    return accuracy - balanced >= _WELL_BELOW
 
 
 def counts_of(stored: Iterable[Counts], domain: str | None) -> Counts:
@@ -20,6 +26,11 @@ def class_accuracies(counts: Counts, classes: int) -> NDArray[np.float64]:
     images = np.bincount(true, count, classes)
     right = np.bincount(true, count * (true == predicted), classes)
     return right / np.where(images > 0, images, np.nan)
+
+
+def balanced_accuracy(counts: Counts) -> float:
+    """The mean accuracy over the classes that have images."""
+    return float(np.nanmean(class_accuracies(counts, 0)))
 
 
 def confusion_matrix(counts: Counts, classes: int) -> NDArray[np.int64]:

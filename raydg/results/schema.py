@@ -79,6 +79,7 @@ CURVES = pa.schema(
         ("train_loss", pa.list_(pa.float64())),
         ("val_acc", pa.list_(pa.float64())),
         ("val_loss", pa.list_(pa.float64())),
+        ("terms", pa.list_(pa.struct([("name", pa.string()), ("means", pa.list_(pa.float64()))]))),
     ]
 )
 _CELLS = [(name, pa.list_(pa.int32())) for name in ("true", "predicted", "count")]

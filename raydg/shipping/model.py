@@ -10,6 +10,7 @@ import torch
 from raydg.errors import InputError
 from raydg.shipping.evaluation import evaluate_model
 from raydg.shipping.images import image_files
+from raydg.spec.class_file import class_file
 from raydg.spec.overrides import Overrides
 from raydg.training.device import claim_device, named_device
 from raydg.training.saved import SavedModel
@@ -51,9 +52,14 @@ class Model(SavedModel):
 
 
 def load_model(
-    model: AnyPath, method_file: AnyPath | None = None, *, device: str | torch.device = "cpu"
+    model: AnyPath, method_file: AnyPath | type | None = None, *, device: str | torch.device = "cpu"
 ) -> Model:
-    """`model` is a model file, or DIR/models/METHOD/TARGET for that study's winner."""
+    """`model` is a model file, or DIR/models/METHOD/TARGET for that study's winner.
+
+    A model of your own method needs `method_file`: that method's file, or its class.
+    """
+    if isinstance(method_file, type):
+        method_file = class_file(method_file)
     if "://" in os.fspath(model):
         raise InputError(f"{model} is not on this machine. Copy the model's file here.")
     path = Path(model).expanduser()

@@ -3,20 +3,26 @@
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from raydg.atomic import atomically
+from raydg.cache import entry_path
 from raydg.errors import InputError, RaydgError
+from raydg.results.confusion import Counts, balanced_accuracy, is_well_below
+from raydg.results.curves import curve_columns
 from raydg.results.folder import Folder
 from raydg.results.manifest import MANIFEST, read_manifest
 from raydg.results.reading import read_runs
 from raydg.results.schema import RUN_KEY, Row, run_row
 from raydg.results.trials import score_gap
 from raydg.search.replay import gather_code, gather_inputs, stored_run
-from raydg.spec.load import SpecSource, load_spec
+from raydg.spec.load import SpecSource, load_spec, name_of_class
 from raydg.spec.names import match_name
 from raydg.spec.overrides import Overrides
 from raydg.spec.run import RunConfig
@@ -27,6 +33,8 @@ from raydg.wording import listed
 if TYPE_CHECKING:
     import pandas as pd
     import torch
+
+    from raydg.shipping.model import Model
 
 log = logging.getLogger(__name__)
 SCORES = ("val_acc", "val_shifted", "val_loss", "test_acc", "holdout_acc")
@@ -40,19 +48,38 @@ class RunFailed(RaydgError):
         self.row = row
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Trained:
-    """What one run measured. Accuracies are fractions."""
+    """What one run measured, and its model. Accuracies are fractions."""
 
+    scores: dict[str, float]
+    """The scores that `raydg train` shows. Where balanced accuracy is well below an accuracy, it
+    follows as `val_balanced`, `test_balanced` or `holdout_balanced`."""
     row: Row
     """The run's columns, as a search stores them."""
     curve: "pd.DataFrame"
-    """A row per validation."""
+    """A row per validation, with a column for each term that the method logs."""
+    _model_bytes: Callable[[], bytes]
+    _code: Path | None
+
+    @cached_property
+    def model(self) -> "Model":
+        """The trained model, as `load_model` would give it."""
+        from raydg.shipping.model import load_model
+
+        with TemporaryDirectory() as folder:
+            file = Path(folder, "model.safetensors")
+            file.write_bytes(self._model_bytes())
+            return load_model(file, self._code)
+
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{name}={score:.4g}" for name, score in self.scores.items())
+        return f"Trained({self.row['method']} on {self.row['target']}: {scores})"
 
 
 def train(
     source: SpecSource,
-    method: str | None = None,
+    method: str | type | None = None,
     target: str | None = None,
     overrides: Overrides = (),
     *,
@@ -64,6 +91,7 @@ def train(
 ) -> Trained:
     """Train a study's first configuration or, with `trial`, a search folder's stored run again.
 
+    `method` is a label from the spec, or a subclass of `Method`, which the spec need not list.
     `method` and `target` can be left out where there is one. `save` is a `.safetensors` file.
     `method_file` names the code of a stored run's own method, if you have not run it before.
     Returns a `Trained`; a failed run raises.
@@ -71,7 +99,13 @@ def train(
     out = _model_path(save) if save is not None else None
     if type(seed) is bool or seed not in range(2**31):
         raise InputError(f"The seed is a whole number from 0 to 2**31 - 1, not {seed!r}.")
+    if not isinstance(source, str | os.PathLike | Mapping):
+        raise InputError(f"The spec comes first, as in train(spec, MyMethod), not {source!r}.")
+    if not isinstance(method, str | type | None):
+        raise InputError(f"The method is a name or a class, not a {type(method).__name__}.")
     if trial is not None and not isinstance(source, Mapping):
+        if isinstance(method, type):
+            raise InputError("A replay runs the stored code. Give the method's label, not a class.")
         folder, device = Folder(os.fspath(source)), None
         study = _study(read_manifest(folder).studies, method, target)
         config = stored_run(folder, study.method, study.target, trial, seed, holdout)
@@ -83,33 +117,75 @@ def train(
     elif holdout or method_file or _is_search(source):
         raise InputError("To replay a stored run, give its --trial.")
     else:
-        (config, device), stored = _first_run(source, method, target, overrides, int(seed)), {}
-    import pandas as pd
-
-    from raydg.training.run import run  # Bad input is refused without waiting for torch.
-    from raydg.training.saved import model_bytes
-
-    outcome = run(config, device)
-    row = run_row(config, outcome.measured)
-    row.pop("counts", None)
-    if not outcome.method:
-        raise RunFailed(row)
-    if gap := score_gap(stored, outcome.measured):
+        config, device = _first_run(source, method, target, overrides, int(seed))
+        stored = {}
+    trained = _run(config, device)
+    if gap := score_gap(stored, trained.row):
         log.warning(
             "This replay does not give the stored run's scores: %s. Another device or other "
             "library versions can cause that, as can a method's own unseeded randomness.",
             gap,
         )
     if out:
-        with atomically(out) as draft:
-            draft.write_bytes(model_bytes(outcome.method, outcome.measured))
-        if config.fingerprints.code:
-            log.info("The model holds no code. Keep the method's file with it, unchanged.")
-    return Trained(row, pd.DataFrame(outcome.curve))
+        _save(trained, out)
+    return trained
+
+
+def _run(config: RunConfig, device: "torch.device | None") -> Trained:
+    # These are imported late, so that bad input is refused without waiting for torch.
+    import pandas as pd
+
+    from raydg.training.run import run
+    from raydg.training.saved import model_bytes
+
+    outcome = run(config, device)
+    row = run_row(config, outcome.measured)
+    counts = row.pop("counts", [])
+    if outcome.method is None or outcome.curve is None:
+        raise RunFailed(row)
+    outcome.method.zero_grad()  # `Trained` keeps the method, but need not keep its gradients.
+    code = config.fingerprints.code
+    return Trained(
+        _shown_scores(row, counts),
+        row,
+        pd.DataFrame(curve_columns(outcome.curve)),
+        partial(model_bytes, outcome.method, outcome.measured),
+        entry_path("methods", code) if code else None,
+    )
+
+
+def _shown_scores(row: Row, counts: Sequence[Counts]) -> dict[str, float]:
+    """The row's scores. Balanced accuracy follows an accuracy that flatters on any one domain."""
+    accuracies = json.loads(row["target_acc"] or "{}")
+    accuracies |= {row["holdout"]: row["holdout_acc"], None: row["val_acc"]}
+    validation = [one for one in counts if one["domain"] is None]
+    held_out = [one for one in counts if one["domain"] is not None]
+    scores = {}
+    for name in SCORES:
+        if row[name] is None:
+            continue
+        scores[name] = row[name]
+        if name.endswith("_acc"):
+            parts = validation if name == "val_acc" else held_out
+            balanced = {part["domain"]: balanced_accuracy(part) for part in parts}
+            if any(is_well_below(balanced[domain], accuracies[domain]) for domain in balanced):
+                scores[name.replace("_acc", "_balanced")] = fmean(balanced.values())
+    return scores
+
+
+def _save(trained: Trained, out: Path) -> None:
+    with atomically(out) as draft:
+        draft.write_bytes(trained._model_bytes())
+    if trained._code:
+        # A notebook's cell or a method's file may change, and the model needs this very code.
+        beside = out.with_name(f"{out.stem}.{trained._code.name}")
+        with atomically(beside) as draft:
+            draft.write_bytes(trained._code.read_bytes())
+        log.info("The model holds no code. To load it, name %s as its method file.", beside)
 
 
 def _model_path(save: str | os.PathLike[str]) -> Path:
-    """Checked first, so that no training is lost to a slip."""
+    """Check the path before training, so that a typing mistake does not cost the run."""
     out = Path(save).expanduser().absolute()
     if out.suffix != ".safetensors" or out.is_dir() or "://" in os.fspath(save):
         raise InputError(
@@ -140,10 +216,19 @@ def _study(studies: Sequence[StudyPlan], method: str | None, target: str | None)
 
 
 def _first_run(
-    source: SpecSource, method: str | None, target: str | None, overrides: Overrides, seed: int
+    source: SpecSource,
+    method: str | type | None,
+    target: str | None,
+    overrides: Overrides,
+    seed: int,
 ) -> tuple[RunConfig, "torch.device"]:
-    plan = make_plan(load_spec(source, overrides))
-    study = _study(plan.studies, method, target)
+    if isinstance(method, type):
+        plan = make_plan(load_spec(source, overrides, method=method))
+        of_class = [study for study in plan.studies if study.algorithm == name_of_class(method)]
+        study = _study(of_class, None, target)
+    else:
+        plan = make_plan(load_spec(source, overrides))
+        study = _study(plan.studies, method, target)
     from raydg.training.single import first_run, local_device
 
     device = local_device(plan.spec)

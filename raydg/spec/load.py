@@ -12,12 +12,14 @@ from pydantic_core import ErrorDetails
 
 from raydg.errors import InputError, suggest
 from raydg.spec import schema
+from raydg.spec.class_file import class_file, is_outdated
 from raydg.spec.document import Key, SpecError, document_of, read_document
-from raydg.spec.methods import BUILT_IN
+from raydg.spec.methods import BUILT_IN, built_in_name
+from raydg.spec.names import name_key
 from raydg.spec.overrides import COMMAND_LINE, Overrides, apply_overrides
 from raydg.spec.parameters import check_spaces
 from raydg.spec.paths import absolute_path, path_keys
-from raydg.spec.resolve import resolve
+from raydg.spec.resolve import blaming, resolve
 from raydg.spec.schema import Spec
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -37,10 +39,17 @@ def ready_specs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def load_spec(source: SpecSource, overrides: Overrides = (), *, expand_home: bool = True) -> Spec:
+def load_spec(
+    source: SpecSource,
+    overrides: Overrides = (),
+    *,
+    expand_home: bool = True,
+    method: type | None = None,
+) -> Spec:
     """The spec with its recipe filled in and its paths absolute.
 
-    `expand_home=False` leaves a leading `~` for another machine to expand.
+    `expand_home=False` leaves a leading `~` for another machine to expand. `method` is a class
+    that joins the spec's methods, or replaces the one of its name.
     """
     if isinstance(source, Mapping):
         document, folder = document_of(source), Path.cwd()
@@ -51,6 +60,7 @@ def load_spec(source: SpecSource, overrides: Overrides = (), *, expand_home: boo
         document, folder = read_document(path), Path.cwd() if piped else path.absolute().parent
     apply_overrides(document, overrides)
     try:
+        _write_out_classes(document.values, method)
         values = _validate(document.values).given()
         for key, holder in path_keys(values):
             # `name: own.py` is short for `file: own.py`.
@@ -63,6 +73,46 @@ def load_spec(source: SpecSource, overrides: Overrides = (), *, expand_home: boo
         place = document.place_of(error.key)
         raise InputError(f"{place}: {error}" if place else str(error)) from None
     return spec
+
+
+def name_of_class(method: type) -> str:
+    return built_in_name(method) or method.__name__
+
+
+def _write_out_classes(values: dict[str, Any], added: type | None) -> None:
+    """Replace each class in `methods` by the name and the file that a YAML spec would give."""
+    listed = values.get("methods") or []
+    entries = list(listed) if isinstance(listed, list) else [listed]
+    if not added and not any(isinstance(_method_of(entry), type) for entry in entries):
+        return
+    if added and not any(_has_name_of(added, _method_of(entry)) for entry in entries):
+        entries.append(added)
+    for i, entry in enumerate(entries):
+        method = _method_of(entry)
+        if added and _has_name_of(added, method):
+            method = added
+        if not isinstance(method, type):
+            continue
+        with blaming("methods", i):
+            if method is not added and is_outdated(method):
+                raise InputError(
+                    f"{method.__name__} has been defined again since this spec was built, and the "
+                    "spec holds the earlier class. Build the spec again. To run the earlier class "
+                    "on purpose, keep it in a variable of its own."
+                )
+            file = None if built_in_name(method) else str(class_file(method))
+        settings = entry if isinstance(entry, dict) else {}
+        entries[i] = settings | {"name": name_of_class(method), "file": file}
+    values["methods"] = entries
+
+
+def _method_of(entry: Any) -> Any:
+    return entry.get("name") if isinstance(entry, dict) else entry
+
+
+def _has_name_of(method: type, listed: Any) -> bool:
+    name = name_of_class(listed) if isinstance(listed, type) else str(listed)
+    return name_key(name) == name_key(name_of_class(method))
 
 
 def load_data(root: str, overrides: Overrides = ()) -> schema.DataSpec:

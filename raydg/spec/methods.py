@@ -94,8 +94,14 @@ OPTIONAL_TRAIN_PARAMS = {
 EMA_MOMENTUM = Param(0.999, low=0, high=1, open_high=True, meaning="Of the moving average")
 
 
+METHOD_VARIABLE = "__method__"
+"""A file that raydg wrote from a class may hold its base classes too. This names the method."""
+
+
 def method_in(module: ModuleType) -> Any:
     """The one method that a file defines, built in or a user's own."""
+    if METHOD_VARIABLE in vars(module):
+        return vars(module)[METHOD_VARIABLE]
     methods = [
         defined
         for defined in vars(module).values()
@@ -109,6 +115,13 @@ def method_in(module: ModuleType) -> Any:
             f"`declares = Declaration(...)`; it defines {len(methods)}."
         )
     return methods[0]
+
+
+def built_in_name(method: type) -> str | None:
+    """The name of a built-in method's class in a spec, or None for any other class."""
+    name = method.__module__.removeprefix("raydg.methods.").replace("_", "-")
+    is_built_in = method.__module__.startswith("raydg.methods.") and name in list(BUILT_IN)
+    return name if is_built_in and built_in_class(name) is method else None
 
 
 def built_in_class(name: str) -> Any:

@@ -1,13 +1,14 @@
 """A user's own method: one Python file that defines one `Method` subclass."""
 
 import ast
+import linecache
 import sys
 import traceback
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import FrameType, ModuleType
+from typing import Any, NamedTuple
 
 from raydg.cache import add_entry, entry_name, entry_path, is_usable
 from raydg.errors import InputError
@@ -30,7 +31,8 @@ def load_method_class(path: Path, *, afresh: bool = False) -> Any:
 def familiar_code(fingerprint: str, stored_at: str) -> Path:
     """The cache's copy of code that a search folder stores. Only a file that this user has named,
     in a spec or as `--method-file`, gets into the cache."""
-    if not is_usable(cached := entry_path("methods", fingerprint)):
+    cached = entry_path("methods", fingerprint)
+    if not is_usable(cached):
         raise InputError(
             f"This needs the Python code in {stored_at}, which you have not run before. Read it, "
             "and if you trust it, name it with --method-file."
@@ -39,8 +41,10 @@ def familiar_code(fingerprint: str, stored_at: str) -> Path:
 
 
 def named_code(fingerprint: str, named: Path, stored: bytes | None) -> Path:
-    """`named`, if it is the code with that fingerprint, which is familiar from then on.
-    Comments may differ where `stored`, a search folder's copy, shows that nothing else does."""
+    """Check that the file `named` is the code with that fingerprint, and trust it from now on.
+
+    Comments may differ where `stored`, a search folder's copy, shows that nothing else does.
+    """
     source = _read(named)
     if stored and fingerprint_of(stored) == fingerprint and same_code(source, stored):
         source = stored
@@ -61,22 +65,39 @@ def _read(path: Path) -> bytes:
         raise InputError(f"Cannot read the method file {path}: {error.strerror}.") from None
 
 
-def line_in_method_file(error: BaseException) -> int | None:
+class Place(NamedTuple):
+    """A line of a user's method file."""
+
+    file: str
+    line: int
+    function: str
+
+    @property
+    def code(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+
+def place_in_method_file(error: BaseException) -> Place | None:
     """The last line of a user's file that the error passed through."""
-    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-    own = (line for frame, line in frames if _MODULE in str(frame.f_globals.get("__name__")))
-    return next(own, None)
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if _module_of(frame).startswith(_MODULE):
+            return Place(frame.f_code.co_filename, line, frame.f_code.co_qualname)
+    return None
 
 
 def is_raydgs_own(error: BaseException) -> bool:
-    """Whether raydg's code, and not a user's file, was the last to call what raised it."""
-    modules = [str(f.f_globals.get("__name__")) for f, _ in traceback.walk_tb(error.__traceback__)]
+    """Whether raydg's code, and not a user's file, was the last to call what raised the error."""
+    modules = [_module_of(frame) for frame, _ in traceback.walk_tb(error.__traceback__)]
     last = next((name for name in reversed(modules) if name.startswith(("raydg.", _MODULE))), "")
     return last.startswith("raydg.")
 
 
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
 def same_code(one: bytes, other: bytes) -> bool:
-    """But for comments, docstrings and layout."""
+    """Whether two files differ only in their comments, docstrings and layout."""
     try:
         return one == other or _syntax(one) == _syntax(other)
     except (SyntaxError, ValueError):
@@ -86,7 +107,8 @@ def same_code(one: bytes, other: bytes) -> bool:
 def _syntax(source: bytes) -> str:
     tree = ast.parse(source)
     for node in ast.walk(tree):
-        if isinstance(body := getattr(node, "body", None), list):
+        body = getattr(node, "body", None)
+        if isinstance(body, list):
             body[:] = [
                 line
                 for line in body
@@ -102,7 +124,8 @@ def _execute(source: bytes, path: Path) -> Any:
     try:
         exec(compile(source, str(path), "exec"), vars(module))
     except (Exception, SystemExit) as error:
-        place = f"{path}, line {line}" if (line := line_in_method_file(error)) else path
+        raised_at = place_in_method_file(error)
+        place = f"{path}, line {raised_at.line}" if raised_at else path
         if isinstance(error, SystemExit):
             raise InputError(
                 f"{place}: it exits when it is loaded. Put a script's own work under "

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from raydg.cache import Kind, entry_name
+from raydg.cache import Kind, cache_root, entry_name
 from raydg.hashing import fingerprint_of
 from raydg.spec.bank import ViewBank
 from raydg.spec.schema import DataSpec, Section, Spec, StyleSpec, TrainSpec
@@ -127,7 +127,7 @@ def configure_run(
         recipe=str(spec.recipe),
         method=study.method,
         algorithm=study.algorithm,
-        method_file=study.file and PurePath(study.file).name,
+        method_file=study.file and _file_name(study.file),
         target=study.target,
         targets=study.targets,
         sources=[source for source in study.sources if source != slot.holdout],
@@ -142,6 +142,11 @@ def configure_run(
         recompute=spec.resources.recompute,
         fingerprints=fingerprints,
     )
+
+
+def _file_name(file: str) -> str | None:
+    """A class's file has only a hash for a name, so errors give its whole path in the cache."""
+    return None if PurePath(file).is_relative_to(cache_root()) else PurePath(file).name
 
 
 class DecoderConfig(Section):

@@ -270,7 +270,8 @@ class Spec(Settings):
     """A named protocol. With `train.frozen` the default is `general-frozen`, and otherwise with
     `train.backbone: convnet` it is `general-convnet`."""
     methods: Annotated[list[MethodSpec], BeforeValidator(_listed), Field(min_length=1)]
-    """One method or a list: each a built-in name, a `.py` file of your own, or the long form."""
+    """One method or a list: each a built-in name, a `.py` file of your own, or the long form. In
+    Python, a class can stand wherever a method's name can."""
     sources: Annotated[Names | None, BeforeValidator(_listed)] = None
     """Train on these domains alone."""
     targets: Annotated[Names | None, BeforeValidator(_all)] = None

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from raydg.errors import RaydgError, causes_of, machine_fault
-from raydg.spec.plugin import is_raydgs_own, line_in_method_file
+from raydg.spec.plugin import is_raydgs_own, place_in_method_file
 
 Fault = Literal["unusable", "memory", "error", "machine"]
 """The device failed its check, ran out of memory, or raised anything else; or the machine could not
@@ -41,8 +41,9 @@ def fault_of(error: BaseException) -> Fault | None:
 
 def describe(error: BaseException, method_file: str | None = None) -> str:
     """A row's `error`, with its place if that is in a user's own method."""
-    line = line_in_method_file(error)
-    place = f" ({method_file or 'the method file'}, line {line})" if line else ""
+    place = ""
+    if own := place_in_method_file(error):
+        place = f" ({method_file or own.file}, line {own.line}), in {own.function}: {own.code}"
     # A file's name in it need not be UTF-8, and Parquet takes nothing else.
     return (_cause(error) + place).encode(errors="backslashreplace").decode()
 

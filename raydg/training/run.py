@@ -22,7 +22,7 @@ from raydg.training.evaluate import Evaluation
 from raydg.training.faults import Fault, describe, fault_of
 from raydg.training.fitting import recomputing_if_needed
 from raydg.training.global_state import fresh_globals
-from raydg.training.loop import fit
+from raydg.training.loop import fit, logged_terms
 from raydg.training.scoring import score
 
 log = logging.getLogger(__name__)
@@ -79,6 +79,7 @@ def _train_and_score(config: RunConfig, device: torch.device) -> Outcome:
         "train_loss": [point.train_loss for point in history],
         "val_acc": [point.val.acc for point in history],
         "val_loss": [point.val.loss for point in history],
+        "terms": logged_terms(history),
     }
     return Outcome(measured, curve, method, predictions=predictions)
 

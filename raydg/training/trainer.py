@@ -61,7 +61,7 @@ class Trainer:
         losses = []
         for batch in next(self._batches):
             loss = self.method.step_optimizers(batch, self.optimizers)
-            losses.append(one_number(loss, "step_optimizers").detach())
+            losses.append(one_number(loss, "step_optimizers must return").detach())
             with torch.no_grad(), self.optimizers.autocast():
                 self.method.after_step(batch)
         self.steps_done += 1

@@ -143,8 +143,10 @@ def test_a_method_that_needs_pixels_or_inner_layers_is_refused_with_the_reason(n
         ("x.flip(-1) if self.progress > 0.5 else x", "changes the pixels"),
         ("x + self.params['noise'] * torch.randn_like(x)", "changes the pixels"),
         ("x.clamp(0, 1)", "changes the pixels"),
-        ("x[:, :, 1:]", "It fails with IndexError"),
-        ("self.network.backbone.layer1(x)", "no inner layers. It fails with AttributeError"),
+        ("x[:, :, 1:]", r"(?s)IndexError.*own.py, line 7.*does not happen on images"),
+        ("self.network.backbone.layer1(x)", r"AttributeError: .*'layer1' \(own.py, line 7\)"),
+        ("x * self.params['nois']", r"(?s)^(?!.*frozen).*KeyError: 'nois' \(own.py, line 7\)"),
+        ("x @ torch.ones(5, 5)", r"(?s)^(?!.*frozen).*RuntimeError.*in Own.loss: return torch"),
     ],
 )
 def test_an_own_method_that_touches_pixels_is_found_out(images, refusal, tmp_path):

@@ -9,10 +9,9 @@ from raydg.analysis.selection.metrics import BALANCED
 from raydg.analysis.selection.outcomes import Outcome, winner_outcomes
 from raydg.analysis.selection.study import Choice
 from raydg.errors import InputError
+from raydg.results.confusion import is_well_below
 
 log = logging.getLogger(__name__)
-
-_WELL_BELOW = 0.05
 
 
 class Flattered(NamedTuple):
@@ -35,4 +34,4 @@ def flattered(choices: Sequence[Choice]) -> list[Flattered]:
         for plain in winner_outcomes([one.choice])
         if plain.target == one.target
     ]
-    return [cell for cell in cells if cell.accuracy - cell.balanced >= _WELL_BELOW]
+    return [cell for cell in cells if is_well_below(cell.balanced, cell.accuracy)]

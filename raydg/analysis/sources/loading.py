@@ -14,6 +14,7 @@ from raydg.analysis.sources.domainbed_jobs import job_files
 from raydg.analysis.sources.naming import settle_names
 from raydg.analysis.sources.search_folder import STUDY_COLUMNS, SearchFolder
 from raydg.errors import InputError
+from raydg.results.curves import SERIES, curve_columns
 from raydg.results.folder import Folder, Location
 from raydg.results.manifest import MANIFEST
 from raydg.results.schema import CURVES, PARAM_COLUMNS, RUN_KEY, RUNS
@@ -50,7 +51,8 @@ def load_runs(*dirs: Location | Iterable[Location]) -> pd.DataFrame:
 def load_curves(*dirs: Location | Iterable[Location]) -> pd.DataFrame:
     """One row per run and validation, with `step`, `train_loss`, `val_loss` and `val_acc`.
 
-    Accuracy is a fraction. The other columns are those that name a run in `load_runs`.
+    Accuracy is a fraction. Each term that a method logs has a column too. The other
+    columns are those that name a run in `load_runs`.
     """
     frames = []
     for folder in _folders(*dirs):
@@ -58,12 +60,22 @@ def load_curves(*dirs: Location | Iterable[Location]) -> pd.DataFrame:
             raise InputError(f"{folder} is a DomainBed sweep, whose curves raydg does not read.")
         # A curve is written before its run, so it may not have one yet.
         runs = source.runs(STUDY_COLUMNS)[RUN_KEY].sort_values(RUN_KEY).assign(folder=str(folder))
-        frames.append(runs.merge(read_table(folder, "curves", CURVES).to_pandas(), on=RUN_KEY))
-    series = {
-        name: int if name == "step" else float for name in CURVES.names if name not in RUN_KEY
-    }
-    curves = pd.concat([frame for frame in frames if len(frame)] or frames).explode(list(series))
-    return curves.dropna(subset="step").astype(series).reset_index(drop=True)
+        frames.append(runs.merge(_points(folder), on=RUN_KEY))
+    curves = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
+    return curves.astype(dict.fromkeys(SERIES, float) | {"step": int})
+
+
+def _points(folder: Folder) -> pd.DataFrame:
+    """The stored curves, with a row for each run and validation."""
+    table = read_table(folder, "curves", CURVES)
+    rows, points = [], []
+    for row, curve in enumerate(table.to_pylist()):
+        columns = curve_columns(curve)
+        for values in zip(*columns.values(), strict=True):
+            rows.append(row)
+            points.append(dict(zip(columns, values, strict=True)))
+    keys = table.select(RUN_KEY).to_pandas().iloc[rows].reset_index(drop=True)
+    return keys.join(pd.DataFrame(points, columns=None if points else SERIES))
 
 
 def load_studies(results: Results) -> list[Study]:

@@ -1,8 +1,13 @@
 """What the training loop asks of a method."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
 
+import torch
 from torch import Tensor, nn
 
 from raydg.data.feed.arrays import ArrayCache
@@ -12,6 +17,7 @@ from raydg.errors import RaydgError
 from raydg.methods.parts.optimizers import Optimizers, ParameterGroup
 from raydg.models.average import MovingAverage
 from raydg.models.network import Network
+from raydg.spec.class_file import remember_origin
 from raydg.spec.methods import Declaration
 from raydg.spec.run import RunConfig
 from raydg.style.adain import AdaIN
@@ -34,12 +40,12 @@ class Scores(NamedTuple):
     domain_acc: list[float]
 
 
-def one_number(loss: object, origin: str) -> Tensor:
-    """`loss`, if it is what `origin` has to return."""
+def one_number(loss: object, demand: str) -> Tensor:
+    """Check that `loss` is a scalar tensor. `demand` begins the error: "`loss` must return"."""
     if isinstance(loss, Tensor) and loss.numel() == 1:
         return loss
     found = f"one of shape {list(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
-    raise RaydgError(f"{origin} must return a tensor that holds one number, not {found}.")
+    raise RaydgError(f"{demand} a tensor that holds one number, not {found}.")
 
 
 class Method(nn.Module):
@@ -49,6 +55,11 @@ class Method(nn.Module):
     """
 
     declares: ClassVar[Declaration]
+    _logged: list[tuple[str, Tensor | float]] | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        remember_origin(cls, sys._getframe(1))
 
     def __init__(self, setup: Setup) -> None:
         """Called once, after seeding. Call `super().__init__(setup)` first."""
@@ -92,6 +103,32 @@ class Method(nn.Module):
         """A scalar, for each update. Only this is required, or else `step_optimizers`."""
         raise NotImplementedError(f"{type(self).__name__} needs `loss` or `step_optimizers`.")
 
+    def log(self, name: str, value: Tensor | float) -> None:
+        """Record one number of this training step, such as a term of the loss.
+
+        The run's curve gains a column with its mean between validations. Pass the tensor itself,
+        since `.item()` would wait for the GPU. Outside training steps nothing is recorded.
+        """
+        if not isinstance(name, str) or not name:
+            raise RaydgError(f"`log` takes a name and then a number, not {name!r} as the name.")
+        if isinstance(value, Real):
+            value = float(value)
+        else:
+            # A copy, since the method may go on with `loss += penalty`.
+            value = one_number(value, f"The term {name!r} must be").detach()
+            value = value.to(torch.float32, copy=True).reshape(())
+        if self._logged is not None:
+            self._logged.append((name, value))
+
+    @contextmanager
+    def collecting_logs(self) -> Iterator[list[tuple[str, Tensor | float]]]:
+        # `log` only appends to an empty list, so a step under `torch.compile` needs one graph.
+        self._logged = []
+        try:
+            yield self._logged
+        finally:
+            self._logged = None
+
     def optimizer_groups(self) -> dict[str, list[ParameterGroup]]:
         """Each optimiser's parameter groups by its name, as torch takes them.
 
@@ -104,7 +141,7 @@ class Method(nn.Module):
         """One update, by default a step of `main` on `loss`. Returns the loss to report."""
         optimizers.zero_grad()
         with optimizers.autocast():
-            loss = one_number(self.loss(batch), f"{type(self).__name__}.loss")
+            loss = one_number(self.loss(batch), f"{type(self).__name__}.loss must return")
         if not loss.requires_grad:
             raise RaydgError(f"{type(self).__name__}.loss has no gradient, so nothing would train.")
         optimizers.step(loss, accumulate=True)  # `loss` may have added gradients of its own.
