@@ -1,1 +1,1 @@
-"""Parse, call, print. One file per command."""
+"""The `raydg` command. Each subcommand is one file that parses, calls the library and prints."""

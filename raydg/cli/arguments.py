@@ -43,7 +43,7 @@ Metric = Annotated[
 Published = Annotated[bool, typer.Option("--published", help="Add the papers' published rows.")]
 Control = Annotated[
     str | None,
-    typer.Option(metavar="METHOD", help="The row to beat. By default ERM, or else the first."),
+    typer.Option(metavar="METHOD", help="The method to compare with: ERM, or else the first."),
 ]
 JobServer = Annotated[
     str, typer.Option(metavar="URL", help="The head's job server, as in http://127.0.0.1:8265.")

@@ -15,6 +15,7 @@ def compare(
     from raydg.analysis.tables.comparisons import comparison_frame, comparisons, require_comparable
     from raydg.analysis.tables.output import show
 
-    require_comparable(choices := load_choices(folders, selection))
+    choices = load_choices(folders, selection)
+    require_comparable(choices)
     found = comparisons(choices, control, metric)
     show([comparison.as_table() for comparison in found], comparison_frame(found), format)

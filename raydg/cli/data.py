@@ -97,8 +97,9 @@ def _count_table(findings: "Findings") -> list[str]:
 
 
 def _remarks(findings: "Findings") -> Iterator[str]:
-    if not (match := findings.benchmark):
-        yield "This is no known benchmark, so there are no published counts to compare with."
+    match = findings.benchmark
+    if not match:
+        yield "This is not a known benchmark, so there are no published counts to compare with."
     elif match.differences:
         yield f"The counts differ from {match.name}: {'; '.join(match.differences)}."
     else:

@@ -15,7 +15,8 @@ def export(
     model: ModelArgument,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .onnx or .pt2 file.")],
     plain: Annotated[
-        bool, typer.Option("--plain", help="A front door's classifier, without its mixture.")
+        bool,
+        typer.Option("--plain", help="Leave out a front-door model's mixture of views."),
     ] = False,
     method_file: MethodFile = None,
 ) -> None:

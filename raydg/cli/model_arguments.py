@@ -13,5 +13,5 @@ ModelArgument = Annotated[
 ]
 MethodFile = Annotated[
     Path | None,
-    typer.Option(exists=True, dir_okay=False, help="The code of the run's own method, to be run."),
+    typer.Option(exists=True, dir_okay=False, help="The .py file of your own method. It is run."),
 ]

@@ -62,7 +62,8 @@ def plan(
 
 def _print_estimate(estimate: dict[str, Any]) -> None:
     print(f"# Measured on {estimate['device']}, threads per run: {estimate['threads']}")
-    if features := estimate["features"]:
+    features = estimate["features"]
+    if features:
         print(
             f"# Features, once: about {duration(3600 * features['hours'])} and "
             f"{features['disk_gb']:.2g} GB, for {features['images']:,} new images and views"

@@ -52,7 +52,8 @@ def predict(
     """Classify images with a saved model: prints each one's path, class and probability."""
     from raydg.shipping.images import image_files
 
-    if other := next((path for path in images if path.suffix == ".safetensors"), None):
+    other = next((path for path in images if path.suffix == ".safetensors"), None)
+    if other:
         raise InputError(f"{other} is a second model. Give one, or {other.parent} for the winner.")
     if as_json and format == "csv":
         raise InputError("Give either --json or --format csv.")

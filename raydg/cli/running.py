@@ -30,11 +30,11 @@ def plain_app(summary: str | None = None) -> typer.Typer:
 
 def run_app(app: typer.Typer, name: str | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # an ASCII terminal, an accented name
+        sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII terminal lacks accents.
     log = logging.getLogger("raydg")
     log.handlers, log.propagate = [_StderrHandler()], False
     log.setLevel(logging.INFO)
-    for library in ("matplotlib", "fontTools"):  # They warn of their caches and font tables.
+    for library in ("matplotlib", "fontTools"):  # These warn about their own caches and fonts.
         logging.getLogger(library).setLevel(logging.ERROR)
     try:
         app(prog_name=name)

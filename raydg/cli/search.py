@@ -30,8 +30,11 @@ def search(
     from raydg.search.progress import failures
     from raydg.search.study import read_studies
 
-    if errors := failures(studies := read_studies(Folder(out))):
-        runs, ((commonest, _),) = sum(len(study.rows) for study in studies), errors.most_common(1)
+    studies = read_studies(Folder(out))
+    errors = failures(studies)
+    if errors:
+        runs = sum(len(study.rows) for study in studies)
+        commonest, _ = errors.most_common(1)[0]
         raise RaydgError(
             f"{errors.total()} of {runs} runs failed, most often with:\n  {commonest}\n"
             "`raydg status` lists the causes, and --retry-failed runs them again."

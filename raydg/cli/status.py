@@ -21,16 +21,19 @@ def status(folder: FolderArgument) -> None:
 
     studies = read_studies(Folder(folder))
     print(headline(studies, workers_seen(studies)))
-    if ends := [row["finished_at"] for study in studies for row in study.rows.values()]:
+    ends = [row["finished_at"] for study in studies for row in study.rows.values()]
+    if ends:
         ago = duration((datetime.now(UTC) - max(ends)).total_seconds())
         print(f"The last run finished {ago} ago.")
-    if under_way := unfinished(studies, read_under_way(Folder(folder))):
+    under_way = unfinished(studies, read_under_way(Folder(folder)))
+    if under_way:
         longest = duration(max(run.seconds() for run in under_way))
         print(f"{counted(len(under_way), 'run')} under way, the oldest for {longest}.")
         for line in slow_runs(studies, under_way).values():
             print(line)
     shown, trials = read_standing(Folder(folder), read_runs(Folder(folder), TRIAL_COLUMNS))
-    for study in studies:  # The counts are those of the present budget, but not always the best.
+    # While a raised budget is unfinished, the winners are still those of the finished budget.
+    for study in studies:
         study.winner = own_winner(trials[study.plan.method, study.plan.target])
     Console(width=200).print(study_table(studies))
     if note := awaiting_note(shown):
@@ -40,12 +43,8 @@ def status(folder: FolderArgument) -> None:
     if ways := shown.search.combine:
         details, members = Details(Folder(folder)), shown.search.confirm_seeds
         winners = [(s.plan.method, s.plan.target, s.winner.number) for s in studies if s.winner]
-        rows = [
-            row
-            for key in winners
-            for way in ways
-            if (row := details.combination(*key, way, members))
-        ]
+        found = [details.combination(*key, way, members) for key in winners for way in ways]
+        rows = [row for row in found if row]
         failed = [row for row in rows if row["status"] != "ok"]
         print(
             f"{len(rows) - len(failed)} of {counted(len(studies) * len(ways), 'combination')} made."

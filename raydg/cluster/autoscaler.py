@@ -12,12 +12,13 @@ from raydg.cluster import ray_private
 log = logging.getLogger(__name__)
 
 MOST_WORKERS = 1000
-"""Stands for no limit, which KubeRay writes as 2³¹ - 1 and Ray's record as -1."""
+"""This stands for no limit, which KubeRay writes as 2³¹ - 1 and Ray's record as -1."""
 
 
 def autoscaler_config() -> dict[str, Any]:
-    """Empty without an autoscaler, or off the head.
+    """What the cluster's autoscaler may start, in the form of a `ray up` file.
 
+    The result is empty if there is no autoscaler, or if this process is not on the head node.
     Ray keeps a record for this, but in 2.61 neither KubeRay's autoscaler nor `ray up`'s fills it.
     """
     return _from_rays_record() or _from_kuberay() or _from_ray_up()

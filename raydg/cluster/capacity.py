@@ -20,12 +20,14 @@ REFRESH_SECONDS = 1
 REMIND_SECONDS = 30
 GRACE_SECONDS = 40
 FIRST_WORKER_SECONDS = 15 * 60
-_GPU_PARTS = 10_000  # Ray counts resources in these.
+_GPU_PARTS = 10_000  # Ray counts resources in ten-thousandths.
 
 
 def plan_resources(resources: ResourceSpec, heavy: bool, small: bool = False) -> "Allocation":
-    """Settle `auto` for the connected cluster. A `heavy` run gets a GPU to itself, and a `small`
-    one with no GPU gets one core."""
+    """Choose the CPUs and GPUs of a run on the connected cluster, where the spec says `auto`.
+
+    A `heavy` run gets a GPU to itself, and a `small` one with no GPU gets one core.
+    """
     return allocate(resources, heavy, partial(read_nodes, autoscaler_config()), small)
 
 
@@ -54,7 +56,7 @@ def allocate(
 
 
 def _once_hardware_is_known(read: Callable[[], Nodes]) -> Nodes:
-    """`ray up` returns before its workers join, and a lone CPU head is no guide to them."""
+    """Wait for a first worker. `ray up` returns before any has joined, and they may have GPUs."""
     for waited in range(0, FIRST_WORKER_SECONDS, REFRESH_SECONDS):
         nodes = read()
         has_gpus = any(shape.gpus for shape in nodes.alive + nodes.startable)
@@ -92,7 +94,7 @@ def _runs_per_gpu(gpus: float) -> int:
 
 
 def _parts(gpus: float) -> int:
-    """Rounded down, so that six sixths fit."""
+    """A share of a GPU in Ray's units, rounded down so that six sixths fit on one GPU."""
     return max(1, math.floor(round(gpus * _GPU_PARTS, 6)))
 
 
@@ -106,7 +108,7 @@ class Allocation:
         self.gpus = _parts(gpus) / _GPU_PARTS if gpus else 0.0
         self._max_concurrent, self._read = max_concurrent, read
         self._nodes, self._read_at = read(), time.monotonic()
-        self._hopeful_at, self._reminded_at = self._read_at, -math.inf
+        self._node_expected_at, self._reminded_at = self._read_at, -math.inf
         self._withheld, self._why_withheld = 0, ""
 
     @property
@@ -114,29 +116,32 @@ class Allocation:
         return {"CPU": self.cpus, "GPU": self.gpus} if self.gpus else {"CPU": self.cpus}
 
     def withhold(self, runs: int, why: str) -> None:
-        """The room of this many runs is on GPUs that are out of service."""
+        """Lower the capacity by this many runs, whose GPUs are out of service."""
         self._withheld, self._why_withheld = runs, why
 
     def slots(self) -> int:
-        """The runs that fit on the nodes alive now."""
+        """The number of runs that fit on the nodes that are alive now."""
         return self._capped(self.runs_on(self._current().alive))
 
     def wanted(self) -> int:
-        """The runs to keep submitted. Those beyond `slots` make the autoscaler add workers."""
+        """How many runs to keep submitted. Those beyond `slots` make the autoscaler add workers."""
         nodes = self._current()
         return self._capped(self.runs_on(nodes.alive + nodes.startable))
 
     def check(self) -> None:
-        """With no node to run on, say what is awaited, or raise if nothing can be."""
+        """If no node can take a run, log what the search waits for, or raise if none will come."""
         nodes, now = self._current(), time.monotonic()
         if self.runs_on(nodes.alive) > self._withheld:
-            self._hopeful_at = now
+            self._node_expected_at = now
             return
         if self.runs_on(nodes.startable):
-            self._hopeful_at, awaited = now, "the autoscaler to start a worker (see `ray status`)"
+            self._node_expected_at, awaited = (
+                now,
+                "the autoscaler to start a worker (see `ray status`)",
+            )
         elif nodes.joining:
-            self._hopeful_at, awaited = now, "a worker to join (see `ray monitor`)"
-        elif now - self._hopeful_at < GRACE_SECONDS:
+            self._node_expected_at, awaited = now, "a worker to join (see `ray monitor`)"
+        elif now - self._node_expected_at < GRACE_SECONDS:
             awaited = f"up to {GRACE_SECONDS} s for a node to join"
         else:
             raise RaydgError(f"{self.shortage(nodes.alive)} No other node is expected.")
@@ -145,11 +150,13 @@ class Allocation:
             log.info("%s Waiting for %s.", self.shortage(nodes.alive), awaited)
 
     def runs_on(self, shapes: list[Shape]) -> int:
+        """The number of runs that fit on nodes with this hardware."""
         if not self.gpus:
             return sum(shape.cpus // self.cpus for shape in shapes)
         return sum(min(s.cpus // self.cpus, s.gpus * _runs_per_gpu(self.gpus)) for s in shapes)
 
     def shortage(self, shapes: list[Shape]) -> str:
+        """A sentence that says why no run fits on these nodes."""
         if self._withheld:
             return (
                 f"Every GPU is out of service. {self._why_withheld} `raydg doctor` checks each "

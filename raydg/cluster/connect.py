@@ -29,11 +29,11 @@ def refused_token(address: str) -> InputError:
 
 @contextmanager
 def ray_session(address: str | None, log_path: Path) -> Iterator[None]:
-    """Be connected to the cluster at `address`, or with None to a private one."""
+    """Stay connected to the cluster at `address`, or to a private Ray if that is None."""
     if ray.is_initialized():
         raise RaydgError("This process is already connected to Ray. Call ray.shutdown() first.")
     with (
-        ray_private.environment({}),  # `ray.init` sets variables and leaves them.
+        ray_private.environment({}),  # This undoes the variables that `ray.init` sets.
         ray_output_to(log_path),
         ray_private.ignoring_uv(),
         embedded_ray(_init) if address is None else _joined_ray(address),
@@ -42,7 +42,7 @@ def ray_session(address: str | None, log_path: Path) -> Iterator[None]:
 
 
 def _init(**options: Any) -> None:
-    """`ray.init`, leaving the log and SIGTERM to the caller."""
+    """Call `ray.init`, but keep the caller's log handlers and SIGTERM handler."""
     on_sigterm = signal.getsignal(signal.SIGTERM)
     with ray_private.keeping_sigterm_handler():
         # Ray applies these two to the log's handlers. configure_logging=False would remove them.
@@ -68,7 +68,7 @@ def _joined_ray(address: str) -> Iterator[None]:
 
 
 def _reachable_head(address: str) -> str:
-    """The head's host:port. Ray itself retries a dead address for many minutes."""
+    """Return the head's host:port if it answers. Ray would retry a dead address for minutes."""
     malformed = InputError(
         f"--address takes `auto` or the head's HOST:PORT, not {address!r}. "
         "For the http:// address of a cluster's job server, use `raydg submit`."

@@ -1,4 +1,4 @@
-"""A private Ray on this machine or in this Slurm job: talking to no one, and gone when it ends."""
+"""A private Ray on this machine or in this Slurm job, which ends when the search does."""
 
 import os
 import secrets
@@ -28,7 +28,10 @@ for pid in sys.argv[1:]:
 
 @contextmanager
 def embedded_ray(init: Callable[..., None]) -> Iterator[None]:
-    """On loopback, unless the job has other nodes. `init` takes the arguments of `ray.init`."""
+    """Start Ray through `init`, which takes the arguments of `ray.init`, and stop it afterwards.
+
+    Ray listens on loopback only, unless the Slurm job has other nodes.
+    """
     address = slurm.own_address() if slurm.other_nodes() else None
     size = node_size() | ({"num_cpus": 0, "num_gpus": 0} if slurm.on_login_node() else {})
     with (
@@ -58,7 +61,7 @@ def embedded_ray(init: Callable[..., None]) -> Iterator[None]:
 
 
 def node_size() -> dict[str, int | None]:
-    """By the names of `ray start`'s options. With None, Ray takes all that it finds."""
+    """This node's resources, named as `ray start`'s options. With None, Ray takes all it finds."""
     memory = allotted_memory()
     return {
         "num_cpus": usable_cores(),
@@ -78,7 +81,7 @@ def short_temp_folder() -> tempfile.TemporaryDirectory[str]:
 def private_settings(alone: bool = True) -> Iterator[None]:
     """While these hold, a Ray that this process starts admits no one else and reports to no one.
 
-    One that is `alone` keeps to this machine.
+    If `alone` is set, that Ray listens on loopback only.
     """
     variables = {
         "RAYDG_CACHE": str(cache_root()),  # Workers run in folders of their own.
@@ -89,7 +92,7 @@ def private_settings(alone: bool = True) -> Iterator[None]:
     }
     with (
         ray_private.environment(variables),
-        ray_private.using_token(secrets.token_hex(32)),  # Or Ray leaves one in the user's home.
+        ray_private.using_token(secrets.token_hex(32)),  # Ray would save one in the user's home.
         ray_private.on_loopback() if alone else ray_private.open_to_nodes(),
         ray_private.without_api_server(),
         ray_private.without_autoscaler(),
@@ -99,10 +102,11 @@ def private_settings(alone: bool = True) -> Iterator[None]:
 
 @contextmanager
 def _dying_with_this_process(others: set[psutil.Process]) -> Iterator[None]:
-    """A killed driver takes its raylet and GCS along. The raylet's two agents would then try to
-    tell the GCS for a minute, which no setting of Ray shortens.
+    """Have a watcher process kill `others` if this process dies.
 
-    However this process ends, the kernel closes its end of the watcher's pipe.
+    A killed driver takes its raylet and GCS along. The raylet's two agents would then try to reach
+    the GCS for a minute, which no setting of Ray shortens. The watcher waits for its input to end,
+    which happens however this process dies.
     """
     pids = [str(process.pid) for process in others]
     command = [sys.executable, "-I", "-S", "-c", _KILL_AT_END_OF_INPUT, *pids]

@@ -1,4 +1,4 @@
-"""A search as a job, through Ray's Jobs API."""
+"""Submit, follow and stop a search as a job, through Ray's Jobs API."""
 
 import asyncio
 import json
@@ -24,7 +24,7 @@ from raydg.errors import InputError, RaydgError, suggest
 from raydg.spec.schema import Spec
 
 STOP_SECONDS = 30
-"""From SIGTERM to SIGKILL. Ray's own 3 s are too few for a clean stop."""
+"""The time between a job's SIGTERM and SIGKILL. Ray's own 3 s are too few for a clean stop."""
 _REQUEST_SECONDS = 300
 _TUNNEL_ADVICE = "`ray dashboard CLUSTER.yaml` opens a tunnel to it at http://127.0.0.1:8265."
 
@@ -44,14 +44,14 @@ class JobServer:
             raise InputError(f"No Ray job server answers at {self.url}. {_TUNNEL_ADVICE}")
         # Ray prefers these variables to the address that it is given.
         unset = {"RAY_ADDRESS": None, "RAY_API_SERVER_ADDRESS": None}
-        with self._talking(), ray_private.environment(unset):
+        with self._explaining_errors(), ray_private.environment(unset):
             self._client = ray_private.job_client(self.url, timeout=_REQUEST_SECONDS)
 
     def submit(self, spec: Spec, out: str, retry_failed: bool) -> str:
         """Start `raydg search` on the head, and return the job's id."""
         with tempfile.TemporaryDirectory() as files:
             command = entrypoint(pack(spec, Path(files)), out, retry_failed)
-            with self._talking():
+            with self._explaining_errors():
                 return self._client.submit_job(
                     entrypoint=command,
                     submission_id=f"raydg-{secrets.token_hex(4)}",
@@ -63,7 +63,7 @@ class JobServer:
 
     def check_nodes(self) -> list[dict[str, Any]]:
         """What `raydg doctor` finds when it runs on the head."""
-        with self._talking():
+        with self._explaining_errors():
             job = self._client.submit_job(entrypoint="raydg doctor --address=auto --json")
             while not self._client.get_job_status(job).is_terminal():
                 time.sleep(0.5)
@@ -80,18 +80,18 @@ class JobServer:
             async for text in self._client.tail_job_logs(job):
                 show(text)
 
-        with self._talking():
+        with self._explaining_errors():
             asyncio.run(tail())
             ended = self._client.get_job_info(job)
         if ended.status != JobStatus.SUCCEEDED:
             raise _failure(job, ended)
 
     def stop(self, job: str) -> bool:
-        """Stop the job and wait for its end. False if it had ended before."""
-        with self._talking():
+        """Stop the job and wait for its end. Returns False if it had already ended."""
+        with self._explaining_errors():
             known = [one.submission_id for one in self._client.list_jobs() if one.submission_id]
             if job not in known:
-                hint = suggest(job, known) if known else "It has none."
+                hint = suggest(job, known) if known else "It has no jobs."
                 raise InputError(f"The cluster at {self.url} has no job {job!r}. {hint}")
             if not self._client.stop_job(job):
                 return False
@@ -103,7 +103,7 @@ class JobServer:
         return True
 
     @contextmanager
-    def _talking(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             with ray_output_to(Path(os.devnull)):
                 yield
@@ -119,7 +119,7 @@ class JobServer:
 
 
 def _is_job_server(url: str) -> bool:
-    """Asked without the token, which Ray's client demands before it even connects."""
+    """Ask without a token, since Ray's own client demands one before it even connects."""
     try:
         answer = requests.get(f"{url}/api/version", timeout=2 * CONNECT_SECONDS)
     except (OSError, ValueError):

@@ -29,11 +29,11 @@ class Nodes:
     alive: list[Shape]
     startable: list[Shape] = field(default_factory=list)
     joining: int = 0
-    """Workers that are expected and whose hardware is unknown until they join."""
+    """The number of workers that are expected, and whose hardware is unknown until they join."""
 
 
 def read_nodes(config: dict[str, Any]) -> Nodes:
-    """The cluster now. `config` is its `autoscaler_config`."""
+    """Read the cluster's present nodes. `config` comes from `autoscaler_config`."""
     return count_nodes([node["Resources"] for node in ray.nodes() if node["Alive"]], config)
 
 

@@ -16,7 +16,7 @@ class _LogFile(logging.FileHandler):
     """A log that drops what it cannot write."""
 
     def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk is for the store to report, not for every line of the log."""
+        """Stay silent. The search reports a full disk once, when it cannot store a result."""
 
     def close(self) -> None:
         with suppress(OSError):

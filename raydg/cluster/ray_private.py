@@ -68,7 +68,7 @@ def _do_nothing(*_: object, **__: object) -> None:
 def ignoring_uv() -> AbstractContextManager[None]:
     """Under `uv run`, Ray would upload the current folder and start workers through uv.
 
-    It reads the variable of this name on import, which a user's script may have done already.
+    Ray reads the variable of this name on import, which a user's script may have done already.
     """
     return replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
 
@@ -105,11 +105,11 @@ LEAN_INIT_OPTIONS = {
         "prestart_worker_first_driver": False,
     }
 }
-"""For `ray.init`, which has no public argument for these."""
+"""Arguments of `ray.init`, which has no public ones for these settings."""
 
 
 def node_options(address: str | None, memory: int | None, **public: int | None) -> dict[str, Any]:
-    """For `ray.init`, where the first two are private."""
+    """Arguments of `ray.init`, whose names for the address and the memory are private."""
     return {"_node_ip_address": address, "_memory": memory, **public}
 
 
@@ -137,9 +137,9 @@ def open_to_nodes() -> Iterator[None]:
 
 
 def without_api_server() -> AbstractContextManager[None]:
-    """This process asks the metadata addresses which cloud it is on, and reports usage.
+    """Ray's API server asks the metadata addresses which cloud it is on, and reports usage.
 
-    It starts even with the dashboard and usage statistics off.
+    Ray starts it even with the dashboard and usage statistics off.
     """
     return replaced(Node, "start_api_server", _do_nothing)
 
@@ -237,7 +237,7 @@ def job_client(url: str, timeout: float) -> "JobSubmissionClient":
 def any_error_loses_one_worker() -> AbstractContextManager[None]:
     """Tune ends the whole search on an error that is neither an actor's nor a task's.
 
-    Ray raises such a one when it kills a worker for its memory. `FailureConfig` never sees it.
+    Ray raises such an error when it kills a worker for its memory. `FailureConfig` never sees it.
     """
     from ray.air.execution._internal.actor_manager import RayActorManager
 
@@ -252,7 +252,7 @@ def any_error_loses_one_worker() -> AbstractContextManager[None]:
 
 
 def tune_never_finishing() -> AbstractContextManager[None]:
-    """The searcher says when to end. Tune would look at every past trial, several times a run."""
+    """Let the searcher say when to end. Tune's own check keeps rereading every past trial."""
     from ray.tune.execution.tune_controller import TuneController
 
     return replaced(TuneController, "is_finished", lambda _: False)

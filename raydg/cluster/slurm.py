@@ -19,29 +19,29 @@ log = logging.getLogger(__name__)
 
 JOIN_SECONDS = 600  # Imports from a shared file system can take minutes.
 LEAVE_SECONDS = 20
-# srun takes these as options. Without them, a step gets all its job's cores on each node.
+# srun reads these variables as options. Without them, a step gets all its job's cores on a node.
 _TASK_SHAPE = (
     *("SLURM_NTASKS", "SLURM_NPROCS", "SLURM_CPUS_PER_", "SRUN_CPUS_PER_", "SLURM_TRES_"),
     *("SLURM_GPUS", "SLURM_CPU_BIND", "SLURM_DISTRIBUTION", "SLURM_HINT"),
 )
 _THIS_NODES_SHARE = ("CUDA_VISIBLE_DEVICES", "SLURM_CPUS_ON_NODE")
-_FIRST_SPECIAL_STEP = 0xFFFFFFF0  # From here up are the batch script and salloc's shell.
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0  # The batch script and salloc's shell have ids from here up.
 
 
 def other_nodes() -> int:
-    """How many the job has besides this machine. A task that srun started keeps to its own."""
+    """The job's number of nodes besides this one, or 0 in a task that srun has started."""
     if int(os.environ.get("SLURM_STEP_ID") or _FIRST_SPECIAL_STEP) < _FIRST_SPECIAL_STEP:
         return 0
     return max(0, int(os.environ.get("SLURM_JOB_NUM_NODES") or 0) - bool(_this_node()))
 
 
 def on_login_node() -> bool:
-    """salloc's shell may run on a machine that is no part of its job."""
+    """Whether this machine is not one of the job's nodes, as can happen in salloc's shell."""
     return bool(other_nodes()) and not _this_node()
 
 
 def own_address() -> str:
-    """This machine's, as the other nodes reach it. Its name may resolve to loopback."""
+    """Ask another node for this machine's address, since its name may resolve to loopback."""
     command = _srun("printenv", "SLURM_LAUNCH_NODE_IPADDR")
     done = subprocess.run(
         command, env=_step_environment(), stdin=subprocess.DEVNULL, capture_output=True, text=True
@@ -53,7 +53,7 @@ def own_address() -> str:
 
 @contextmanager
 def other_nodes_joined() -> Iterator[None]:
-    """They leave when their input ends, which it does however this process ends."""
+    """Run Ray on the job's other nodes. They stop when this process ends and closes their input."""
     head = ray.get_runtime_context().gcs_address
     command = _srun(sys.executable, "-m", "raydg.cluster.slurm_node", head)
     log.info("Starting Ray on %s of this Slurm job.", counted(other_nodes(), "more node"))
@@ -66,12 +66,15 @@ def other_nodes_joined() -> Iterator[None]:
     finally:
         with suppress(subprocess.TimeoutExpired):
             step.communicate(timeout=LEAVE_SECONDS)
-        step.terminate()  # At which srun kills whatever is left of its step.
+        step.terminate()  # srun then kills whatever is left of its step.
 
 
 def _await_nodes(step: subprocess.Popen[bytes]) -> None:
     deadline = time.monotonic() + JOIN_SECONDS
-    while (missing := 1 + other_nodes() - sum(node["Alive"] for node in ray.nodes())) > 0:
+    while True:
+        missing = 1 + other_nodes() - sum(node["Alive"] for node in ray.nodes())
+        if missing <= 0:
+            return
         if step.poll() is not None or time.monotonic() > deadline:
             raise RaydgError(
                 f"{counted(missing, 'node')} of this Slurm job did not join. Each needs "
@@ -81,21 +84,25 @@ def _await_nodes(step: subprocess.Popen[bytes]) -> None:
 
 
 def _srun(*command: str) -> list[str]:
-    """One task on each other node. A node that fails leaves the others running."""
-    count = other_nodes()
+    """The command for one task on each other node. A node that fails leaves the others running."""
+    count, this_node = other_nodes(), _this_node()
     return [
         *("srun", f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1"),
-        *([f"--exclude={name}"] if (name := _this_node()) else []),
+        *([f"--exclude={this_node}"] if this_node else []),
         *_other_nodes_gpus(),
-        "--mem=0",  # All the job's. srun refuses the mixed variables that an outer job may leave.
+        # This means all the job's memory. srun refuses the variables that an outer job may leave.
+        "--mem=0",
         *("--overlap", "--cpu-bind=none", "--mpi=none", "--export=ALL", "--quiet"),
         *("--no-kill", "--kill-on-bad-exit=0", "--wait=0", *command),
     ]
 
 
 def _other_nodes_gpus() -> list[str]:
-    """A step that names none repeats its job's request. That is too many for these nodes after
-    --gpus, and too few after --gpus-per-task or --exclusive."""
+    """The option of srun that asks for the job's GPUs on the other nodes.
+
+    Without it a step repeats its job's request. That is too many GPUs for these nodes after --gpus,
+    and too few after --gpus-per-task or --exclusive.
+    """
     command = ["scontrol", "--details", "show", "job", os.environ["SLURM_JOB_ID"]]
     shown = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
     job = dict(re.findall(r"(\w+)=(\S*)", shown))
@@ -108,12 +115,12 @@ def _other_nodes_gpus() -> list[str]:
 
 
 def _gpus_in(resources: str) -> int:
-    """Slurm writes gpu:2, gres:gpu:a100:2 or gres/gpu=2, with commas between."""
+    """Count the GPUs in a list whose items Slurm writes as gpu:2, gres:gpu:a100:2 or gres/gpu=2."""
     return sum(map(int, re.findall(r"\bgpu(?::[^:=,]+)?[:=](\d+)\b", resources)))
 
 
 def _step_environment() -> dict[str, str]:
-    """It carries the token, which a command line would show to every user."""
+    """The step's variables. They carry Ray's token, which a command line would show to anyone."""
     left_out = (*_TASK_SHAPE, *_THIS_NODES_SHARE)
     return {name: value for name, value in os.environ.items() if not name.startswith(left_out)}
 

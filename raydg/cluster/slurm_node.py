@@ -38,10 +38,11 @@ def serve(head: str) -> None:
                 if node.poll() is not None:
                     output.seek(0)
                     sys.exit(f"Ray ended on {platform.node()}:\n{output.read()[-2000:]}")
-                started |= descendants({node})  # Its agents would outlive it by a minute.
+                started |= descendants({node})  # Ray's agents would outlive the node by a minute.
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            for process in (started := started | descendants({node})):
+            started |= descendants({node})
+            for process in started:
                 with suppress(psutil.Error):
                     process.kill()
             psutil.wait_procs(started, timeout=1)

@@ -25,15 +25,17 @@ def pack(spec: Spec, folder: Path) -> str:
     A file's place depends on its content alone, so the same command submits the same spec again.
     """
     values, room, shipped = spec_values(spec), MAX_SUBMITTED_BYTES, {}
-    # Only the keys that were typed, since a resumed search can keep its own objective.
+    # Only the typed keys are sent, since a resumed search can keep its own objective.
     values["search"] = spec.search.model_dump(mode="json", exclude_unset=True)
     files = [(key[-1], holder) for key, holder in path_keys(values) if key != ("data", "root")]
-    # Code comes first: it must find room.
+    # Method files are packed first, so that large weights cannot take their room.
     for key, holder in sorted(files, key=lambda file: file[0] != "file"):
         file, network = file_and_network(holder[key])
         path = Path(file).expanduser()
-        if path not in shipped and (members := _files_of(path, key)):
-            if (size := sum(member.stat().st_size for member in members)) <= room:
+        members = [] if path in shipped else _files_of(path, key)
+        if members:
+            size = sum(member.stat().st_size for member in members)
+            if size <= room:
                 room -= size
                 place = _add(folder, {member.name: member.read_bytes() for member in members})
                 shipped[path] = place if path.is_dir() else f"{place}/{path.name}"
@@ -49,7 +51,7 @@ def pack(spec: Spec, folder: Path) -> str:
 
 
 def _files_of(path: Path, key: str | int) -> list[Path]:
-    """A model's folder goes whole, and weights take along the config.json that describes them."""
+    """The files to send for a path: a model's whole folder, or weights with their config.json."""
     if key == "backbone":
         found = [*path.glob("*.json"), *(list(path.glob("*.safetensors")) or path.glob("*.bin"))]
     else:
@@ -60,7 +62,7 @@ def _files_of(path: Path, key: str | int) -> list[Path]:
 
 
 def _add(folder: Path, files: dict[str, bytes]) -> str:
-    """Returns the folder that will hold them on the head."""
+    """Write the files below `folder`, and return the folder that will hold them on the head."""
     place = fingerprint_of(b"".join(files.values()))
     (folder / place).mkdir(parents=True, exist_ok=True)
     for name, content in files.items():

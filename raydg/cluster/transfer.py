@@ -21,13 +21,13 @@ CHUNK_BYTES = 16 * 2**20
 
 
 class CacheTransfer:
-    """Made on the driver and handed to runs."""
+    """Copies entries to and from the driver's cache. The driver makes one and hands it to runs."""
 
     def __init__(self) -> None:
         self._driver = _Cache.here()
 
     def fetch(self, entries: list[str]) -> None:
-        """Have each of the driver's `entries` in this node's cache."""
+        """Copy each of these entries from the driver's cache, unless this node has it."""
         on_driver = _Cache.here() == self._driver
         for entry in entries:
             # The driver has verified its own entries for this search.
@@ -35,9 +35,10 @@ class CacheTransfer:
                 _pull(cache_root(), entry, self._driver)
 
     def send(self, entry: str) -> None:
-        """Have this node's `entry` in the driver's cache."""
-        if (here := _Cache.here()) == self._driver:
-            _sizes(here.root, entry)
+        """Copy an entry of this node's cache into the driver's."""
+        here = _Cache.here()
+        if here == self._driver:
+            _sizes(here.root, entry)  # This raises if the entry is missing.
         else:
             self._driver.call(_pull, entry, here)
 
@@ -54,7 +55,7 @@ class _Cache:
         return cls(ray.get_runtime_context().get_node_id(), cache_root())
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
-        """`function(root, *arguments)` on this cache's node, even when runs fill that node."""
+        """Call `function(root, *arguments)` on this cache's node, even when runs fill that node."""
         pinned = NodeAffinitySchedulingStrategy(self.node_id, soft=False)
         task = _call.options(scheduling_strategy=pinned).remote(function, self.root, *arguments)
         try:
@@ -114,7 +115,7 @@ def _chunk(root: Path, name: str, offset: int) -> bytes:
 
 
 def _inside(root: Path, entry: str) -> Path:
-    """The entry's path. A kind's folder may be a link to a larger disk; nothing in it may be."""
+    """The entry's path. Its kind's folder may be a link to a larger disk, but nothing below may."""
     kind, *below = entry.split("/")
     path = root / entry
     plain = below and all(part and not part.startswith(".") for part in (kind, *below))

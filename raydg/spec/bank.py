@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 from typing import Literal, NamedTuple
 
 from raydg.spec.document import SpecError
@@ -20,24 +21,25 @@ class View(NamedTuple):
 
 
 class ViewBank(Section):
-    """Only the views that a study's space can ask for."""
+    """The views whose features are cached: only those that a study's space can ask for."""
 
     per_source: int
     fourier_slots: int
-    """Slot j has λ between j and j + 1, over `per_source`."""
+    """In slot j, the mixing weight λ lies between j / `per_source` and (j + 1) / `per_source`."""
     alphas: list[float]
 
     def views(self, sources: Sequence[str]) -> list[View]:
-        """In the order of an image's columns of features, after the image itself."""
-        fourier = [View("fourier", s, j) for s in sources for j in range(self.fourier_slots)]
-        slots = range(self.per_source)
-        return fourier + [
-            View("adain", s, j, a) for a in self.alphas for s in sources for j in slots
+        """All views, in the order in which their features follow those of the image itself."""
+        fourier = product(sources, range(self.fourier_slots))
+        adain = product(self.alphas, sources, range(self.per_source))
+        return [
+            *(View("fourier", source, slot) for source, slot in fourier),
+            *(View("adain", source, slot, alpha) for alpha, source, slot in adain),
         ]
 
 
 def plan_bank(style: StyleSpec, alpha: Dimension | None, eta: Dimension | None) -> ViewBank:
-    """`alpha` and `eta` are the values that trials can have; None if there are no such views."""
+    """`alpha` and `eta` are the values that trials can have, or None if the method lacks one."""
     per_source, levels = max(1, style.reuse), sorted({0.0, *style.alphas})
     most_eta = max((high for _, high in _spans(eta)), default=0)
     needed = set()

@@ -7,16 +7,16 @@ from raydg.spec.names import name_key
 
 
 class Benchmark(NamedTuple):
-    """A published data set. All that is listed per domain is in the papers' order."""
+    """A published data set. Its domains are always listed in the papers' order."""
 
     name: str
     domains: tuple[str, ...] = ()
-    """As the data's folders name them. Empty for a benchmark that is known only from sweeps."""
+    """The domains' folder names. A benchmark that is known only from DomainBed sweeps has none."""
     environments: tuple[str, ...] = ()
-    """As DomainBed names them."""
+    """DomainBed's names for the domains."""
     classes: int = 0
     totals: tuple[int, ...] = ()
-    """One for each copy in circulation."""
+    """The number of images in each version of the data set that is in circulation."""
     per_domain: tuple[int, ...] = ()
 
 
@@ -97,7 +97,8 @@ def match_benchmark(counts: Mapping[str, int], classes: int) -> Match | None:
             for domain, expected in zip(known.domains, known.per_domain, strict=False)
             if held[name_key(domain)] != expected
         ]
-        if not differences and (total := sum(held.values())) not in known.totals:
+        total = sum(held.values())
+        if not differences and total not in known.totals:
             totals = " or ".join(f"{expected:,}" for expected in known.totals)
             differences.append(f"{total:,} images, not {totals}")
         if classes != known.classes:

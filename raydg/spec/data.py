@@ -33,7 +33,7 @@ class DataSpec(Section):
     val_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.1
     """The share for validation, where raydg makes the split."""
     split_seed: Annotated[Whole, Field(ge=0)] = 0
-    """Seeds that split, and the sample of `max_per_class`."""
+    """The seed of the split that raydg makes, and of the sample of `max_per_class`."""
     unreadable: Annotated[Literal["stop", "skip"], AnyCase] = "stop"
     """`stop` at an unreadable image, or `skip` it and record that."""
     keep_truncated: bool = False
@@ -48,7 +48,7 @@ class DataSpec(Section):
     `no_label` and the like; `[]` makes each of those a class."""
 
     def __hash__(self) -> int:
-        """pydantic's own fails on `columns`, and caches are keyed by this section."""
+        """Caches are keyed by this section, and pydantic's own hash fails on `columns`."""
         return hash(self.model_dump_json(exclude={"columns"}))
 
     @field_validator("root", mode="before")

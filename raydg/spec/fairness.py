@@ -8,7 +8,7 @@ from raydg.wording import listed, span
 
 
 def unequal(plans: Sequence[StudyPlan]) -> list[str]:
-    """A sentence for each way in which they were not."""
+    """A sentence for each way in which the methods were not tuned alike."""
     return (
         _differing(plans, "The methods had unequal budgets", _budget)
         + unlike_keys(plans)

@@ -9,7 +9,7 @@ from raydg.spec.text import has_thousands_dot
 
 
 def _whole(typed: Any) -> Any:
-    """Let `2e4` be a whole number."""
+    """Read `2e4` as a whole number, and refuse the ambiguous `20.000`."""
     if has_thousands_dot(typed):
         raise ValueError(f"{typed} is ambiguous. Write a whole number without a dot")
     try:

@@ -15,7 +15,7 @@ Pairs = Counter[tuple[str, str]]
 
 _WORDS = re.compile(r"(un|no|not|without)(label(s|l?ed)?|tagged|annotated)")
 _SIGNS = re.compile(r"|[-−–]1(\.0+)?|\?|#?n/a|<na>|nan|null|#[a-z/0]+[!?]")
-# These often name a real class, so they stay unless the spec lists them.
+# These labels often name a real class, so their images stay unless the spec lists them.
 _DOUBTFUL = re.compile(
     r"-1|\(1\)|-100|-99+|na|none|missing|test|un(known|defined|classified|categori[sz]ed|sorted)"
 )
@@ -30,14 +30,15 @@ def marks_no_label(label: str) -> bool:
 
 
 def no_labels(labels: set[str], named: Collection[str] | None) -> set[str]:
-    """Those of a data set's labels that mean that an image has none. `named` is the spec's list."""
+    """The labels that mark an image as unlabelled. `named` is the spec's `data.unlabelled`."""
     if named is not None:
         keys = set(map(name_key, named))
         return {label for label in labels if not label or name_key(label) in keys}
     marks = set(filter(marks_no_label, labels))
     if "-2" in labels or labels - marks in ({"1"}, {"+1"}):  # These classes are signed numbers.
         marks.discard("-1")
-    if doubtful := sorted(name for name in labels - marks if _DOUBTFUL.fullmatch(name_key(name))):
+    doubtful = sorted(name for name in labels - marks if _DOUBTFUL.fullmatch(name_key(name)))
+    if doubtful:
         log.warning(
             "%s is read as a class. If it marks images with no label, set data.unlabelled=[%s].",
             *(" and ".join(doubtful), ",".join(sorted({*marks, *doubtful} - {""}))),
@@ -46,7 +47,7 @@ def no_labels(labels: set[str], named: Collection[str] | None) -> set[str]:
 
 
 def domain_names(pairs: Pairs) -> dict[str, str]:
-    """Each spelling is a domain, but for stray rows such as `Real World` among `real_world`."""
+    """Map each spelling to its domain. Stray rows with `Real World` join `real_world`."""
     names = _commonest(pairs, spelling_key)
     for domain, name in names.items():
         if domain != name:
@@ -62,7 +63,8 @@ def class_names(pairs: Pairs) -> dict[str, str]:
     names = _commonest(pairs, lambda n: spelling_key(n) if name_key(n) in several else name_key(n))
     spelling: dict[tuple[str, str], str] = {}
     for label, domain in pairs:
-        if (other := spelling.setdefault((names[label], domain), label)) != label:
+        other = spelling.setdefault((names[label], domain), label)
+        if other != label:
             raise InputError(
                 f"The domain {domain!r} has the classes {other!r} and {label!r}. Spell them alike "
                 "if they are one class; if not, make them differ in more than case and spacing."
@@ -72,7 +74,10 @@ def class_names(pairs: Pairs) -> dict[str, str]:
 
 
 def _commonest(pairs: Pairs, key: Callable[[str], str]) -> dict[str, str]:
-    """Spellings with one key take the commonest, unless they keep occurring side by side."""
+    """Map each name to the commonest spelling that has the same key.
+
+    Two spellings stay apart if they occur side by side in more than one domain or class.
+    """
     counts, company = Counter[str](), defaultdict(set)
     for (name, other), count in pairs.items():
         counts[name] += count
@@ -89,7 +94,8 @@ def _commonest(pairs: Pairs, key: Callable[[str], str]) -> dict[str, str]:
 def _warn_of_look_alikes(names: set[str], what: str) -> None:
     first: dict[str, str] = {}
     for name in sorted(names):
-        if (other := first.setdefault(name_key(name), name)) != name:
+        other = first.setdefault(name_key(name), name)
+        if other != name:
             log.warning(
                 "%r and %r are two %s. If they are one, spell them alike.", other, name, what
             )

@@ -1,4 +1,4 @@
-"""Sizes beyond which input is refused. Each lies well above real use."""
+"""The sizes beyond which input is refused. Each limit lies well above real use."""
 
 MAX_SPEC_BYTES = 256 * 1024
 """Bytes of a spec, or characters of an override."""

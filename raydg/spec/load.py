@@ -1,4 +1,4 @@
-"""From a file, a ready spec's name or a mapping to a checked `Spec`."""
+"""Load a checked `Spec` from a file, the name of a ready spec, or a mapping."""
 
 import glob
 import os
@@ -125,6 +125,7 @@ def load_data(root: str, overrides: Overrides = ()) -> schema.DataSpec:
 
 
 def _find(name: str) -> Path:
+    """The file that `name` means: a path, or else a ready spec."""
     path, ready = Path(os.path.expanduser(name)), ready_specs()  # noqa: PTH111 (never raises)
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 (never raises)
         return path
@@ -149,6 +150,7 @@ def _validate(values: dict[str, Any]) -> Spec:
 
 
 def _explain(fault: ErrorDetails) -> str:
+    """Put one of pydantic's errors into the words of a spec."""
     key, typed = fault["loc"], fault["input"]
     if fault["type"] == "extra_forbidden":
         name = str(key[-1])

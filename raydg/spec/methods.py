@@ -1,4 +1,4 @@
-"""What a method declares, and finding the built-in ones. Each is a file of `raydg/methods/`."""
+"""What a method declares, and how the built-in methods in `raydg/methods/` are found."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -28,39 +28,40 @@ class Declaration:
     """A method's hyperparameters, and what it needs from a run."""
 
     params: dict[str, Param] = field(default_factory=dict)
-    """Each hyperparameter by its name."""
+    """The method's hyperparameters: a `Param` for each name."""
     adain: bool = False
-    """It needs the target's trained AdaIN model, which it finds in `setup.adain`."""
+    """The method needs an AdaIN model trained on the sources, and finds it in `setup.adain`."""
     averages: bool = False
-    """It predicts with a moving average, `self.average`, whatever `train.average` says."""
+    """The method predicts with a moving average, `self.average`, whatever `train.average` says."""
     single_domain_batches: bool = False
-    """Each batch holds one source."""
+    """Each training batch holds images of one source only."""
     by_recipe: Mapping[str, Params] = field(default_factory=dict)
-    """For a built-in method, the defaults that differ under a recipe. A logarithmic `search` range
-    moves by the same factor as its default."""
+    """For a built-in method, the parameters' defaults that differ under a recipe, by its name. A
+    logarithmic `search` range moves by the same factor as its default."""
     derived: Callable[[Protocol], Params] | None = None
     """For a built-in method, a function that computes defaults from the `train` section, the image
     size and the number of sources."""
     front_door: bool = False
-    """On a frozen backbone it draws from the bank: AdaIN views by `alpha`, Fourier by `eta`."""
+    """On a frozen backbone the method needs the cached features of restyled views: AdaIN views if
+    it declares `alpha`, and Fourier views if it declares `eta`."""
     cannot_freeze: str = ""
-    """Why it cannot run on a frozen backbone, if it cannot."""
+    """If the method cannot run on a frozen backbone, the reason that the error gives."""
     min_sources: int = 1
-    """With fewer sources it would not be this method, and is refused."""
+    """The fewest source domains that the method works with. A study with fewer is refused."""
     balanced_batches: bool = False
     """Each batch holds equally many images of each source, in their order, so `.chunk` splits it.
     Under `train.batching: pooled` each gives `batch_size // sources`, which must be at least 2."""
     predicts_from_batch: bool = False
     """A prediction depends on the other images of its batch, which are of one domain."""
     family: str = ""
-    """For the table of built-in methods, as are the next two."""
+    """The heading under which the reference lists a built-in method."""
     reference: str = ""
-    """Authors, year and title."""
+    """The authors, year and title of a built-in method's paper."""
     checked: str = ""
-    """What it was compared with."""
+    """The code or equations that a built-in method was checked against."""
 
     def all_params(self, average: bool) -> dict[str, Param]:
-        """Its own, and those that every method has. `average` is `train.average`."""
+        """The declared parameters and those that every method has. `average` is `train.average`."""
         common = ({"ema_momentum": EMA_MOMENTUM} if average or self.averages else {}) | TRAIN_PARAMS
         return self.params | {name: common[name] for name in common if name not in self.params}
 
@@ -73,17 +74,17 @@ class Declaration:
 
 
 def under_general(**defaults: Value) -> dict[str, Params]:
-    """For `by_recipe`: raydg's own defaults, which no paper's recipe takes."""
+    """A value for `by_recipe` that sets these defaults under the general recipes alone."""
     return {name: dict(defaults) for name in RECIPES if name.startswith("general")}
 
 
-# Keys of `train` that every method can search.
+# Every method can search these keys of `train`.
 TRAIN_PARAMS = {
     "lr": Param(0.001, low=0, open_low=True),
     "weight_decay": Param(0.0, low=0),
     "batch_size": Param(32, low=2, high=MAX_BATCH, costly=True),
 }
-# These too, but they are parameters only where a `space` names them.
+# These keys of `train` become parameters only where a `space` names them.
 OPTIONAL_TRAIN_PARAMS = {
     "augment": Param("standard", choices=get_args(TrainSpec.model_fields["augment"].annotation)),
     "optimizer": Param("sgd", choices=get_args(TrainSpec.model_fields["optimizer"].annotation)),
@@ -91,7 +92,7 @@ OPTIONAL_TRAIN_PARAMS = {
     "dropout": Param(0.0, low=0, high=1, open_high=True),
     "head_lr": Param(0.001, low=0, open_low=True),
 }
-EMA_MOMENTUM = Param(0.999, low=0, high=1, open_high=True, meaning="Of the moving average")
+EMA_MOMENTUM = Param(0.999, low=0, high=1, open_high=True, meaning="The moving average's momentum")
 
 
 METHOD_VARIABLE = "__method__"
@@ -125,12 +126,12 @@ def built_in_name(method: type) -> str | None:
 
 
 def built_in_class(name: str) -> Any:
-    """Loaded on demand, as a user's own method is, since its file imports torch."""
+    """Import a built-in method. That happens only on demand, since its file imports torch."""
     return method_in(import_module(f"raydg.methods.{name.replace('-', '_')}"))
 
 
 class _BuiltIn(Mapping[str, Declaration]):
-    """Declarations by name. Listing the names imports nothing."""
+    """The built-in methods' declarations by name. Listing the names imports nothing."""
 
     def __init__(self) -> None:
         files = iter_modules([str(Path(__file__).parents[1] / "methods")])
@@ -150,4 +151,4 @@ class _BuiltIn(Mapping[str, Declaration]):
 
 BUILT_IN: Mapping[str, Declaration] = _BuiltIn()
 PUBLISHED_ONLY = ("mmd-aae", "l2a-ot", "cicf")
-"""Rivals in the papers' tables that raydg does not implement."""
+"""The methods in the papers' tables that raydg does not implement."""

@@ -19,13 +19,13 @@ def name_key(name: str) -> str:
 
 
 def spelling_key(name: str) -> str:
-    """As `name_key`, but only between words: `rot-15` is not `rot15`, and `B-` is not `B`."""
+    """Like `name_key`, but drop only separators between letters: `rot-15` is not `rot15`."""
     plain = unicodedata.normalize("NFKC", name).casefold().strip()
     return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", "", plain)
 
 
 def match_name(name: str, options: Sequence[str], what: str) -> str:
-    """The option that `name` means."""
+    """The option that `name` means, whatever its case and spacing. `what` is a noun for errors."""
     if name in options:
         return name
     matches = [option for option in options if name_key(option) == name_key(name)]
@@ -37,6 +37,6 @@ def match_name(name: str, options: Sequence[str], what: str) -> str:
 
 
 def parameter_name(key: str) -> str:
-    """`α` is `alpha`, `K` is `k`, and `queue size` is `queue_size`."""
+    """A key's standard spelling: `alpha` for `α`, `k` for `K`, `queue_size` for `queue size`."""
     plain = re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", key).strip().casefold())
     return _SYMBOLS.get(plain, plain)

@@ -1,4 +1,4 @@
-"""`KEY=VALUE` on the command line, or a dictionary in Python."""
+"""Overrides of a spec's keys: `KEY=VALUE` on the command line, or a dictionary in Python."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -23,7 +23,7 @@ def apply_overrides(document: Document, overrides: Overrides) -> None:
 
 
 def _leaves(values: Mapping[str, Any], above: list[str]) -> Iterator[tuple[list[str], Any]]:
-    """Keys may be dotted or nested. A range replaces the old one whole."""
+    """Each value with its path, for dotted or nested keys. A range counts as one value."""
     for dotted, value in values.items():
         parts = [*above, *str(dotted).split(".")]
         if len(parts) > MAX_SPEC_DEPTH or not all(parts):
@@ -77,5 +77,5 @@ def _slot(holder: Any, key: Key, part: str) -> str | int:
     if isinstance(holder, dict):
         return key_name(key, part)
     if part not in map(str, range(len(holder))):
-        raise SpecError(key, f"this is a list of {len(holder)}, and {part!r} is no place in it.")
+        raise SpecError(key, f"this is a list of {len(holder)}, and {part!r} is no index in it.")
     return int(part)

@@ -31,7 +31,7 @@ def params_of(method: MethodSpec, average: bool) -> dict[str, Param]:
 
 
 def optional_train_params(spec: Spec) -> dict[str, Param]:
-    """A name that a listed method declares is that method's, and no key of `train`."""
+    """The optional keys of `train`, without those whose name a listed method declares itself."""
     taken = {name for m in spec.methods for name in declaration_of(m.name, m.file).params}
     return {name: param for name, param in OPTIONAL_TRAIN_PARAMS.items() if name not in taken}
 
@@ -51,7 +51,8 @@ def check_spaces(spec: Spec) -> None:
     for i, method in enumerate(spec.methods):
         with blaming("methods", i):
             known = declaration_of(method.name, method.file).params | known
-    known |= (optional := optional_train_params(spec))
+    optional = optional_train_params(spec)
+    known |= optional
     for key, settings, methods in _spaces(spec):
         used = [
             optional | params_of(m, any(s.train.average for s in [spec, m, *m.per_target.values()]))
@@ -59,7 +60,7 @@ def check_spaces(spec: Spec) -> None:
         ]
         space = settings.space or {}
         for name, typed in space.items():
-            if name not in known:  # It may belong to a method that is not listed.
+            if name not in known:  # The parameter may belong to a method that is not listed.
                 known = {k: p for one in BUILT_IN.values() for k, p in one.params.items()} | known
             if name not in known:
                 raise SpecError((*key, name), f"unknown hyperparameter. {suggest(name, known)}")
@@ -78,7 +79,7 @@ def _plain(dimension: Any) -> Any:
 
 
 def layered_space(params: dict[str, Param], layers: Sequence[Settings]) -> Space:
-    """Later layers win. With no `space` in any, each parameter has its default range."""
+    """Merge the layers' spaces, later over earlier. If none has one, use the default ranges."""
     if all(layer.space is None for layer in layers):
         typed = {name: _plain(param.search) for name, param in params.items() if param.search}
     else:

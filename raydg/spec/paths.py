@@ -13,14 +13,14 @@ _PATH_STARTS = ("/", "./", "../", "~", "$")
 
 
 def is_weight_file(weights: str) -> bool:
-    """Weights are a file when they look like one; otherwise they are a name."""
+    """Whether `train.weights` looks like a path, and not like a tag such as `tv_in1k`."""
     # More may follow the suffix, as in Dassl's model.pth.tar-50, or in FILE#NAME.
     suffixes = re.findall(r"\.[a-z]+", weights)
     return any(one in WEIGHT_SUFFIXES for one in suffixes) or weights.startswith(_PATH_STARTS)
 
 
 def transformers_source(backbone: str) -> str | None:
-    """OWNER/NAME on the Hub, or a folder from `save_pretrained`. None for any other backbone."""
+    """A backbone's OWNER/NAME on the Hub or its `save_pretrained` folder, if it has either."""
     return backbone.removeprefix("hf://") if backbone.startswith(("hf://", *_PATH_STARTS)) else None
 
 

@@ -13,18 +13,18 @@ from raydg.wording import listed
 
 
 def domains_seen(weights: str) -> list[str]:
-    """Of a model that raydg saved: its sources, and those that its own start had seen."""
+    """The domains that a model saved by raydg, or its own starting weights, were trained on."""
     path = file_and_network(weights)[0]
     try:
         with safetensors.safe_open(os.path.expanduser(path), "numpy") as file:  # noqa: PTH111
             run = json.loads((file.metadata() or {})["raydg"])["config"]
         return [*run["sources"], *run.get("pretrained_on", [])]
     except (OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError):
-        return []  # It is no such model. Loading it will name any fault.
+        return []  # The file is not a raydg model. If it is damaged, loading it will say so.
 
 
 def has_seen(seen: Collection[str], domain: str, sources: Collection[str]) -> bool:
-    """Under any spelling of its name, but for one that is a source's own."""
+    """Whether `domain` is in `seen`, under any spelling that is not the name of a source."""
     return domain in seen or name_key(domain) in {name_key(n) for n in seen if n not in sources}
 
 

@@ -12,6 +12,7 @@ class Recipe:
     train: dict[str, Any]
     style: dict[str, Any] = field(default_factory=dict)
     resnet_weights: str = "pretrained"
+    """The default of `train.weights` for `resnet18` and `resnet50`."""
 
 
 _SGD = {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 5e-4, "epochs": 50}

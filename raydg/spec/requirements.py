@@ -25,7 +25,7 @@ def require_suitable(
 
 
 def require_balance(method: str, train: TrainSpec, batch_size: int, sources: int) -> None:
-    """For a method with `balanced_batches`. `batch_size` is the smallest that a trial may get."""
+    """Check a method with `balanced_batches` at `batch_size`, the smallest that a trial may get."""
     if train.batching == "pooled" and batch_size < 2 * sources:
         raise InputError(
             f"{method} needs two images of each source in a batch, so batch_size must be at least "

@@ -14,7 +14,7 @@ from raydg.spec.schema import MethodSpec, Settings, Spec, StyleSpec, TrainSpec
 
 @contextmanager
 def blaming(*key: str | int) -> Iterator[None]:
-    """Attach a spec key to any input error."""
+    """Report any `InputError` of the block at this key, so that its message gains a line number."""
     try:
         yield
     except SpecError:
@@ -24,6 +24,7 @@ def blaming(*key: str | int) -> Iterator[None]:
 
 
 def resolve(spec: Spec) -> Spec:
+    """Choose the recipe, fill in its values, and give each method its standard name and a label."""
     general = "general-convnet" if spec.train.backbone.lower() == "convnet" else "general"
     general = "general-frozen" if spec.train.frozen else general
     with blaming("recipe"):
@@ -58,13 +59,17 @@ def _named(method: MethodSpec, key: Key) -> MethodSpec:
         name = method.name if method.file else match_name(method.name, list(BUILT_IN), "method")
     spellings: dict[str, str] = {}
     for target in method.per_target:
-        if (first := spellings.setdefault(spelling_key(target), target)) != target:
+        first = spellings.setdefault(spelling_key(target), target)
+        if first != target:
             raise SpecError((*key, "per_target", target), f"given twice (first as {first!r}).")
     return method.model_copy(update={"name": name, "label": method.label or name})
 
 
 def layered_train(recipe: Recipe, layers: Sequence[Settings]) -> TrainSpec:
-    """Later layers win. A new length replaces the old, and a new backbone drops the old weights."""
+    """Lay each layer's `train` keys over the recipe's, later over earlier.
+
+    A new length replaces the old one, and a new backbone drops the old backbone's weights.
+    """
     values = dict(recipe.train)
     for layer in layers:
         given = layer.train.given()

@@ -11,30 +11,30 @@ from raydg.spec.schema import Spec
 from raydg.wording import counted
 
 NO_TARGET = "none"
-_MAX_LABEL_BYTES = 64  # It names a folder.
+_MAX_LABEL_BYTES = 64  # A label is also the name of a folder.
 
 
 class Roles(NamedTuple):
-    """Both lists are in the order of the data's domains."""
+    """A study's sources and targets, both in the order of the data's domains."""
 
     sources: list[str]
     targets: list[str]
 
     @property
     def label(self) -> str:
-        """What rows and paths have as their target."""
+        """The study's name in the `target` column and in paths."""
         joined = "+".join(self.targets) or NO_TARGET
         is_long = self.targets[1:] and len(joined.encode()) > _MAX_LABEL_BYTES
         return counted(len(self.targets), "domain") if is_long else joined
 
 
 def plan_roles(spec: Spec, domains: Sequence[str]) -> list[Roles]:
-    """One per target; or, with `sources` or with nothing held out, one in all."""
+    """The roles of each study: one study per target, or just one with `sources` or no target."""
     named = _targets(spec, domains)
     if spec.sources is None and named != []:
         if len(domains) < 2:
             raise InputError(
-                f"Holding a domain out takes two; the data has only {list(domains)}. "
+                f"Holding a domain out takes two domains, and the data has only {list(domains)}. "
                 "`targets: none` holds nothing out."
             )
         return [Roles([d for d in domains if d != one], [one]) for one in named or domains]

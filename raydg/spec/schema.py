@@ -51,14 +51,14 @@ class TrainSpec(Section):
     """`convnet` (Digits-DG's four layers), a timm model, `torchvision/NAME`, or a transformers
     or timm checkpoint as `hf://OWNER/NAME[@REVISION]` or `./FOLDER`."""
     width: Annotated[Count, Field(le=MAX_WIDTH)] = 64
-    """Channels of `convnet`."""
+    """The number of channels in each layer of `convnet`."""
     weights: Annotated[Name, BeforeValidator(_no_weights)] = "pretrained"
     """`pretrained` (the library's default), `none`, a tag such as `tv_in1k`, or a file. With
     `convnet` the default is `none`."""
     frozen: bool = False
     """Compute the backbone's features once, and train only a neck and a classifier on them."""
     neck: Annotated[Whole, Field(ge=0, le=MAX_WIDTH)] = 128
-    """Hidden units of that neck; 0 for none."""
+    """The number of hidden units in a frozen backbone's neck. With 0 there is no neck."""
     head_init: Annotated[Literal["random", "zero", "probe"] | None, Auto, AnyCase] = "random"
     """The classifier starts `random`, at `zero`, or as a `probe`: a logistic regression on the
     sources' training features. With the last two, all seeds start from the same weights, unless the
@@ -71,11 +71,11 @@ class TrainSpec(Section):
     where the objective is `val_acc`. `auto` does so where the sources' largest class is at least
     three times their smallest."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """Of the features before the classifier."""
+    """The dropout rate on the features before the classifier."""
     epochs: Count | None = None
-    """The length of a run."""
+    """The length of a run, in passes over the training images."""
     steps: Count | None = None
-    """The same in steps. Setting one of the two replaces the other."""
+    """The length of a run in steps. Setting `epochs` or `steps` replaces the other."""
     batch_size: Annotated[Whole, Field(ge=2, le=MAX_BATCH)] = 32
     """Images per batch, not counting their views."""
     batching: Annotated[Literal["pooled", "per_domain"], AnyCase] = "pooled"
@@ -86,11 +86,11 @@ class TrainSpec(Section):
     lr: Positive = 0.001
     """The learning rate at the start."""
     head_lr: Annotated[Positive | None, Auto] = None
-    """The classifier's; `auto` is `train.lr`."""
+    """The classifier's learning rate. `auto` is `train.lr`."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
-    """For `sgd`."""
+    """The momentum of `sgd`."""
     weight_decay: Annotated[float, Field(ge=0)] = 5e-4
-    """Decoupled with `adamw`."""
+    """The optimiser's weight decay, which `adamw` decouples from the gradient."""
     schedule: Annotated[Literal["cosine", "step", "constant"], AnyCase] = "cosine"
     """`cosine` down to 0, `step` (× 0.1 every 20 epochs) or `constant`."""
     augment: Annotated[Literal["none", "translate", "standard", "domainbed"], AnyCase] = "standard"
@@ -130,7 +130,7 @@ class TrainSpec(Section):
 class StyleSpec(Section):
     """`style`: the AdaIN model of `fast`, `fagt` and `fagt-ccm`.
 
-    Other methods ignore it, but for `style.reuse` on a frozen backbone.
+    Other methods ignore this section, except for `style.reuse` on a frozen backbone.
     """
 
     encoder: Annotated[Literal["vgg19", "resnet18", "tiny"], AnyCase] = "vgg19"
@@ -145,9 +145,10 @@ class StyleSpec(Section):
     steps: Annotated[Whole, Field(ge=0)] = 20_000
     """Steps of decoder training, on each target's sources. 0 uses `style.decoder` as it is."""
     batch_size: Annotated[Count, Field(le=MAX_BATCH)] = 8
-    """Of decoder training."""
+    """The batch size of decoder training."""
     lr: Annotated[Positive | None, Auto] = None
-    """Of decoder training. `auto` is 1e-4 for `vgg19`, 2e-3 for `resnet18` and 1e-2 for `tiny`."""
+    """The learning rate of decoder training. `auto` is 1e-4 for `vgg19`, 2e-3 for `resnet18` and
+    1e-2 for `tiny`."""
     size: Annotated[Whole, Field(ge=16, le=MAX_IMAGE_SIZE)] | None = None
     """The side at which images are stylised; by default `data.image_size`."""
     reuse: Annotated[Whole, Field(ge=0, le=MAX_REUSE)] = 0
@@ -164,7 +165,7 @@ class Settings(Section):
     train: TrainSpec = TrainSpec()
     """Keys of `train`, for this method alone."""
     style: StyleSpec = StyleSpec()
-    """Keys of `style`, likewise."""
+    """Keys of `style`, for this method alone."""
     space: dict[str, Any] | None = None
     """What to search: for each parameter a range, a list of choices or one fixed value."""
 
@@ -176,7 +177,7 @@ class MethodSpec(Settings):
     """
 
     name: Name
-    """The method. With `file` it defaults to the file's name."""
+    """The method's name, or in Python its class. With `file`, the default is the file's name."""
     label: Name | None = None
     """The `method` column of the results; by default `name`. To list a method twice, give one of
     them a label."""
@@ -215,8 +216,8 @@ class SearchSpec(Section):
     corruptions), `val_worst` (the worst source's accuracy) or `val_balanced` (the mean over
     classes). `lodo`: accuracy on each source when it too is left out."""
     lodo: bool = False
-    """Run those leave-one-out folds under another objective, so that tables can select by them.
-    Each seed then costs one more run per source."""
+    """Leave each source out in turn under another objective too, so that tables can select by
+    `lodo`. Each seed then costs one more run per source."""
     racing: bool = False
     """Stop a losing trial before all its seeds have run."""
     confirm_seeds: Annotated[Whole, Field(ge=0, le=MAX_SEEDS)] = 0
@@ -238,9 +239,9 @@ class SearchSpec(Section):
 class ResourceSpec(Section):
     """`resources`: what a run gets, and how many run at a time."""
 
-    # None stands for `auto`, but in `max_run_minutes` for no limit.
+    # None stands for `auto`, except in `max_run_minutes`, where it means that there is no limit.
     max_concurrent: Annotated[Count | None, Auto] = None
-    """Runs at a time. `auto` is as many as fit."""
+    """The most runs at a time. `auto` is as many as fit."""
     cpus_per_run: Annotated[Count | None, Auto] = None
     """Cores, and so threads, of a run. `auto` is up to 8 beside a GPU; otherwise 1, or what
     `max_concurrent` leaves room for, unless the network is small."""
@@ -249,9 +250,9 @@ class ResourceSpec(Section):
     frozen, and none uses the `vgg19` encoder. They then share its memory, with no limit on each. 0
     trains on the CPUs of all nodes."""
     retries: Annotated[Whole, Field(ge=0, le=MAX_RETRIES)] = 3
-    """Further attempts at a run whose worker or node is lost."""
+    """How often a run is tried again after its worker or node is lost."""
     view_cache_gb: Positive = 50.0
-    """Disk for reused views, per node."""
+    """The disk space that reused views may take on each node."""
     max_run_minutes: Positive | None = None
     """A search ends a run that takes longer, as a failed row. Fetching its inputs and training a
     decoder do not count."""

@@ -18,7 +18,7 @@ _PRIOR = {"cp1252": 5}
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """UTF-8, -16 or -32, or else a code page of Windows. Every line ends in `\\n`."""
+    """Read UTF-8, UTF-16, UTF-32 or a Windows code page. Every line ending becomes `\\n`."""
     return read_with_code_page(path, max_bytes)[0]
 
 
@@ -49,7 +49,7 @@ def read_with_code_page(path: Path, max_bytes: int) -> tuple[str, str]:
 
 
 def _guess_code_page(raw: bytes) -> str:
-    import chardet  # slow to import
+    import chardet  # It is slow to import, and rarely needed.
 
     # chardet is made for prose, and a table's paths and repeated labels mislead it. So it gets
     # each word that is not ASCII, once.

@@ -49,7 +49,7 @@ def one_number(loss: object, demand: str) -> Tensor:
 
 
 class Method(nn.Module):
-    """A loss or an update of its own, a prediction, and hooks.
+    """The base class of every method: a loss or an update of its own, a prediction, and hooks.
 
     The state dict is the checkpoint, and all that a saved model keeps.
     """
@@ -65,10 +65,10 @@ class Method(nn.Module):
         """Called once, after seeding. Call `super().__init__(setup)` first."""
         super().__init__()
         self.config = setup.config
-        """The run's whole configuration, with its `sources`."""
+        """The run's whole configuration. `config.sources` names the domains that it trains on."""
         self.network = setup.network
-        """Images to logits, or in two parts: `.features(images)` and `.classify(features)`.
-        It normalises its input."""
+        """The network maps images to logits, at once or through `.features(images)` and
+        `.classify(features)`. It normalises its input itself."""
         self.class_count = self.network.classifier.out_features
         # A stored search or model that predates a parameter has its default.
         declared = self.declares.all_params(self.config.train.average)
@@ -78,9 +78,9 @@ class Method(nn.Module):
         self.generator = generator_for("method", setup.config.seed)
         """A CPU `torch.Generator`, seeded from the run's seed."""
         self.progress = 0.0
-        """The share of training that is done."""
+        """The share of training that is done, from 0 to 1."""
         self.stops_early = False
-        """Set in `after_validation`, it ends training."""
+        """Set this to True in `after_validation` to end training."""
         self.average: MovingAverage | None = None
         if self.declares.averages or self.config.train.average:
             self.average = MovingAverage(self.network, float(self.params["ema_momentum"]))
@@ -92,15 +92,15 @@ class Method(nn.Module):
 
     @property
     def predicts_from_batch(self) -> bool:
-        """As it declares, or as the members of an ensemble do."""
+        """Whether this method, or any member of an ensemble, declares `predicts_from_batch`."""
         methods = (m for m in self.modules() if isinstance(m, Method) and hasattr(m, "declares"))
         return any(method.declares.predicts_from_batch for method in methods)
 
     def attach(self, train: ImageSet, arrays: ArrayCache) -> None:
-        """Called once before training, with the sources' training images. Not for a saved model."""
+        """Called once before training, with the sources' training images. Loading skips it."""
 
     def loss(self, batch: Batch) -> Tensor:
-        """A scalar, for each update. Only this is required, or else `step_optimizers`."""
+        """Return the scalar loss of one update. A method needs either this or `step_optimizers`."""
         raise NotImplementedError(f"{type(self).__name__} needs `loss` or `step_optimizers`.")
 
     def log(self, name: str, value: Tensor | float) -> None:
@@ -130,7 +130,7 @@ class Method(nn.Module):
             self._logged = None
 
     def optimizer_groups(self) -> dict[str, list[ParameterGroup]]:
-        """Each optimiser's parameter groups by its name, as torch takes them.
+        """Return a name for each optimiser, with its parameter groups as torch takes them.
 
         A group may set its own `lr` or any other option. By default `main` has every parameter
         that needs a gradient.
@@ -138,7 +138,7 @@ class Method(nn.Module):
         return {"main": [{"params": [p for p in self.parameters() if p.requires_grad]}]}
 
     def step_optimizers(self, batch: Batch, optimizers: Optimizers) -> Tensor:
-        """One update, by default a step of `main` on `loss`. Returns the loss to report."""
+        """Make one update, and return the loss to report. By default `main` steps on `loss`."""
         optimizers.zero_grad()
         with optimizers.autocast():
             loss = one_number(self.loss(batch), f"{type(self).__name__}.loss must return")
@@ -148,21 +148,21 @@ class Method(nn.Module):
         return loss
 
     def after_step(self, batch: Batch) -> None:
-        """After each update, without gradients. It updates the average, so call `super()`."""
+        """Called after each update, without gradients. Call `super()`, which moves the average."""
         if self.average:
             self.average.update(self.network, len(batch.images) / self.config.train.batch_size)
 
     def validation_interval(self, total_steps: int, usual: int) -> int:
-        """The steps between validations. `usual` follows from `train.eval_every`."""
+        """Return the steps between validations. `usual` is what `train.eval_every` asks for."""
         return usual
 
     def after_validation(self, step: int, scores: Scores) -> None:
-        """`scores` has the sources' `acc`, `loss` and `domain_acc`. Their checkpoint is taken."""
+        """Called after each validation and its checkpoint. `scores` has the `acc`, `loss` and
+        `domain_acc` of the sources' validation split."""
 
     def choose_weights(self) -> int | None:
-        """After training, to set weights that take the checkpoint's place and are validated anew.
-
-        Returns their step, or None to keep the checkpoint.
+        """Called after training. Weights that are set here replace the checkpoint, and are
+        validated anew. Return their step, or None to keep the checkpoint.
         """
         return None
 
@@ -170,7 +170,7 @@ class Method(nn.Module):
         """Take the memory that grows as training goes on, so that `plan --measure` sees it."""
 
     def predict(self, query: Query) -> Tensor:
-        """Log-probabilities of `query.images`, in validation, on the target and once saved."""
+        """Return log-probabilities for `query.images`, in validation, testing and a saved model."""
         return self.classify(self.features(query.images)).log_softmax(dim=1)
 
     def features(self, images: Tensor) -> Tensor:

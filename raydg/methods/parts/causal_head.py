@@ -12,7 +12,7 @@ _PAIRS_PER_BLOCK = 1024
 
 
 def similarity(queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
-    """Eq. 3, [queries, keys]. The keys have unit length."""
+    """The similarities of Eq. 3, as [queries, keys]. The keys must have unit length."""
     return F.normalize(queries, dim=1) @ keys.T / (temperature * math.sqrt(queries.shape[1]))
 
 
@@ -27,7 +27,7 @@ class MLP(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.first = nn.Linear(inputs, HIDDEN, bias=False)  # BatchNorm would remove a bias
+        self.first = nn.Linear(inputs, HIDDEN, bias=False)  # BatchNorm would remove a bias.
         self.gain = nn.Parameter(torch.ones(HIDDEN))
         self.shift = nn.Parameter(torch.zeros(HIDDEN))
         self.second = nn.Linear(HIDDEN, outputs)
@@ -52,7 +52,7 @@ class CausalHead(nn.Module):
         half = max(1, width // 2)
         self.h, self.g = MLP(width, half), MLP(2 * half, width)
         self.queue: Tensor | None = None
-        """Features of F', at unit length, oldest first."""
+        """The features of the momentum network F', at unit length, oldest first."""
         self.queue_labels: Tensor | None = None
 
     def push(self, features: Tensor, labels: Tensor) -> None:

@@ -10,9 +10,10 @@ from raydg.methods.parts.optimizers import ParameterGroup
 
 
 class WithDomainNetwork(Method):
-    """It starts as the network does, but for its classifier, and has an optimiser of its own.
+    """A method with a `domain_network`, which has an optimiser of its own.
 
-    `train.compile` and `resources.recompute` do not reach it.
+    That network starts as a copy of the main one, with a new classifier over the sources.
+    `train.compile` and `resources.recompute` do not apply to it.
     """
 
     def __init__(self, setup: Setup) -> None:
@@ -28,7 +29,7 @@ class WithDomainNetwork(Method):
         }
 
     def train(self, mode: bool = True) -> Self:
-        """`train.freeze_bn` holds for both."""
+        """Set both networks to the same modes, so that `train.freeze_bn` holds for both."""
         super().train(mode)
         for own, twin in zip(self.network.modules(), self.domain_network.modules(), strict=True):
             twin.training = own.training

@@ -73,7 +73,7 @@ def mixture_params(beta: float) -> dict[str, Param]:
 
 
 def beyond_pacs(**defaults: float) -> dict[str, Params]:
-    """The paper's other benchmarks share one setting."""
+    """A value for `by_recipe` with the setting that the paper uses on its other two benchmarks."""
     return {recipe: dict(defaults) for recipe in ("fast-office-home", "fast-digits")}
 
 
@@ -90,7 +90,7 @@ def mixture(logits: Tensor, beta: float, mix: str = "probabilities") -> Tensor:
 
 
 class FrontDoor(Method):
-    """It has AdaIN views if it declares α, and Fourier views if it declares η."""
+    """A subclass gets AdaIN views if it declares α, and Fourier views if it declares η."""
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -124,7 +124,7 @@ class FrontDoor(Method):
         return self.front_door_loss(self.view_features(batch), batch.labels)
 
     def view_features(self, batch: Batch) -> Tensor:
-        """[1 + views, n, width], the image itself first."""
+        """The features of each image and then of its views, as [1 + views, n, width]."""
         with torch.no_grad():
             views = [kind.for_training(batch, self.generator) for kind in self._kinds()]
             images = torch.cat([batch.images[None], *views])
@@ -151,7 +151,7 @@ class FrontDoor(Method):
         return mixture(logits, self.params["beta"], self.params["mix"])
 
     def drop_views(self) -> None:
-        """From now on it only predicts, from the image alone, and holds no styles."""
+        """Drop the styles. The method can then only predict, and from the image alone."""
         self.mixes, self.adain, self.fourier, self.banked = False, None, None, nn.ModuleList()
 
     def _kinds(self) -> list[Any]:
@@ -159,13 +159,13 @@ class FrontDoor(Method):
 
 
 def mixtures_in(model: nn.Module) -> list[FrontDoor]:
-    """Its front doors that predict by the mixture. An ensemble has several."""
+    """The model's front doors that predict by the mixture. An ensemble has several."""
     return [module for module in model.modules() if isinstance(module, FrontDoor) and module.mixes]
 
 
 @contextmanager
 def without_mixture(model: nn.Module) -> Iterator[None]:
-    """Meanwhile, it predicts from the image alone."""
+    """Within the block, the model predicts from the image alone."""
     doors = mixtures_in(model)
     for door in doors:
         door.mixes = False

@@ -32,9 +32,10 @@ class LatePenalty(Method):
 
 
 class RisingPenalty(LatePenalty):
-    """IRM's and V-REx's: the weight is 1 in the warm-up, and may then be vast."""
+    """The penalty of IRM and V-REx, whose weight is 1 in the warm-up and may then be very large."""
 
     weight_param: str
+    """The parameter that holds the weight after the warm-up."""
 
     @property
     def weight(self) -> float:
@@ -42,5 +43,5 @@ class RisingPenalty(LatePenalty):
 
     def restart(self, optimizers: Optimizers) -> None:
         super().restart(optimizers)
-        if self.config.train.optimizer == "sgd":  # Unlike Adam's, its steps grow with the loss.
+        if self.config.train.optimizer == "sgd":  # SGD's steps grow with the loss, unlike Adam's.
             optimizers.slow_down(max(self.weight, 1.0))

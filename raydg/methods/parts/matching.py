@@ -1,6 +1,6 @@
-"""MatchDG's first phase: for each image, a like one of its class in every other source.
+"""MatchDG's first phase: match each image with a similar one of its class in every other source.
 
-Matches are rows of a table, [rows, sources], of places in the training set.
+The matches are a table, [rows, sources], of indices into the training set.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _REMATCHES = 10
 
 
 def _by_class(train: ImageSet) -> Iterator[tuple[Tensor, list[Tensor]]]:
-    """A class's images in the source that has most of them, and in each source."""
+    """For each class, its images in the source that has the most (the base), and in each source."""
     sources = torch.arange(len(train)).split(train.sizes.tolist())
     for label in train.labels.unique():
         groups = [places[train.labels[places] == label] for places in sources]
@@ -31,7 +31,10 @@ def match_count(train: ImageSet) -> int:
 
 
 def matched(train: ImageSet, generator: Generator, features: Tensor | None = None) -> Tensor:
-    """The nearest by `features`, or else at random. A source without the class repeats the base."""
+    """Match each base image with its nearest by `features`, or at random without those.
+
+    Where a source lacks the class, the base image stands in.
+    """
 
     def partners(base: Tensor, group: Tensor) -> Tensor:
         if group is base or not len(group):
@@ -49,14 +52,14 @@ def matched(train: ImageSet, generator: Generator, features: Tensor | None = Non
 
 
 def images_of(rows: Tensor, train: ImageSet, augment: str, generator: Generator) -> Tensor:
-    """Augmented, one row after another."""
+    """The augmented images of these rows of matches, one row after another."""
     images = train.take(rows.flatten())
     policy, size = POLICIES[augment], images.shape[-1]
     return draw_augmentation(policy, len(images), size, generator, images.device)(images)
 
 
 def contrastive_loss(features: Tensor, labels: Tensor) -> Tensor:
-    """Each matched pair against all images of other classes. `features` is [rows, sources, d]."""
+    """Contrast each matched pair with all other classes. `features` is [rows, sources, width]."""
     rows, sources, _ = features.shape
     unit = F.normalize(features, dim=2, eps=1e-8)
     positive = unit @ unit.mT / _TEMPERATURE
@@ -71,8 +74,9 @@ def contrastive_loss(features: Tensor, labels: Tensor) -> Tensor:
 def learn_matches(
     network: Network, train: ImageSet, epochs: int, augment: str, generator: Generator
 ) -> Tensor:
-    """Trains `network`'s backbone on its own matches, starting from random ones."""
-    if not (parameters := list(network.backbone.parameters())):  # frozen, with no neck
+    """Train `network`'s backbone on its own matches, from random ones, and return the last."""
+    parameters = list(network.backbone.parameters())
+    if not parameters:  # A frozen backbone with no neck has nothing to train.
         return matched(train, generator, _features(network, train))
     optimizer = torch.optim.SGD(parameters, 0.01, 0.9, weight_decay=5e-4, nesterov=True)
     table = matched(train, generator)
@@ -82,7 +86,7 @@ def learn_matches(
         for rows in table[torch.randperm(len(table), generator=generator)].split(_ROWS_PER_BATCH):
             features = network.features(images_of(rows, train, augment, generator))
             labels = train.labels[rows[:, 0]]
-            if (labels == labels[0]).all():  # No negatives: only momentum and decay would act.
+            if (labels == labels[0]).all():  # Without negatives, only momentum and decay would act.
                 continue
             labels = to_device(labels, features.device)
             loss = contrastive_loss(features.unflatten(0, rows.shape), labels)

@@ -1,4 +1,4 @@
-"""What a method updates its weights with."""
+"""The optimisers with which a method updates its weights."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -9,11 +9,11 @@ from torch import Tensor
 from raydg.spec.schema import TrainSpec
 
 ParameterGroup = dict[str, Any]
-"""As torch's optimisers take it: `params`, and any option that differs from the recipe's."""
+"""A group as torch's optimisers take it: `params`, and options that differ from the recipe's."""
 
 
 def fuses(device: torch.device) -> bool:
-    """A fused optimiser takes the loss scaler's verdict without waiting for the GPU."""
+    """Whether to use fused optimisers, which handle overflows without waiting for the GPU."""
     return device.type == "cuda"
 
 
@@ -38,9 +38,9 @@ class Optimizers:
             self.reset(name)
 
     def step(self, loss: Tensor, name: str = "main", *, accumulate: bool = False) -> None:
-        """Move that optimiser's parameters, and no others, down the gradient of `loss`.
+        """Move the named optimiser's parameters, and no others, down the gradient of `loss`.
 
-        With `accumulate`, also down the gradients that they hold already.
+        With `accumulate`, the gradients that the parameters already hold are added.
         """
         optimizer = self._by_name[name]
         if not accumulate:
@@ -52,9 +52,9 @@ class Optimizers:
     def step_along(
         self, parameters: Iterable[Tensor], gradients: Iterable[Tensor], name: str = "main"
     ) -> None:
-        """One step of that optimiser on gradients that the method has made.
+        """Take one step of the named optimiser on gradients that the method has computed.
 
-        Under loss scaling it is skipped if one of them is not finite.
+        Under loss scaling the step is skipped if a gradient is not finite.
         """
         self.zero_grad(name)
         for parameter, gradient in zip(parameters, gradients, strict=True):
@@ -65,7 +65,7 @@ class Optimizers:
     def trial_step(
         self, parameters: Iterable[Tensor], gradients: Iterable[Tensor], name: str = "main"
     ) -> list[Tensor]:
-        """Copies of that optimiser's parameters, where a new one's first step would take them."""
+        """Return copies of the parameters, as a fresh optimiser's first step would move them."""
         copies = {}
         for parameter, gradient in zip(parameters, gradients, strict=True):
             copies[parameter] = parameter.detach().clone().requires_grad_()
@@ -80,11 +80,14 @@ class Optimizers:
         return list(copies.values())
 
     def zero_grad(self, name: str = "main") -> None:
-        """Drop that optimiser's gradients."""
+        """Drop the gradients of the named optimiser's parameters."""
         self._by_name[name].zero_grad()
 
     def gradients(self, loss: Tensor, tensors: Iterable[Tensor]) -> list[Tensor]:
-        """For an inner step; `loss` stays usable. Where float16 overflows they are not finite."""
+        """Return the gradients of `loss` for an inner step, and keep its graph.
+
+        Where float16 overflows, the gradients are not finite.
+        """
         scale = self._scaler.scale(torch.ones((), device=loss.device))
         scaled = torch.autograd.grad(
             loss * scale, list(tensors), retain_graph=True, materialize_grads=True
@@ -92,7 +95,7 @@ class Optimizers:
         return [gradient / scale for gradient in scaled]
 
     def reset(self, name: str = "main") -> None:
-        """Forget that optimiser's momentum and moments."""
+        """Forget the named optimiser's momentum and moments."""
         optimizer = self._by_name[name]
         optimizer.state.clear()
         # Zeros give the same steps as SGD's lazy start. Fused, that start fails if a parameter's
@@ -102,24 +105,24 @@ class Optimizers:
                 optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
     def slow_down(self, by: float) -> None:
-        """Divide every learning rate by this, for the rest of the run."""
+        """Divide every learning rate by `by`, for the rest of the run."""
         self._first_rates = [(group, first / by) for group, first in self._first_rates]
         for group, _ in self._first_rates:
             group["lr"] /= by
 
     def schedule(self, factor: float) -> None:
-        """Set every group's learning rate to this share of its first."""
+        """Set every group's learning rate to `factor` times its initial rate."""
         for group, first in self._first_rates:
             group["lr"] = first * factor
 
 
 def _laid_out_as(parameter: Tensor, gradient: Tensor) -> Tensor:
-    """A fused optimiser pairs their values by their place in memory."""
+    """Give a gradient its parameter's strides, since a fused optimiser pairs them by address."""
     return torch.empty_like(parameter).copy_(gradient)
 
 
 def make_optimizer(parameters: Sequence[Any], settings: TrainSpec) -> torch.optim.Optimizer:
-    """The recipe's kind, of parameters or of their groups."""
+    """Make the recipe's kind of optimiser, for a list of parameters or of parameter groups."""
     groups = parameters if isinstance(parameters[0], dict) else [{"params": parameters}]
     groups = [group | {"params": list(group["params"])} for group in groups]
     lr, decay = settings.lr, settings.weight_decay

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def source_risks(logits: Tensor, labels: Tensor, sources: int) -> Tensor:
-    """[sources] mean cross-entropies."""
+    """The mean cross-entropy of each source, as [sources]."""
     return F.cross_entropy(logits, labels, reduction="none").view(sources, -1).mean(dim=1)
 
 

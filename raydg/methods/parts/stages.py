@@ -9,7 +9,7 @@ from raydg.models.network import Network
 
 
 def stem_and_stages(backbone: nn.Module) -> list[nn.Module]:
-    """Of the ConvNet, a ResNet or a ViT, whose stages are its quarters. Of any other, none."""
+    """The stem and stages of the ConvNet, a ResNet or a ViT (its quarters), or else no modules."""
     modules = list(backbone.modules())
     if type(backbone) is nn.Sequential:
         return list(backbone)[:-1]
@@ -30,7 +30,7 @@ def stem_and_stages(backbone: nn.Module) -> list[nn.Module]:
 
 
 class Tapped:
-    """A network that also returns what some of its layers gave. A deep copy taps its own."""
+    """A network that also returns some layers' outputs. A deep copy reads its own layers."""
 
     def __init__(self, network: Network, layers: list[nn.Module]) -> None:
         self.network = network
@@ -39,7 +39,7 @@ class Tapped:
             layer.register_forward_hook(self._keep)
 
     def features(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The layers' outputs have their channels last."""
+        """Return the network's features, and the layers' outputs with their channels last."""
         kept: list[Tensor] = []
         self._kept = kept
         features, self._kept = self.network.features(images), None
