@@ -5,7 +5,6 @@ python -m benchmarks.activations
 
 import weakref
 from contextlib import nullcontext
-from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -15,18 +14,21 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.workloads import configure, scratch_folder
+from raydg.data.feed.arrays import ArrayKey
 from raydg.spec.run import RunConfig
 from raydg.training.build import build_method, build_splits
 from raydg.training.device import CPU, autocast
 from raydg.training.trainer import Trainer
 
-# Style statistics take VGG-19 minutes on a CPU, and their values change no size.
-_ZEROS: Any = SimpleNamespace(get=lambda key, shape, dtype, compute: np.zeros(shape, dtype))
+
+def _zeros(key: ArrayKey, compute: object) -> np.ndarray:
+    """Style statistics take VGG-19 minutes on a CPU, and their values change no size."""
+    return np.zeros(key.shape, key.dtype)
 
 
 def saved_gb(config: RunConfig, precision: str) -> float:
     """What a step keeps for its backward pass: measured on the CPU per image, times its images."""
-    network = build_method(config, build_splits(config, CPU), _ZEROS).train().network
+    network = build_method(config, build_splits(config, CPU), _zeros).train().network
 
     def saved_bytes(images: int) -> int:
         storages = {}
@@ -61,7 +63,7 @@ def peak_gb(config: RunConfig) -> float:
     """All tensors of two whole float32 steps, at full size. The meta device allocates nothing."""
     splits = build_splits(config, torch.device("meta"))
     with patch("torch.autocast", lambda *_, **__: nullcontext()):
-        trainer = Trainer(build_method(config, splits, _ZEROS).train(), splits.train())
+        trainer = Trainer(build_method(config, splits, _zeros).train(), splits.train())
         with _PeakBytes() as memory:
             trainer.step()
             trainer.step()

@@ -6,6 +6,7 @@ python -m benchmarks.frozen --memory   # starts Ray
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -21,11 +22,12 @@ import torch
 
 from benchmarks.prepare_data import add_images, jpegs
 from benchmarks.workloads import median_seconds, scratch_folder
-from raydg.cache import entry_path
+from raydg.cache import cached
+from raydg.models.weights import serialise
 from raydg.spec.load import load_spec
 from raydg.spec.run import RunConfig
 from raydg.training.device import CPU, autocast, has_fast_bfloat16
-from raydg.training.frozen.extractor import cached_extractor, compute_part, store_part
+from raydg.training.frozen.extractor import cached_extractor, compute_part
 from raydg.training.frozen.parts import parts_of
 from raydg.training.frozen.splits import random_splits
 from raydg.training.inputs import make_plan
@@ -50,7 +52,7 @@ def image_seconds(config: RunConfig) -> tuple[float, float]:
     images = torch.rand(TIMED_IMAGES, 3, 224, 224)
 
     def ours() -> None:
-        entry_path("features", part.name).unlink(missing_ok=True)
+        shutil.rmtree(part.path)
         compute_part(part, CPU)
 
     @torch.inference_mode()
@@ -69,7 +71,7 @@ def with_made_up_features(config: RunConfig) -> RunConfig:
     """Their values do not change what a run costs."""
     made_up = random_splits(config, CPU, WIDTH).read
     for part in parts_of(config):
-        store_part(part, made_up(part))
+        cached(part, lambda part=part: [serialise(made_up(part))])
     return config
 
 

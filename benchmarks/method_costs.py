@@ -14,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.gpu import CPU, trainer_of
 from benchmarks.workloads import configure, scratch_folder
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import cached_arrays
 from raydg.spec.methods import BUILT_IN
 
 COSTS = Path(__file__).with_suffix(".json")
@@ -28,7 +28,7 @@ def operations(scratch: Path, method: str) -> int:
     trainer_of(config, CPU)  # Prepares what the cache keeps.
     # The meta device has shapes and no values, so this takes seconds. It has no autocast either.
     with (
-        patch("raydg.training.build.ArrayCache", lambda cap, _: ArrayCache(cap, CPU)),
+        patch("raydg.training.build.cached_arrays", lambda _, cap: cached_arrays(CPU, cap)),
         patch("torch.autocast", lambda *_, **__: nullcontext()),
         # The counter's hooks, which only name layers, fail on a gradient by the images.
         patch("torch.utils.module_tracker.register_multi_grad_hook"),

@@ -1,15 +1,22 @@
-"""The node's cache. Entries are named by their content, so they can be copied and verified."""
+"""The node's cache. Every file is named by its checksum, so that it can be copied and verified.
+
+An input, such as a backbone's weights, is stored with `add_entry` and found by that checksum, which
+is its fingerprint. A result that is costly to compute is stored with `cached` and found by a `Key`:
+its entry is a folder that has the key's name and holds the one file.
+"""
 
 import hashlib
 import logging
 import os
 import re
-import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
-from raydg.atomic import atomically, discard
+from raydg.atomic import atomically, discard, exclusively
 from raydg.errors import InputError
 from raydg.hashing import fingerprint_of
 
@@ -18,10 +25,13 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["data", "copies", "weights", "decoders", "methods", "models", "features"]
-_SUFFIXES = {"data": "", "methods": ".py", "features": ".bin"}
-SEAL_BYTES = 16
-_CHUNK_BYTES = 2**22
+Kind = Literal[
+    "data", "listings", "copies", "weights", "decoders", "methods", "models", "features", "views"
+]
+Value = TypeVar("Value")
+# RAYDG_CACHE may name a folder in which the user also keeps a `data/` or `models/` of their own.
+ENTRY_PATTERN = "[0-9a-f]" * 16 + "*"
+_SUFFIXES = {"data": "", "methods": ".py", "features": ""}
 _verified: dict[Path, object] = {}
 
 
@@ -32,7 +42,7 @@ def cache_root() -> Path:
 
 
 def entry_name(kind: Kind, fingerprint: str) -> str:
-    """An entry's path below the cache root. A `data` entry is a folder, the others are files."""
+    """An entry's path below the cache root."""
     # A stranger's model or folder gives fingerprints, and an entry may be run or removed.
     if not re.fullmatch(r"[\w-]+", fingerprint, re.ASCII):
         raise InputError(f"{fingerprint!r} is given as a fingerprint of {kind}, and is not one.")
@@ -46,34 +56,97 @@ def entry_path(kind: Kind, fingerprint: str) -> Path:
 def add_entry(kind: Kind, content: bytes) -> str:
     """Put a file in the cache and return its fingerprint."""
     fingerprint = fingerprint_of(content)
-    if not is_usable(path := entry_path(kind, fingerprint)):
+    path = entry_path(kind, fingerprint)
+    if not is_usable(path):
         with atomically(path) as draft:
             draft.write_bytes(content)
     return fingerprint
 
 
-def write_sealed(path: Path, pieces: Iterable[bytes]) -> None:
-    """For a `.bin` entry, whose name is no hash of its content. The file ends with one."""
-    digest = hashlib.sha256()
-    with path.open("wb") as file:
+@dataclass(frozen=True)
+class Key(ABC, Generic[Value]):
+    """All that a cached result depends on, as the fields of a dataclass.
+
+    A key holds whole sections of the spec, and every value in it changes its name unless `ignored`
+    lists that value. A setting that is added later therefore cannot reuse a wrong result.
+    """
+
+    kind: ClassVar[Kind]
+    waiting_message: ClassVar[str] = ""
+    """This is logged while another process computes the same result."""
+
+    def ignored(self) -> dict[str, Any]:
+        """What cannot change the result: True for a whole field, or names within a field."""
+        return {}
+
+    @abstractmethod
+    def read(self, file: Path) -> Value:
+        """The result, from the file that holds what `compute` gave."""
+
+    def is_complete(self, value: Value) -> bool:
+        """Whether any other entries that a stored result refers to are still in the cache."""
+        return True
+
+    @cached_property
+    def name(self) -> str:
+        from pydantic_core import to_jsonable_python  # `raydg --help` need not wait for it.
+
+        values = to_jsonable_python(self, exclude=self.ignored(), serialize_as_any=True)
+        return fingerprint_of([type(self).__name__, values])
+
+    @property
+    def path(self) -> Path:
+        return cache_root() / self.kind / self.name
+
+
+def cached(key: Key[Value], compute: Callable[[], Iterable[bytes]]) -> Value:
+    """The result under `key`. If it is missing, one process on the node computes it for all.
+
+    `compute` yields the result's bytes in pieces, so that they need not fit in memory.
+    """
+    found = look_up(key)
+    if found is not None:
+        return found
+    with exclusively(key.path, key.waiting_message) as draft:
+        found = look_up(key)  # The process that held the lock may have computed it.
+        if found is not None:
+            return found
+        if key.path.exists():
+            discard(key.path)
+        return key.read(_write_named_by_checksum(draft, compute()))
+
+
+def look_up(key: Key[Value]) -> Value | None:
+    """The result under `key`, or None if the cache lacks it."""
+    if not is_usable(key.path):
+        return None
+    try:
+        (file,) = _files_of(key.path)
+        value = key.read(file)
+    except FileNotFoundError:  # Another process has just dropped the entry to make room.
+        return None
+    return value if key.is_complete(value) else None
+
+
+def _write_named_by_checksum(folder: Path, pieces: Iterable[bytes]) -> Path:
+    folder.mkdir()
+    digest, unnamed = hashlib.sha256(), folder / "unnamed"
+    with unnamed.open("wb") as file:
         for piece in pieces:
             digest.update(piece)
             file.write(piece)
-        file.write(digest.hexdigest()[:SEAL_BYTES].encode())
+    return unnamed.rename(folder / digest.hexdigest()[:16])
 
 
-def is_intact_file(path: Path) -> bool:
-    """Its content has the hash that its seal gives, or else its name."""
-    with path.open("rb") as file:
-        if path.suffix != ".bin":
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16] == path.stem
-        digest, length = hashlib.sha256(), path.stat().st_size - SEAL_BYTES
-        for start in range(0, length, _CHUNK_BYTES):
-            digest.update(file.read(min(_CHUNK_BYTES, length - start)))
-        return digest.hexdigest()[:SEAL_BYTES].encode() == file.read()
+def _matches_checksum(entry: Path) -> bool:
+    files = _files_of(entry)
+    if len(files) != 1:
+        return False
+    with files[0].open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16] == files[0].stem
 
 
-def is_usable(path: Path, is_intact: Callable[[Path], bool] = is_intact_file) -> bool:
+def is_usable(path: Path, is_intact: Callable[[Path], bool] = _matches_checksum) -> bool:
     """Whether the entry is there and whole. A damaged one is removed, to be made again.
 
     A process reads an entry once, and again only if it has been written since.
@@ -84,7 +157,7 @@ def is_usable(path: Path, is_intact: Callable[[Path], bool] = is_intact_file) ->
                 _verified[path] = stamp
                 continue
             with removal_lock(path.parent):
-                if _stamp(path) == stamp:  # Or another worker has already replaced it.
+                if _stamp(path) == stamp:  # Otherwise another worker has already replaced it.
                     discard(path)
                     log.warning("The cache entry %s was damaged, and is replaced.", path)
     except FileNotFoundError:
@@ -98,13 +171,15 @@ def removal_lock(folder: Path) -> "FileLock":
     return FileLock(folder / "room.lock")
 
 
-def _stamp(path: Path) -> object:
-    """Without the whole seconds of the files' times, which `mark_used` moves."""
-    files = [path, *sorted(path.iterdir())] if path.is_dir() else [path]
-    return [(s.st_ino, s.st_size, s.st_mtime_ns % 10**9) for s in map(Path.stat, files)]
+def entry_bytes(entry: Path) -> int:
+    files = [entry] if entry.is_symlink() else _files_of(entry)
+    return sum(file.lstat().st_size for file in files)
 
 
-def mark_used(path: Path) -> None:
-    """Bring the file's time up to now, without making it look written."""
-    now = int(time.time()) * 10**9 + path.stat().st_mtime_ns % 10**9
-    os.utime(path, ns=(now, now))
+def _files_of(entry: Path) -> list[Path]:
+    return sorted(entry.iterdir()) if entry.is_dir() else [entry]
+
+
+def _stamp(entry: Path) -> object:
+    """A value that changes whenever one of the entry's files is written."""
+    return [(s.st_ino, s.st_size, s.st_mtime_ns) for s in map(Path.stat, _files_of(entry))]

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, repeat
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 
@@ -13,7 +12,7 @@ from raydg import cache
 from raydg.cache import add_entry, cache_root, entry_name, entry_path, is_usable
 from raydg.cluster import transfer
 from raydg.data.cache.prepare import prepare_data
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import ArrayKey, cached_arrays
 from raydg.errors import InputError, RaydgError
 from raydg.methods import erm
 from raydg.search.tuner import _JobSearcher
@@ -47,8 +46,8 @@ def root(tmp_path, monkeypatch):
 
 def array():
     rows = torch.tensor(list(CONTENT), dtype=torch.uint8).split(50)
-    arrays = ArrayCache(1, torch.device("cpu"))
-    return arrays.get("key", (len(CONTENT),), np.uint8, lambda: rows).tobytes()
+    arrays = cached_arrays(torch.device("cpu"), 1)
+    return arrays(ArrayKey(shape=(len(CONTENT),), dtype="uint8"), lambda: rows).tobytes()
 
 
 def at_once(function):
@@ -68,16 +67,16 @@ def test_an_entry_that_is_added_again_is_mended(root, kind, damage, caplog):
 @every_damage
 def test_an_array_is_computed_again(root, damage, caplog):
     array()
-    spoil(*root.glob("views/*.bin"), damage)
+    spoil(*root.glob("views/*/*"), damage)
     assert at_once(array) == {CONTENT}
     assert len(caplog.records) == 1
 
 
 def test_an_entry_is_read_once_however_often_it_is_used(root):
     array()
-    (path,), reads = root.glob("views/*.bin"), []
+    (file,), reads = root.glob("views/*/*"), []
     for _ in range(3):
-        assert is_usable(path, lambda path: reads.append(path) or True)
+        assert is_usable(file.parent, lambda path: reads.append(path) or True)
         array()
     assert len(reads) == 1
 
@@ -87,6 +86,8 @@ def driver(root, tmp_path, monkeypatch):
     """Another node's cache, with its entries, which this node has fetched."""
     data = prepare_data(DataSpec(**SPEC["data"] | {"max_per_class": 2})).dataset.fingerprint
     entries = [entry_name("data", data), entry_name("weights", add_entry("weights", CONTENT))]
+    array()
+    entries += [f"views/{file.parent.name}" for file in root.glob("views/*/*")]
     source = transfer._Cache("driver", shutil.copytree(root, tmp_path / "driver"))
     monkeypatch.setattr(transfer._Cache, "call", lambda at, f, *more: f(at.root, *more))
     monkeypatch.setattr(transfer._Cache, "here", lambda: source)
@@ -95,7 +96,7 @@ def driver(root, tmp_path, monkeypatch):
     return source.root, lambda: courier.fetch(entries)
 
 
-@pytest.mark.parametrize("name", ["data/*/images.npy", "weights/*.safetensors"])
+@pytest.mark.parametrize("name", ["data/*/images.npy", "weights/*.safetensors", "views/*/*"])
 def test_a_node_fetches_a_damaged_entry_again(root, driver, name, caplog):
     (path,), (source, fetch) = root.glob(name), driver
     content = path.read_bytes()
@@ -116,9 +117,10 @@ STYLED = ["methods=[fast]", "search={trials: 1, seeds: 1}", "data.max_per_class=
 def test_a_search_on_a_damaged_cache_gives_the_same_rows(root, tmp_path, caplog, frozen):
     words = [*STYLED, "train.frozen=true" if frozen else "style.reuse=1"]
     sound = search_here(tmp_path / "sound", *words)
-    entries = [*root.glob("*/*.bin"), *root.glob("*/*.safetensors")]
+    results = [path for path in root.glob("*/*/*") if path.parts[-3] != "data"]
+    entries = [*results, *root.glob("*/*.safetensors")]
     kinds = {"features", "weights"} if frozen else {"views"}
-    assert {path.parent.name for path in entries} >= {"decoders", *kinds}
+    assert {path.relative_to(root).parts[0] for path in entries} >= {"decoders", "listings", *kinds}
     contents = [path.read_bytes() for path in entries]
     for path, damage in zip(entries, cycle(DAMAGE)):
         spoil(path, damage)

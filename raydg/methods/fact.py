@@ -22,7 +22,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import Arrays
 from raydg.data.feed.images import ImageSet, to_device
 from raydg.methods import Batch, Declaration, Method, Param, Range
 from raydg.methods.parts.front_door import ETA
@@ -60,7 +60,7 @@ class FACT(Method):
         checked="Against its equations",
     )
 
-    def attach(self, train: ImageSet, arrays: ArrayCache) -> None:
+    def attach(self, train: ImageSet, arrays: Arrays) -> None:
         self._train = train
 
     def loss(self, batch: Batch) -> Tensor:

@@ -25,20 +25,37 @@ source, to its batch:
 import copy
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import ArrayKey, Arrays
 from raydg.data.feed.batches import steps_per_epoch
 from raydg.data.feed.images import ImageSet, generator_for, to_device
 from raydg.hashing import seed_of
 from raydg.methods import Batch, Declaration, Method, Param
 from raydg.methods.parts.matching import images_of, learn_matches, match_count
+from raydg.spec.schema import LOOP_KEYS, TrainSpec
 
 _MOST_EPOCHS = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatchesKey(ArrayKey):
+    """The table of matches that the first phase learns."""
+
+    images: str
+    train: TrainSpec
+    weights: str | None
+    epochs: int
+    seed: int
+    recompute: bool | None
+
+    def ignored(self) -> dict[str, Any]:
+        return {"train": LOOP_KEYS | {"weights", "balance_classes"}}
 
 
 def match_penalty(logits: Tensor) -> Tensor:
@@ -57,7 +74,7 @@ class MatchDG(Method):
         checked="Same matches, and updates in both phases, as the authors' code",
     )
 
-    def attach(self, train: ImageSet, arrays: ArrayCache) -> None:
+    def attach(self, train: ImageSet, arrays: Arrays) -> None:
         config, settings, self._train = self.config, self.config.train, train
         epochs = settings.epochs or 1
         if settings.steps:
@@ -72,11 +89,17 @@ class MatchDG(Method):
                 table = learn_matches(network, train, epochs, settings.augment, generator)
             yield table
 
-        keys = {"backbone", "width", "frozen", "neck", "augment", "freeze_bn", "precision"}
-        start = [config.fingerprints.weights, settings.shares_start, config.seed, config.recompute]
-        key = ["matches", train.key, settings.model_dump(include=keys), start, epochs]
-        shape = (match_count(train), len(train.sizes))
-        self.matches = torch.tensor(arrays.get(key, shape, np.int64, learnt))
+        key = MatchesKey(
+            images=train.key,
+            train=settings,
+            weights=config.fingerprints.weights,
+            epochs=epochs,
+            seed=config.seed,
+            recompute=config.recompute,
+            shape=(match_count(train), len(train.sizes)),
+            dtype="int64",
+        )
+        self.matches = torch.tensor(arrays(key, learnt))
         # Dropout draws the same whether the matches were learnt or looked up.
         torch.manual_seed(seed_of("matchdg", config.seed))
 

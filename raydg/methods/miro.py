@@ -20,7 +20,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import Arrays
 from raydg.data.feed.images import ImageSet
 from raydg.errors import InputError
 from raydg.methods import Batch, Declaration, Method, Param, Setup
@@ -66,7 +66,7 @@ class MIRO(Method):
         start = math.log(math.expm1(_FIRST_VARIANCE - _LEAST_VARIANCE))  # softplus undone
         self.raw_variances = nn.ParameterList(torch.full([width], start) for width in widths)
 
-    def attach(self, train: ImageSet, arrays: ArrayCache) -> None:
+    def attach(self, train: ImageSet, arrays: Arrays) -> None:
         self._oracle = copy.deepcopy(self._tapped)
         self._oracle.network.requires_grad_(False).eval()
 

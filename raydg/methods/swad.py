@@ -30,7 +30,7 @@ import torch
 from torch import Tensor
 from torch.optim.swa_utils import update_bn
 
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import Arrays
 from raydg.data.feed.batches import steps_per_epoch, training_steps
 from raydg.data.feed.images import ImageSet
 from raydg.methods import Batch, Declaration, Param, Scores
@@ -82,7 +82,7 @@ class SWAD(ERM):
         checked="Same valleys as the authors' code at the defaults, weighted a little differently",
     )
 
-    def attach(self, train: ImageSet, arrays: ArrayCache) -> None:
+    def attach(self, train: ImageSet, arrays: Arrays) -> None:
         self._train = train
         self._ns, self._ne = (self.params[f"swad_{n}_patience"] for n in ("optimum", "overfit"))
         self._mean = [p.detach().clone() for p in self.predicting_network.parameters()]

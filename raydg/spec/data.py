@@ -10,6 +10,11 @@ from raydg.spec.limits import MAX_IMAGE_SIZE
 
 Resize = Literal["squash", "crop"]
 COLUMN_ROLES = ("path", "domain", "label", "split")
+# These keys reach a run only through the decoded images, which have a fingerprint of their own.
+IN_DATA_FINGERPRINT = frozenset(
+    {"root", "name", "columns", "unlabelled", "max_per_class", "unreadable"}
+    | {"image_size", "resize", "keep_truncated", "bit_depth"}
+)
 
 
 class DataSpec(Section):

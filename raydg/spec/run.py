@@ -1,13 +1,15 @@
 """Everything that decides one run."""
 
-from pathlib import PurePath
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from raydg.cache import Kind, cache_root, entry_name
+from raydg.cache import Key, Kind, add_entry, cache_root, entry_name
 from raydg.hashing import fingerprint_of
 from raydg.spec.bank import ViewBank
+from raydg.spec.data import IN_DATA_FINGERPRINT
 from raydg.spec.schema import DataSpec, Section, Spec, StyleSpec, TrainSpec
 from raydg.spec.space import Params
 from raydg.spec.studies import StudyPlan
@@ -15,6 +17,16 @@ from raydg.spec.studies import StudyPlan
 Phase = Literal["search", "confirm", "lodo"]
 FIRST_CONFIRM_SEED = 1_000_000
 _NOT_OF_THE_DATA = dict.fromkeys(["weights", "decoder", "code"])
+# These keys of `style` do not steer a decoder's training. The first four decide where it starts,
+# which has a fingerprint of its own.
+_NOT_OF_TRAINING = {
+    "encoder",
+    "encoder_weights",
+    "decoder",
+    "trained_on",
+    "reuse",
+    "alphas",
+}
 
 
 class Slot(NamedTuple):
@@ -164,10 +176,31 @@ class DecoderConfig(Section):
 
     @property
     def key(self) -> str:
-        """Within one search, equal keys mean the same decoder."""
-        training = self.style.model_dump(include={"steps", "batch_size", "lr", "size"})
+        """The name of its file in a search folder, where equal names mean the same decoder."""
+        training = self.style.model_dump(exclude=_NOT_OF_TRAINING, exclude_defaults=True)
+        # Stored names include these even at their defaults. A newer key counts only once it is set.
+        training |= self.style.model_dump(include={"steps", "batch_size", "lr", "size"})
         scale = filter(None, [self.fingerprints.bit_depth])
         return fingerprint_of([self.fingerprints.decoder, self.sources, training, *scale])
+
+
+@dataclass(frozen=True)
+class DecoderKey(Key[str]):
+    """A trained decoder in the cache. The result is its fingerprint."""
+
+    kind = "decoders"
+    config: DecoderConfig
+    arithmetic: str | None = None
+    """The software and hardware that trained it, or None where a decoder of any will do."""
+
+    def ignored(self) -> dict[str, Any]:
+        # What is held out matters only through the copies of it that the sources leave out.
+        held_out = [] if self.config.fingerprints.copies else ["holdout", "targets"]
+        reading = {"data": IN_DATA_FINGERPRINT} | dict.fromkeys(held_out, True)
+        return {"config": {"reading": reading, "style": _NOT_OF_TRAINING, "threads": True}}
+
+    def read(self, file: Path) -> str:
+        return add_entry("decoders", file.read_bytes())
 
 
 def configure_decoder(run: RunConfig) -> DecoderConfig | None:

@@ -127,6 +127,19 @@ class TrainSpec(Section):
         return self.head_init != "random" and (self.frozen or self.weights != "none")
 
 
+# A cached result depends on every key of `train` that it does not declare irrelevant. These keys
+# only steer the training loop, so nothing that is computed before the first step depends on them.
+LOOP_KEYS = frozenset(
+    {"epochs", "steps", "batch_size", "batching", "eval_every", "checkpoint", "keep_probe"}
+    | {"optimizer", "lr", "head_lr", "momentum", "weight_decay", "schedule"}
+    | {"dropout", "view_passes", "average"}
+)
+# These keys change neither a backbone's starting weights nor the features that those give.
+NOT_OF_THE_BACKBONE = LOOP_KEYS | {
+    *("neck", "head_init", "balance_classes", "augment", "freeze_bn", "compile")
+}
+
+
 class StyleSpec(Section):
     """`style`: the AdaIN model of `fast`, `fagt` and `fagt-ccm`.
 

@@ -1,12 +1,13 @@
 """AdaIN views for a run: rendered as they are needed, or once and then reused."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import ArrayKey, Arrays
 from raydg.data.feed.batches import Batch
 from raydg.data.feed.images import (
     ImageArray,
@@ -23,6 +24,26 @@ from raydg.style.draws import InferenceDraws, draw_slots, draw_styles, draw_with
 _POOL_PER_SOURCE = 256
 
 
+@dataclass(frozen=True, kw_only=True)
+class StatisticsKey(ArrayKey):
+    """The channel statistics of a set of style images."""
+
+    decoder: str
+    size: int | None
+    styles: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewsKey(ArrayKey):
+    """The reused views of a set of images."""
+
+    statistics: StatisticsKey
+    alpha: float
+    images: str
+    draws: tuple[str, int]
+    """How the styles are drawn: `("training", views per source)` or `(sampling, view number)`."""
+
+
 class AdaINViews(nn.Module):
     """K views of each image, rendered afresh."""
 
@@ -36,14 +57,18 @@ class AdaINViews(nn.Module):
         channels = next(model.decoder.parameters()).shape[1]
         self.register_buffer("pool", torch.zeros(sources * _POOL_PER_SOURCE, 2, channels))
 
-    def attach(self, train: ImageSet, arrays: ArrayCache, decoder: str) -> None:
+    def attach(self, train: ImageSet, arrays: Arrays, decoder: str) -> None:
         """Look up the statistics of every style image. `decoder` is the model's fingerprint."""
         self._train, self._arrays = train, arrays
-        self._key = [decoder, self.model.size, train.key]
-        statistics = arrays.get(
-            [*self._key, "statistics"],
-            (len(train), *self.pool.shape[1:]),
-            np.float32,
+        self._statistics_key = StatisticsKey(
+            decoder=decoder,
+            size=self.model.size,
+            styles=train.key,
+            shape=(len(train), *self.pool.shape[1:]),
+            dtype="float32",
+        )
+        statistics = arrays(
+            self._statistics_key,
             lambda: (channel_statistics(self.model.encode(q.images)) for q in train.chunks()),
         )
         self._statistics = torch.from_numpy(np.array(statistics)).to(self.pool.device)
@@ -75,17 +100,19 @@ class ReusedAdaINViews(AdaINViews):
     ) -> None:
         super().__init__(model, alpha=alpha, k=k, sampling=sampling, sources=sources)
         self.per_source, self.per_image = per_source, per_source * sources
-        self._banks: dict[tuple[object, ...], ImageArray] = {}
+        self._banks: dict[ViewsKey, ImageArray] = {}
         self._attached = False
 
-    def attach(self, train: ImageSet, arrays: ArrayCache, decoder: str) -> None:
+    def attach(self, train: ImageSet, arrays: Arrays, decoder: str) -> None:
         super().attach(train, arrays, decoder)
         self._attached = True
 
     def for_training(self, batch: Batch, generator: Generator) -> Tensor:
         n, sizes = len(batch.index), self._train.sizes
         slots = draw_slots(sizes, n, self.k, self.sampling, self.per_source, generator)
-        bank = self._bank(("train", self.per_source), self._train, self.per_image, self._all_views)
+        bank = self._bank(
+            self._train, ("training", self.per_source), self.per_image, self._all_views
+        )
         rows = batch.index * self.per_image + slots
         return batch.augmentation(bank.take(rows.flatten())).unflatten(0, rows.shape)
 
@@ -108,12 +135,12 @@ class ReusedAdaINViews(AdaINViews):
             styles = self.pool[self.draws(query.images)[0][view : view + 1]]
             return self.model.views(query.images, styles, self.alpha)
 
-        return self._bank((images.key, self.sampling, view), images, 1, render)
+        return self._bank(images, (self.sampling, view), 1, render)
 
     def _bank(
         self,
-        name: tuple[object, ...],
         images: ImageSet,
+        draws: tuple[str, int],
         per_image: int,
         render: Callable[[Query], Tensor],
     ) -> ImageArray:
@@ -121,8 +148,14 @@ class ReusedAdaINViews(AdaINViews):
             for query in images.chunks():
                 yield to_bytes(render(query).transpose(0, 1).flatten(0, 1))
 
-        if name not in self._banks:
-            shape = (len(images) * per_image, *images.pixels.array.shape[1:])
-            array = self._arrays.get([*self._key, self.alpha, *name], shape, np.uint8, rows)
-            self._banks[name] = ImageArray(array, self.pool.device)
-        return self._banks[name]
+        key = ViewsKey(
+            statistics=self._statistics_key,
+            alpha=self.alpha,
+            images=images.key,
+            draws=draws,
+            shape=(len(images) * per_image, *images.pixels.array.shape[1:]),
+            dtype="uint8",
+        )
+        if key not in self._banks:
+            self._banks[key] = ImageArray(self._arrays(key, rows), self.pool.device)
+        return self._banks[key]

@@ -29,8 +29,12 @@ _PORT_DECODER = [str(i) for i in (1, 5, 8, 11, 14, 18, 21, 25, 28)]
 _AUTHORS_DECODER = [f"conv{n}" for n in "4_1 3_1 3_2 3_3 3_4 2_1 2_2 1_1 1_2".split()]  # noqa: SIM905
 
 
+def adain_bytes(model: AdaIN) -> bytes:
+    return serialise(model.state_dict(), model.provenance.model_dump_json())
+
+
 def cache_adain(model: AdaIN) -> str:
-    return add_entry("decoders", serialise(model.state_dict(), model.provenance.model_dump_json()))
+    return add_entry("decoders", adain_bytes(model))
 
 
 def cached_adain(fingerprint: str, size: int | None) -> AdaIN:

@@ -6,7 +6,7 @@ import torch
 
 from raydg.cache import entry_path
 from raydg.data.cache.usable import usable_data
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import Arrays, cached_arrays
 from raydg.data.feed.splits import Splits
 from raydg.methods import Method, Setup
 from raydg.models.backbones import build_network
@@ -38,10 +38,10 @@ def method_class(config: RunConfig) -> type[Method]:
     return load_method_class(entry_path("methods", code), afresh=True)
 
 
-def build_method(config: RunConfig, splits: Splits, arrays: ArrayCache | None = None) -> Method:
+def build_method(config: RunConfig, splits: Splits, arrays: Arrays | None = None) -> Method:
     set_tf32(config.train.precision)
     make_method, adain = method_class(config), None
-    arrays = arrays or ArrayCache(config.view_cache_gb, splits.device)
+    arrays = arrays or cached_arrays(splits.device, config.view_cache_gb)
     seed_everything(0 if config.train.shares_start else config.seed)
     network = _frozen_network(config, splits) if config.train.frozen else _network(config, splits)
     network.dropout = config.train.dropout

@@ -2,18 +2,15 @@
 
 import torch
 
-from raydg.atomic import exclusively
-from raydg.cache import cache_root
+from raydg.cache import cached
 from raydg.data.cache.usable import usable_data
 from raydg.data.feed.images import ImageSet, generator_for
 from raydg.data.feed.splits import Splits
-from raydg.hashing import fingerprint_of
-from raydg.spec.run import DecoderConfig
+from raydg.spec.run import DecoderConfig, DecoderKey
 from raydg.spec.schema import StyleSpec
 from raydg.style.adain import AdaIN, Provenance
-from raydg.style.files import cache_adain, cached_adain
+from raydg.style.files import adain_bytes, cached_adain
 from raydg.training.device import claim_device, device_name, place
-from raydg.training.frozen.decoders import decoder_named_in
 from raydg.training.loop import Diverged
 
 
@@ -23,22 +20,18 @@ def trained_decoder(config: DecoderConfig, device: torch.device | None = None) -
     if not config.style.steps:
         return start
     device = claim_device(config.threads, device)
-    splits = Splits(usable_data(config.reading), config.reading.data, config.sources, 0, device)
-    train = splits.train()
-    arithmetic = [torch.__version__, device_name(device), config.threads]
-    pointer = (
-        cache_root() / "decoders" / f"{fingerprint_of([config.key, train.key, arithmetic])}.ref"
-    )
-    with exclusively(pointer) as draft:
-        if known := decoder_named_in(pointer):
-            return known
+
+    def trained() -> list[bytes]:
         model = cached_adain(start, config.style.size)
         place(model, device)
-        fit_decoder(model, train, config.style)
+        splits = Splits(usable_data(config.reading), config.reading.data, config.sources, 0, device)
+        fit_decoder(model, splits.train(), config.style)
         seen = sorted({*model.provenance.trained_on, *config.sources})
         model.provenance = Provenance(encoder=model.provenance.encoder, trained_on=seen)
-        draft.write_text(fingerprint := cache_adain(model))
-    return fingerprint
+        return [adain_bytes(model)]
+
+    arithmetic = f"{torch.__version__} {device_name(device)} {config.threads}"
+    return cached(DecoderKey(config, arithmetic), trained)
 
 
 def fit_decoder(model: AdaIN, train: ImageSet, style: StyleSpec) -> None:

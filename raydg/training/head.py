@@ -1,24 +1,43 @@
 """The classifier's starting weights: `train.head_init`."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import ArrayKey, Arrays
 from raydg.data.feed.images import CHUNK, ImageSet, generator_for
 from raydg.models.network import Network
 from raydg.spec.run import RunConfig
+from raydg.spec.schema import LOOP_KEYS, TrainSpec
 from raydg.training.device import autocast, place
 
 _MAX_IMAGES = 50_000
 _PENALTY = 0.01
 
 
+@dataclass(frozen=True, kw_only=True)
+class ProbeKey(ArrayKey):
+    """The weights of a linear probe."""
+
+    images: str
+    train: TrainSpec
+    weights: str | None
+    """The fingerprint of the backbone's weights, wherever their file lies."""
+    seed: int
+    """The seed that the network was built with."""
+    penalty: float = _PENALTY
+    max_images: int = _MAX_IMAGES
+
+    def ignored(self) -> dict[str, Any]:
+        return {"train": LOOP_KEYS | {"weights", "augment", "freeze_bn", "compile"}}
+
+
 @torch.no_grad()
-def start_head(network: Network, config: RunConfig, train: ImageSet, arrays: ArrayCache) -> None:
+def start_head(network: Network, config: RunConfig, train: ImageSet, arrays: Arrays) -> None:
     head, settings = network.classifier, config.train
     shape = (head.out_features, head.in_features + 1)
     start = torch.zeros(shape)
@@ -34,10 +53,15 @@ def start_head(network: Network, config: RunConfig, train: ImageSet, arrays: Arr
         yield fit_probe(features, labels, head.out_features, bool(settings.balance_classes))
 
     if settings.head_init == "probe":
-        deciding = {"backbone", "width", "frozen", "neck", "precision", "balance_classes"}
-        origin = config.fingerprints.weights or config.seed
-        key = ["probe", _PENALTY, train.key, shape, settings.model_dump(include=deciding), origin]
-        start = torch.tensor(arrays.get(key, shape, np.float32, probed))
+        key = ProbeKey(
+            images=train.key,
+            train=settings,
+            weights=config.fingerprints.weights,
+            seed=0 if settings.shares_start else config.seed,
+            shape=shape,
+            dtype="float32",
+        )
+        start = torch.tensor(arrays(key, probed))
     head.weight.copy_(start[:, :-1])
     head.bias.copy_(start[:, -1])
 

@@ -13,7 +13,7 @@ from raydg.data.cache.usable import usable_data
 from raydg.data.layouts.listing import Listing, list_data
 from raydg.errors import InputError
 from raydg.spec.run import Fingerprints, Slot, configure_run
-from raydg.spec.schema import Spec, StyleSpec, TrainSpec
+from raydg.spec.schema import NOT_OF_THE_BACKBONE, Spec, StyleSpec, TrainSpec
 from raydg.spec.studies import StudyPlan, plan_studies
 
 # Below this ratio of the largest class to the smallest, plain accuracy does not mislead.
@@ -68,7 +68,7 @@ class Inputs:
 
     def fingerprints(self, study: StudyPlan) -> Fingerprints:
         """Here `decoder` is the model that decoder training starts from."""
-        network = study.train.model_dump_json(include={"backbone", "width", "weights", "frozen"})
+        network = study.train.model_dump_json(exclude={*NOT_OF_THE_BACKBONE, "precision"})
         fingerprints = Fingerprints(
             **self._reading(*_roles(study)).fingerprints.model_dump(exclude_none=True),
             weights=self._weights(network),

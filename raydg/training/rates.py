@@ -14,7 +14,6 @@ import torch
 from torch import Tensor
 
 from raydg.data.cache.usable import usable_data
-from raydg.data.feed.arrays import ArrayCache
 from raydg.data.feed.images import CHUNK, ImageSet
 from raydg.data.feed.splits import Splits
 from raydg.errors import RaydgError
@@ -149,7 +148,7 @@ class _Sample(Splits):
 
 
 def _trainer(config: RunConfig, splits: Splits, views: Path) -> Trainer:
-    method = build_method(config, splits, ArrayCache(config.view_cache_gb, splits.device, views))
+    method = build_method(config, splits, lambda _, rows: torch.cat(list(rows())).cpu().numpy())
     method.train().fill_memory()
     return Trainer(method, splits.train())
 

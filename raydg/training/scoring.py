@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import torch
 
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import cached_arrays
 from raydg.data.feed.corruptions import SHIFT_VERSION
 from raydg.data.feed.splits import Splits
 from raydg.methods import Method
@@ -30,7 +30,7 @@ def score(method: Method, splits: Splits, validated: Evaluation | None = None) -
     """`validated` is the method's evaluation on source validation, where that is known."""
     config, val = method.config, splits.val()
     scores, log_p = validated or predict_and_score(method, val)
-    shifted = splits.shifted_val(ArrayCache(config.view_cache_gb, splits.device))
+    shifted = splits.shifted_val(cached_arrays(splits.device, config.view_cache_gb))
     measured = {
         "val_acc": scores.acc,
         "val_loss": scores.loss,

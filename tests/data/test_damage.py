@@ -83,7 +83,7 @@ def test_a_sound_entry_is_read_through_once(tmp_path, monkeypatch):
 def test_a_damaged_listing_is_rebuilt(tmp_path, cache, damage):
     put(plain(tmp_path) / "art" / "dog" / "bad.png")
     before = prepare_data(data := spec_of(tmp_path, unreadable="skip"))
-    damage(*(cache / "listings").glob("*.json"))
+    damage(*(cache / "listings").glob("*/*"))
     assert len(list_entries()) == 1
     after = prepare_data(data)
     assert (after.dataset.fingerprint, after.skipped) == (

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from raydg.data.cache.prepare import prepare_data
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import cached_arrays
 from raydg.data.feed.images import to_bytes
 from raydg.data.feed.splits import Splits
 from raydg.spec.schema import DataSpec
@@ -70,7 +70,7 @@ def test_domainbed_holds_out_a_fifth_by_the_seed_and_tests_the_rest_of_the_targe
 
 @pytest.mark.parametrize("split", ["official", "domainbed"])
 def test_a_sources_validation_images_do_not_depend_on_the_other_sources(splits, split):
-    arrays = ArrayCache(1, CPU)
+    arrays = cached_arrays(CPU, 1)
     alone, second = splits(sources=["photos"], split=split), splits(split=split)
     n = len(alone.val())
     assert torch.equal(alone.val().rows, second.val().rows[-n:])
@@ -80,13 +80,11 @@ def test_a_sources_validation_images_do_not_depend_on_the_other_sources(splits, 
 def test_shifted_validation_is_every_validation_image_corrupted_alike_for_all_seeds(
     splits, tmp_path, monkeypatch
 ):
-    val, shifted = splits().val(), splits().shifted_val(ArrayCache(1, CPU))
+    val, shifted = splits().val(), splits().shifted_val(cached_arrays(CPU, 1))
     assert torch.equal(shifted.labels, val.labels) and torch.equal(shifted.sizes, val.sizes)
     assert (pixels(shifted) != pixels(val)).flatten(1).any(dim=1).all()
     noisy = slice(3, int(val.sizes[0]), 5)
     gaps = torch.cdist(*(pixels(images)[noisy].flatten(1).float() for images in (shifted, val)))
     assert gaps.argmin(dim=1).tolist() == list(range(len(gaps)))
-    with monkeypatch.context() as elsewhere:
-        elsewhere.setenv("RAYDG_CACHE", str(tmp_path))
-        empty = ArrayCache(1, CPU)
-    assert torch.equal(pixels(splits(seed=1).shifted_val(empty)), pixels(shifted))
+    monkeypatch.setattr("raydg.cache.Key.path", tmp_path / "empty")
+    assert torch.equal(pixels(splits(seed=1).shifted_val(cached_arrays(CPU, 1))), pixels(shifted))

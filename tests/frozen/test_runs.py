@@ -12,7 +12,7 @@ from PIL import Image
 from torch.testing import assert_close
 
 from raydg.cache import cache_root, entry_path
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import cached_arrays
 from raydg.errors import InputError
 from raydg.spec.bank import View, ViewBank, plan_bank
 from raydg.spec.run import Slot, configure_run
@@ -78,7 +78,7 @@ def test_cached_features_are_the_backbones_of_the_very_images_of_each_split(monk
         settings = ("data.max_per_class=9", f"data.split={split}")
         config = configured("erm", *FROZEN, *settings, seed=3)
         frozen, plain = splits_of(config), splits_of(configured("erm", *settings, seed=3))
-        backbone, arrays = cached_extractor(extraction_of(config), CPU), ArrayCache(1, CPU)
+        backbone, arrays = cached_extractor(extraction_of(config), CPU), cached_arrays(CPU, 1)
         sets = [lambda s: s.train(), lambda s: s.val(), lambda s: s.test("photos")]
         if split == "official":
             sets.append(lambda s, arrays=arrays: s.shifted_val(arrays))
@@ -181,7 +181,7 @@ def test_plan_measures_features_apart_from_runs(raydg, tmp_path, monkeypatch):
     features = json.loads(raydg("plan", *words, "--measure", "--json")[1])["estimate"]["features"]
     for target in ("fonts", "handwriting", "photos"):
         assert raydg("train", *words, "--method", "faft", "--target", target)[0] == 0
-    parts = [safetensors.torch.load_file(path) for path in tmp_path.glob("features/*")]
+    parts = [safetensors.torch.load_file(path) for path in tmp_path.glob("features/*/*")]
     stored = sum(part["features"].nbytes + part["hashes"].nbytes for part in parts)
     assert features["hours"] > 0
     assert features["disk_gb"] * 1e9 == pytest.approx(stored, rel=0.02)

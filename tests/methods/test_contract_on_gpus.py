@@ -23,7 +23,7 @@ import torch
 from torch.testing import assert_close
 
 from benchmarks.gpu import gap, outputs, trainer_of
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import cached_arrays
 from raydg.methods import Method
 from raydg.training.run import run
 from raydg.training.saved import cache_model
@@ -134,7 +134,9 @@ def test_a_step_stays_on_its_device_and_never_reads_from_it(name, monkeypatch):
     """The meta device holds no values, refuses to mix with CPU tensors, and takes gradients."""
     config = configured(name)
     trainer_of(config, CPU).step()  # Looks up and renders what the cache keeps.
-    monkeypatch.setattr("raydg.training.build.ArrayCache", lambda cap, _: ArrayCache(cap, CPU))
+    monkeypatch.setattr(
+        "raydg.training.build.cached_arrays", lambda _, cap: cached_arrays(CPU, cap)
+    )
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     trainer = trainer_of(config, torch.device("meta"))
     assert [trainer.step().is_meta for _ in range(3)] == [True] * 3

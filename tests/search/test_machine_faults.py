@@ -56,7 +56,7 @@ def test_a_full_disk_under_the_features_stores_nothing(tmp_path, monkeypatch):
     words, out = [*TUNED, "train.frozen=true"], tmp_path / "out"
     with monkeypatch.context() as patch:
         full = failing(None, system_error(errno.ENOSPC))
-        patch.setattr("raydg.training.frozen.extractor.write_sealed", full)
+        patch.setattr("raydg.training.frozen.extractor.cached", full)
         with pytest.raises(RaydgError, match=r"(?s)No space left on device.*same command"):
             search_here(out, *words)
     assert not failed_rows(out) and len(pd.read_parquet(out / "trials")) == 1

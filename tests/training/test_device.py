@@ -4,13 +4,12 @@ import json
 import threading
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounter
 
 from benchmarks.gpu import trainer_of
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import ArrayKey, cached_arrays
 from raydg.data.feed.images import laid_out, to_device
 from raydg.errors import InputError
 from raydg.spec.run import configure_decoder
@@ -69,12 +68,12 @@ def test_float32_turns_tf32_off_for_its_own_run_alone():
     assert torch.backends.cudnn.allow_tf32
 
 
-def test_arrays_of_one_precision_never_serve_another(tmp_path):
-    arrays, values = ArrayCache(1, CPU, tmp_path), []
+def test_arrays_of_one_precision_never_serve_another():
+    arrays, key, values = cached_arrays(CPU, 1), ArrayKey(shape=(1,), dtype="float32"), []
     for value, precision in enumerate(["bfloat16", "float16", "float32", "bfloat16"]):
         with autocast(CPU, precision):
             rows = [torch.tensor([float(value)])]
-            values.append(arrays.get("key", (1,), np.float32, lambda rows=rows: rows)[0])
+            values.append(arrays(key, lambda rows=rows: rows)[0])
     assert values == [0, 1, 2, 0]
 
 

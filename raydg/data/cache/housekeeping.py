@@ -4,19 +4,16 @@ import json
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple, get_args
 
-from raydg.cache import Kind, cache_root
+from raydg.cache import ENTRY_PATTERN, Kind, cache_root, entry_bytes
 from raydg.spec.names import match_name
 
-POINTERS = "listings"
-KINDS: list[str] = [*get_args(Kind), "views"]
-# RAYDG_CACHE may name a folder in which the user keeps `data/` or `models/` of their own.
-_OWN_ENTRY = "[0-9a-f]" * 16 + "*"
+# A listing only describes an entry of `data`, so it is shown and cleared with the data.
+KINDS: list[str] = [kind for kind in get_args(Kind) if kind != "listings"]
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     """One file or folder of the cache, as `raydg cache list` shows it."""
 
     kind: str
@@ -25,12 +22,12 @@ class Entry(NamedTuple):
     description: str
 
 
-def list_entries() -> list[Entry]:
+def list_entries() -> list[CacheEntry]:
     names = _data_names()
     return [
-        Entry(kind, path.name.partition(".")[0], _size(path), names.get(path.name, ""))
+        CacheEntry(kind, path.name.partition(".")[0], entry_bytes(path), names.get(path.name, ""))
         for kind in KINDS
-        for path in sorted((cache_root() / kind).glob(_OWN_ENTRY))
+        for path in sorted((cache_root() / kind).glob(ENTRY_PATTERN))
         if path.suffix != ".lock"
     ]
 
@@ -39,10 +36,10 @@ def clear_entries(kinds: Sequence[str] = ()) -> int:
     """Remove the entries of these kinds, or of all, and return the bytes that this frees."""
     folders = [match_name(kind, KINDS, "kind of entry") for kind in kinds] or KINDS
     freed = 0
-    for folder in [*folders, POINTERS] if "data" in folders else folders:
-        for pattern in (_OWN_ENTRY, f".{_OWN_ENTRY}"):  # drafts are hidden
+    for folder in [*folders, "listings"] if "data" in folders else folders:
+        for pattern in (ENTRY_PATTERN, f".{ENTRY_PATTERN}"):  # Drafts are hidden.
             for path in list((cache_root() / folder).glob(pattern)):
-                freed += _size(path)
+                freed += entry_bytes(path)
                 if path.is_dir() and not path.is_symlink():
                     shutil.rmtree(path)
                 else:
@@ -52,15 +49,10 @@ def clear_entries(kinds: Sequence[str] = ()) -> int:
     return freed
 
 
-def _size(path: Path) -> int:
-    inside = path.rglob("*") if path.is_dir() and not path.is_symlink() else [path]
-    return sum(file.lstat().st_size for file in inside if not file.is_dir())
-
-
 def _data_names() -> dict[str, str]:
     names = {}
-    for pointer in (cache_root() / POINTERS).glob("*.json"):
+    for listing in (cache_root() / "listings").glob("*/*"):
         with suppress(OSError, ValueError, KeyError, TypeError):
-            record = json.loads(pointer.read_bytes())
+            record = json.loads(listing.read_bytes())
             names[record["fingerprint"]] = record["description"]
     return names

@@ -5,18 +5,20 @@ import logging
 import shutil
 from collections import Counter, deque
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import PIL
+from pydantic import BaseModel
 
 from raydg.atomic import exclusively
-from raydg.cache import cache_root, entry_path, is_usable
+from raydg.cache import Key, cache_root, cached, entry_path, is_usable
 from raydg.data.cache.copies import cache_copies, holders_of, whole_copies
 from raydg.data.cache.dataset import Dataset, is_intact, open_dataset
 from raydg.data.cache.decode import Remarks, decode_samples
-from raydg.data.cache.pointers import Pointer, read_pointer, write_pointer
 from raydg.data.cache.rows import Rows, choose_rows, validation_split
 from raydg.data.cache.scale import Survey, at_one_scale
 from raydg.data.cache.write import write_dataset
@@ -30,11 +32,24 @@ from raydg.wording import printable, some_of
 log = logging.getLogger(__name__)
 # Raise this when the same files would decode to other pixels.
 _DECODER_VERSION = 2
-_WAITING = "Waiting for another process that is decoding the same data."
 
 
-class Prepared(Pointer):
+class Prepared(BaseModel):
     """A data set that is in the cache, and what is known of its files."""
+
+    fingerprint: str
+    description: str
+    unreadable: dict[str, str]
+    """Why each image that was left out is unreadable."""
+    warnings: list[str]
+    peaks: dict[int, int]
+    """By row, the highest value of each image that the bit depth applies to."""
+    copies: str | None
+    """The entry that says which rows are copies, if any are."""
+    whole_copies: list[tuple[str, str]]
+    """The pairs of a domain and another that holds every one of its images."""
+    identity: str
+    """A hash of the images, domains and labels, whatever their size, scale and split."""
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -46,15 +61,44 @@ class Prepared(Pointer):
         return list(self.unreadable)
 
 
+@dataclass(frozen=True)
+class ListingKey(Key[Prepared]):
+    """All that decides how a data set is decoded, short of reading its images."""
+
+    kind = "listings"
+    waiting_message = "Waiting for another process that is decoding the same data."
+    data: DataSpec
+    files: str
+    """A hash of the files, with their domains, labels and split."""
+    pillow: str = PIL.__version__
+    version: int = _DECODER_VERSION
+    record: tuple[str, ...] = tuple(Prepared.model_fields)
+    """A record that was stored with other fields cannot be read."""
+
+    def ignored(self) -> dict[str, Any]:
+        in_files = {"root", "columns", "unlabelled", "max_per_class", "val_fraction", "split_seed"}
+        return {"data": in_files | {"name", "split", "unreadable"}}
+
+    def read(self, file: Path) -> Prepared:
+        return Prepared.model_validate_json(file.read_bytes())
+
+    def is_complete(self, value: Prepared) -> bool:
+        has_copies = not value.copies or is_usable(entry_path("copies", value.copies))
+        return has_copies and is_intact(value.fingerprint)
+
+
 def prepare_data(data: DataSpec, listing: Listing | None = None) -> Prepared:
     listing = listing or list_data(data)
     rows = choose_rows(listing.samples, data)
-    key = _listing_key(listing, rows, data)
-    if not (known := _follow(key)):
-        # The entry is named by its content, so until that is known its draft goes by the key.
-        with exclusively(entry_path("data", key), _WAITING) as draft:
-            known = _follow(key) or _build(key, draft, listing, rows, data)
-    if faults := known.unreadable:
+    key = ListingKey(data, _hash_of_files(listing, rows))
+
+    def decoded() -> list[bytes]:
+        # The images' entry is named by its content. Until that is known, the draft goes by the key.
+        with exclusively(entry_path("data", key.name)) as draft:
+            return [_build(draft, listing, rows, data).model_dump_json().encode()]
+
+    prepared = cached(key, decoded)
+    if faults := prepared.unreadable:
         named = some_of([f"{path} ({reason})" for path, reason in faults.items()], 5)
         named = printable(named)
         if data.unreadable == "stop":
@@ -63,7 +107,6 @@ def prepare_data(data: DataSpec, listing: Listing | None = None) -> Prepared:
                 "with data.unreadable=skip. `raydg data check` lists them all."
             )
         log.warning("Skipped as unreadable: %s.", named)
-    prepared = Prepared.model_construct(**dict(known))
     _warn_of_missing_classes(prepared.dataset)
     return prepared
 
@@ -74,10 +117,8 @@ def image_paths(data: DataSpec, listing: Listing, skipped: Collection[str]) -> l
     return [path for path in paths if path not in skipped]
 
 
-def _listing_key(listing: Listing, rows: Rows, data: DataSpec) -> str:
-    """A hash of all that decides the entry, short of reading the images."""
-    options = data.image_size, data.resize, data.bit_depth, data.keep_truncated
-    header = [_DECODER_VERSION, PIL.__version__, options, listing.domains, listing.classes]
+def _hash_of_files(listing: Listing, rows: Rows) -> str:
+    header = [listing.domains, listing.classes]
     digest = hashlib.sha256(ascii(header).encode() + rows.is_val.tobytes())
     for values in (rows.samples, listing.samples, listing.reader.stamps(listing.samples)):
         for value in values:
@@ -85,14 +126,7 @@ def _listing_key(listing: Listing, rows: Rows, data: DataSpec) -> str:
     return digest.hexdigest()[:16]
 
 
-def _follow(key: str) -> Pointer | None:
-    pointer = read_pointer(key)
-    if not pointer or (pointer.copies and not is_usable(entry_path("copies", pointer.copies))):
-        return None
-    return pointer if is_intact(pointer.fingerprint) else None
-
-
-def _build(key: str, draft: Path, listing: Listing, rows: Rows, data: DataSpec) -> Pointer:
+def _build(draft: Path, listing: Listing, rows: Rows, data: DataSpec) -> Prepared:
     draft.mkdir()
     size = data.image_size
     needed, free = len(rows.samples) * size * size * 3, shutil.disk_usage(draft).free
@@ -112,7 +146,7 @@ def _build(key: str, draft: Path, listing: Listing, rows: Rows, data: DataSpec) 
     own, others = _digests(listing, rows, survey)
     holders, readable = holders_of([*own, *others]), sorted(survey.remarks)
     peaks = enumerate(survey.remarks[i].peak for i in readable)
-    pointer = Pointer(
+    return Prepared(
         fingerprint=fingerprint,
         description=f"{listing.name}, {len(rows.samples) - len(faults):,} images at {size} px",
         unreadable=faults,
@@ -124,8 +158,6 @@ def _build(key: str, draft: Path, listing: Listing, rows: Rows, data: DataSpec) 
             sorted((*rows.samples[i][:2], survey.remarks[i].digest.hex()) for i in readable)
         ),
     )
-    write_pointer(key, pointer)
-    return pointer
 
 
 def _digests(

@@ -1,8 +1,11 @@
-"""Arrays that are costly to compute, kept on the node's disk under a size cap."""
+"""Arrays that are costly to compute, kept in the node's cache under a size cap."""
 
 import math
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,61 +14,71 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from raydg.atomic import exclusively
-from raydg.cache import cache_root, is_usable, mark_used, removal_lock, write_sealed
+from raydg.atomic import discard
+from raydg.cache import ENTRY_PATTERN, Key, cached, entry_bytes, removal_lock
 from raydg.errors import InputError
-from raydg.hashing import fingerprint_of
 
 
-class ArrayCache:
-    """Computes each array once per node, and drops those unused for longest."""
+@dataclass(frozen=True, kw_only=True)
+class ArrayKey(Key[NDArray[Any]]):
+    """The key of an array. A subclass adds the fields that the array's values depend on."""
 
-    def __init__(self, cap_gb: float, device: torch.device, folder: Path | None = None) -> None:
-        self._cap_bytes = cap_gb * 1e9
-        self._device_type, self._folder = device.type, folder or cache_root() / "views"
-        # Rounding depends on these, and a cached array must equal a fresh one bit for bit.
-        hardware = torch.cuda.get_device_name() if device.type == "cuda" else device.type
-        self._arithmetic = (torch.__version__, hardware, torch.get_num_threads())
+    kind = "views"
+    shape: tuple[int, ...]
+    dtype: str
+    arithmetic: str = ""
+    """Whatever decides how results are rounded. It is filled in when the array is asked for."""
 
-    def get(
-        self,
-        key: object,
-        shape: tuple[int, ...],
-        dtype: type[np.generic],
-        compute: Callable[[], Iterable[Tensor]],
-    ) -> NDArray[Any]:
-        """The array under `key`, memory-mapped. `compute` yields its rows in order."""
-        name = fingerprint_of([key, self._arithmetic, self._precision(), "sealed"])
-        path = self._folder / f"{name}.bin"
-        with exclusively(path) as draft:
-            with suppress(FileNotFoundError):  # Another run may drop it to make room.
-                if is_usable(path):
-                    mark_used(path)
-                    return np.memmap(path, dtype, "r", shape=shape)
-            self._make_room(math.prod(shape) * np.dtype(dtype).itemsize)
-            write_sealed(draft, (rows.cpu().numpy().tobytes() for rows in compute()))
-            return np.memmap(draft, dtype, "r", shape=shape)
+    def read(self, file: Path) -> NDArray[Any]:
+        os.utime(file.parent)  # The folder's time says when the array was last used.
+        return np.memmap(file, self.dtype, "r", shape=self.shape)
 
-    def _precision(self) -> str:
-        if torch.is_autocast_enabled(self._device_type):
-            return str(torch.get_autocast_dtype(self._device_type))
-        return "float32"
 
-    def _make_room(self, needed: int) -> None:
-        """Drop the arrays unused for longest. A run that has one mapped keeps its copy."""
-        if needed > self._cap_bytes:
-            raise InputError(
-                f"Reused views need {needed / 1e9:.2g} GB, over resources.view_cache_gb "
-                f"({self._cap_bytes / 1e9:g}). Raise it, or lower style.reuse."
-            )
-        with removal_lock(self._folder):
-            stored = {}
-            for path in self._folder.glob("*.bin"):
-                with suppress(FileNotFoundError):  # The lock may not reach another machine.
-                    stored[path] = path.stat()
-            total = needed + sum(stat.st_size for stat in stored.values())
-            for path in sorted(stored, key=lambda path: stored[path].st_mtime):
-                if total <= self._cap_bytes:
-                    break
-                path.unlink(missing_ok=True)
-                total -= stored[path].st_size
+Arrays = Callable[[ArrayKey, Callable[[], Iterable[Tensor]]], NDArray[Any]]
+"""`cached` for arrays: the second argument yields the rows in order, and the result is mapped."""
+
+
+def cached_arrays(device: torch.device, cap_gb: float) -> Arrays:
+    """For arrays that are computed on `device`. All arrays together take at most `cap_gb`."""
+    return partial(_cached_array, device=device, cap_gb=cap_gb)
+
+
+def _cached_array(
+    key: ArrayKey, compute: Callable[[], Iterable[Tensor]], device: torch.device, cap_gb: float
+) -> NDArray[Any]:
+    def pieces() -> Iterator[bytes]:
+        _make_room(key.path.parent, math.prod(key.shape) * np.dtype(key.dtype).itemsize, cap_gb)
+        for rows in compute():
+            yield rows.cpu().numpy().tobytes()
+
+    return cached(replace(key, arithmetic=_arithmetic(device)), pieces)
+
+
+def _arithmetic(device: torch.device) -> str:
+    """A cached array must equal a fresh one bit for bit, and rounding depends on all of these."""
+    hardware = torch.cuda.get_device_name() if device.type == "cuda" else device.type
+    is_autocast = torch.is_autocast_enabled(device.type)
+    precision = torch.get_autocast_dtype(device.type) if is_autocast else torch.float32
+    return f"{torch.__version__} {hardware} {torch.get_num_threads()} {precision}"
+
+
+def _make_room(folder: Path, needed: int, cap_gb: float) -> None:
+    """Drop the arrays that were unused for longest. A run that has one mapped keeps its copy."""
+    if needed > cap_gb * 1e9:
+        raise InputError(
+            f"Reused views need {needed / 1e9:.2g} GB, over resources.view_cache_gb "
+            f"({cap_gb:g}). Raise it, or lower style.reuse."
+        )
+    # The lock may not reach another machine that shares the disk, so an entry can vanish.
+    with removal_lock(folder):
+        stored = []
+        for entry in folder.glob(ENTRY_PATTERN):
+            with suppress(FileNotFoundError):
+                stored.append((entry.stat().st_mtime, entry_bytes(entry), entry))
+        total = needed + sum(size for _, size, _ in stored)
+        for _, size, entry in sorted(stored):
+            if total <= cap_gb * 1e9:
+                break
+            with suppress(FileNotFoundError):
+                discard(entry)
+            total -= size

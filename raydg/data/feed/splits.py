@@ -10,7 +10,7 @@ from torch import Tensor
 
 from raydg.data.cache.dataset import open_dataset
 from raydg.data.cache.usable import UsableData
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import ArrayKey, Arrays
 from raydg.data.feed.corruptions import SHIFT_VERSION, corrupt
 from raydg.data.feed.images import CHUNK, ImageArray, ImageSet, Rows, generator_for, to_bytes
 from raydg.hashing import fingerprint_of
@@ -21,6 +21,14 @@ from raydg.spec.schema import DataSpec
 def _pixels(fingerprint: str, device: torch.device) -> ImageArray:
     """A reused worker keeps its data on the GPU between runs."""
     return ImageArray(open_dataset(fingerprint).images, device)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShiftedKey(ArrayKey):
+    """The corrupted pixels of shifted validation."""
+
+    images: str
+    version: int = SHIFT_VERSION
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,7 @@ class Splits:
         whole = torch.cat([larger, smaller]).sort().values
         return self._image_set([larger if self.data.split == "domainbed" else whole])
 
-    def shifted_val(self, arrays: ArrayCache) -> ImageSet:
+    def shifted_val(self, arrays: Arrays) -> ImageSet:
         val, cpu = self.val(), torch.device("cpu")
         clean = ImageArray(self.dataset.images, cpu)
 
@@ -60,11 +68,10 @@ class Splits:
                     images = clean.take(rows[first : first + CHUNK])
                     yield to_bytes(corrupt(images, first, generator))
 
-        key = fingerprint_of([val.key, "shift", SHIFT_VERSION])
-        array = arrays.get(key, (len(val), *self.dataset.images.shape[1:]), np.uint8, corrupted)
-        return ImageSet(
-            key, ImageArray(array, self.device), torch.arange(len(val)), val.labels, val.sizes
-        )
+        shape = (len(val), *self.dataset.images.shape[1:])
+        key = ShiftedKey(images=val.key, shape=shape, dtype="uint8")
+        pixels = ImageArray(arrays(key, corrupted), self.device)
+        return ImageSet(key.name, pixels, torch.arange(len(val)), val.labels, val.sizes)
 
     def split(self, domain: str) -> tuple[Tensor, Tensor]:
         """A domain's training rows and its validation rows."""

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import Arrays
 from raydg.data.feed.batches import Batch
 from raydg.data.feed.images import ImageSet, Query, generator_for
 from raydg.errors import RaydgError
@@ -96,7 +96,7 @@ class Method(nn.Module):
         methods = (m for m in self.modules() if isinstance(m, Method) and hasattr(m, "declares"))
         return any(method.declares.predicts_from_batch for method in methods)
 
-    def attach(self, train: ImageSet, arrays: ArrayCache) -> None:
+    def attach(self, train: ImageSet, arrays: Arrays) -> None:
         """Called once before training, with the sources' training images. Loading skips it."""
 
     def loss(self, batch: Batch) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import Arrays
 from raydg.data.feed.batches import Batch
 from raydg.data.feed.images import ImageSet, Query
 from raydg.errors import InputError
@@ -112,7 +112,7 @@ class FrontDoor(Method):
         if "eta" in params:
             self.fourier = FourierViews(eta=params["eta"], size=config.data.image_size, **shared)
 
-    def attach(self, train: ImageSet, arrays: ArrayCache) -> None:
+    def attach(self, train: ImageSet, arrays: Arrays) -> None:
         if self.adain:
             self.adain.attach(train, arrays, str(self.config.fingerprints.decoder))
         if self.fourier:

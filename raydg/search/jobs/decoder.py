@@ -4,15 +4,14 @@ import logging
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from raydg.cache import add_entry, entry_path, is_usable
+from raydg.cache import add_entry, cached, entry_path, is_usable, look_up
 from raydg.hashing import fingerprint_of
 from raydg.results.files import decoder_file
 from raydg.results.schema import RUNS
 from raydg.results.segments import read_table
 from raydg.search.jobs.base import Report, WorkerJob
 from raydg.search.state import SearchState
-from raydg.spec.run import DecoderConfig, Slot, configure_decoder
-from raydg.training.frozen.decoders import remember_decoder, remembered_decoder
+from raydg.spec.run import DecoderConfig, DecoderKey, Slot, configure_decoder
 from raydg.wording import listed
 
 if TYPE_CHECKING:
@@ -27,6 +26,8 @@ class DecoderJob(WorkerJob):
 
     config: DecoderConfig
     behind_features: bool = False
+    """A frozen backbone's features are computed from its views. Training it again on other hardware
+    would give other bytes and make all those features useless, so later searches reuse this one."""
 
     @property
     def key(self) -> str:
@@ -34,9 +35,11 @@ class DecoderJob(WorkerJob):
 
     def stored(self, search: SearchState) -> Report | None:
         folder, used = search.folder, self._used(search)
-        if kept := folder.exists(self.key):
-            # Its name is no hash of it. Until a run has used it, only the cache can vouch for it.
-            fingerprint = fingerprint_of(content := folder.read(self.key))
+        kept = folder.exists(self.key)
+        if kept:
+            # The file's name is not a checksum, so a stored run or the cache has to confirm it.
+            content = folder.read(self.key)
+            fingerprint = fingerprint_of(content)
             if fingerprint in used or (not used and _is_cached(fingerprint)):
                 return Report(product=("decoders", add_entry("decoders", content)))
         earlier = next(filter(_is_cached, used), None)
@@ -47,9 +50,10 @@ class DecoderJob(WorkerJob):
             else:
                 log.warning("%s. Trained again, it may differ from the one that runs used.", fault)
         elif self.behind_features:
-            earlier = remembered_decoder(self.config)
+            earlier = look_up(DecoderKey(self.config))
         if earlier:
-            self.store(report := Report(product=("decoders", earlier)), search)
+            report = Report(product=("decoders", earlier))
+            self.store(report, search)
             return report
         log.info("Preparing the decoder of %s, which runs wait for.", listed(self.config.sources))
         return None
@@ -77,9 +81,10 @@ class DecoderJob(WorkerJob):
 
     def store(self, report: Report, search: SearchState) -> None:
         if report.product:
-            search.folder.write(self.key, entry_path(*report.product).read_bytes())
+            content = entry_path(*report.product).read_bytes()
+            search.folder.write(self.key, content)
             if self.behind_features:
-                remember_decoder(self.config, report.product[1])
+                cached(DecoderKey(self.config), lambda: [content])
 
 
 def _is_cached(fingerprint: str) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from raydg.cache import entry_path, is_usable
+from raydg.cache import is_usable
 from raydg.search.jobs.base import Halted, Report, WorkerJob
 from raydg.search.state import SearchState
 from raydg.training.frozen.parts import Part
@@ -23,7 +23,7 @@ class FeatureJob(WorkerJob):
         return self.part.name
 
     def stored(self, search: SearchState) -> Report | None:
-        if is_usable(entry_path("features", self.part.name)):
+        if is_usable(self.part.path):
             return Report(product=("features", self.part.name))
         search.features.expect(self.part.images)
         return None
@@ -34,7 +34,8 @@ class FeatureJob(WorkerJob):
     def perform(self, device: "torch.device | None") -> Report:
         from raydg.training.frozen.extractor import compute_part
 
-        return Report(product=("features", compute_part(self.part, device)))
+        compute_part(self.part, device)
+        return Report(product=("features", self.part.name))
 
     def store(self, report: Report, search: SearchState) -> None:
         if not report.product:

@@ -7,13 +7,12 @@ from functools import partial
 
 import torch
 
-from raydg.cache import entry_path
+from raydg.cache import look_up
 from raydg.data.feed.images import CHUNK
 from raydg.spec.bank import View
-from raydg.spec.run import RunConfig, configure_decoder, with_decoder
+from raydg.spec.run import DecoderKey, RunConfig, configure_decoder, with_decoder
 from raydg.style.bank import POOL_SIZE
 from raydg.training.device import CPU, claim_device, seconds
-from raydg.training.frozen.decoders import remembered_decoder
 from raydg.training.frozen.extractor import cached_extractor
 from raydg.training.frozen.parts import extraction_of, parts_of
 from raydg.training.timing import affordable, warm_seconds
@@ -29,9 +28,9 @@ def estimate_features(runs: Sequence[RunConfig], device: torch.device) -> dict[s
     for run in runs:
         trained = run
         if decoder := configure_decoder(run):  # Until it is trained, its key stands in for it.
-            trained = with_decoder(run, remembered_decoder(decoder) or decoder.key)
+            trained = with_decoder(run, look_up(DecoderKey(decoder)) or decoder.key)
         for part in parts_of(trained):
-            if part.name in seen or entry_path("features", part.name).exists():
+            if part.name in seen or part.path.exists():
                 continue
             seen.add(part.name)
             alike = (run.fingerprints.weights, run.train.precision, part.view.kind)

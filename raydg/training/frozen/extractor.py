@@ -6,8 +6,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
-from raydg.atomic import atomically
-from raydg.cache import SEAL_BYTES, entry_path, is_usable, write_sealed
+from raydg.cache import cached
 from raydg.data.cache.usable import UsableData, usable_data
 from raydg.data.feed.corruptions import corrupt
 from raydg.data.feed.images import CHUNK, ImageArray, generator_for, to_bytes, to_float
@@ -101,10 +100,12 @@ def style_images(source: Extraction, dataset: UsableData, domain: str) -> Tensor
     return torch.from_numpy(dataset.images[pool_rows(domain, training_rows).numpy()])
 
 
-def compute_part(part: Part, device: torch.device | None = None) -> str:
-    """Have the part in this node's cache, and return its name."""
-    if is_usable(entry_path("features", part.name)):
-        return part.name
+def compute_part(part: Part, device: torch.device | None = None) -> dict[str, Tensor]:
+    """The part's tensors, which are computed only if this node's cache lacks them."""
+    return cached(part, lambda: [serialise(_extracted(part, device))])
+
+
+def _extracted(part: Part, device: torch.device | None) -> dict[str, Tensor]:
     source = part.extraction.model_copy(update={"fingerprints": part.fingerprints})
     device = claim_device(source.threads, device)
     extractor = cached_extractor(source, device)
@@ -121,15 +122,7 @@ def compute_part(part: Part, device: torch.device | None = None) -> str:
     computed = {"features": torch.cat(features), "hashes": torch.cat(hashes)}
     if not computed["features"].isfinite().all():
         raise RaydgError("The backbone's features are not finite. Try train.precision=float32.")
-    store_part(part, computed)
-    return part.name
-
-
-def store_part(part: Part, tensors: dict[str, Tensor]) -> None:
-    """safetensors puts the narrowest type last, so the seal fills a tensor and the file can map."""
-    room_for_seal = torch.zeros(SEAL_BYTES, dtype=torch.uint8)
-    with atomically(entry_path("features", part.name)) as draft:
-        write_sealed(draft, [serialise(tensors | {"seal": room_for_seal})[:-SEAL_BYTES]])
+    return computed
 
 
 def _images(part: Part, dataset: UsableData) -> Iterator[Tensor]:

@@ -1,19 +1,29 @@
-"""The features that a run reads, as parts that are named by what decides them. No torch."""
+"""The features that a run reads, in parts that each have a key in the cache.
+
+The driver lists a run's parts, so this module does not import torch.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from raydg.cache import Key
 from raydg.data.cache.dataset import Dataset, open_dataset
 from raydg.data.cache.usable import usable_data
 from raydg.hashing import fingerprint_of
 from raydg.spec.bank import View
+from raydg.spec.data import IN_DATA_FINGERPRINT
 from raydg.spec.paths import transformers_source
 from raydg.spec.run import Fingerprints, Reading, RunConfig
-from raydg.spec.schema import DataSpec, Section, TrainSpec
+from raydg.spec.schema import NOT_OF_THE_BACKBONE, DataSpec, Section, TrainSpec
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 PART_IMAGES = 256
 # Raise this when the same part would get other features, as when the corruptions change.
@@ -32,9 +42,10 @@ class Extraction(Section):
 
 
 @dataclass(frozen=True)
-class Part:
+class Part(Key[dict[str, "Tensor"]]):
     """One view of some images of one domain. No part mixes domains, so targets can share them."""
 
+    kind = "features"
     extraction: Extraction
     domain: str
     shifted: bool
@@ -43,34 +54,47 @@ class Part:
     first: int
     images: int
     reading: Reading = field(compare=False)
-    """Of any run that needs this part."""
+    """The reading of any one run that needs this part."""
     split: str = ""
     """Where the data has copies, a hash of the split that its images and styles are from."""
+    version: int = _VERSION
 
     @cached_property
     def fingerprints(self) -> Fingerprints:
-        """What computing it reads."""
+        """The cache entries that computing this part reads."""
         prints = self.extraction.fingerprints
         return prints if self.view.kind == "adain" else prints.model_copy(update={"decoder": None})
 
-    @cached_property
-    def name(self) -> str:
-        source, train = self.extraction, self.extraction.train
-        # A transformers model's normalisation is in its weights' fingerprint, wherever it lies.
-        backbone = None if transformers_source(train.backbone) else train.backbone
-        prints = self.fingerprints.model_dump(exclude={"copies", "bit_depth"})
-        deciding: list[object] = [_VERSION, prints, backbone, train.precision]
-        deciding += filter(None, [self.split])
-        deciding += [self.domain, self.shifted, self.view, self.first, self.images]
-        if self.shifted or self.view.kind != "plain":
-            deciding.append(source.data.model_dump(include={"split", "val_fraction", "split_seed"}))
-        if self.view.kind != "plain":
-            deciding.append(source.per_source if self.view.kind == "fourier" else source.style_size)
-        return fingerprint_of(deciding)
+    def ignored(self) -> dict[str, Any]:
+        kind = self.view.kind
+        # Style images and shifted images are picked by the split. Plain parts cover a whole domain.
+        uses_split = self.shifted or kind != "plain"
+        of_split = set() if uses_split else {"split", "val_fraction", "split_seed"}
+        # The weights' fingerprint stands for their path. That of a transformers model covers its
+        # architecture and normalisation too.
+        is_transformers = transformers_source(self.extraction.train.backbone)
+        extraction: dict[str, Any] = {
+            "data": IN_DATA_FINGERPRINT | of_split,
+            "train": {"weights", "backbone"} if is_transformers else {"weights"},
+            "fingerprints": {"copies", "bit_depth"},
+            "threads": True,
+        }
+        if kind != "fourier":
+            extraction["per_source"] = True
+        if kind != "adain":
+            extraction["style_size"] = True
+            extraction["fingerprints"].add("decoder")
+        return {"extraction": extraction, "reading": True}
+
+    def read(self, file: Path) -> dict[str, "Tensor"]:
+        """`features` is [images, width], and `hashes` has a hash of each image's pixels."""
+        from safetensors.torch import load_file
+
+        return load_file(file)
 
 
 def extraction_of(run: RunConfig) -> Extraction:
-    backbone = run.train.model_dump(include={"backbone", "width", "weights", "precision"})
+    backbone = run.train.model_dump(exclude={*NOT_OF_THE_BACKBONE})
     return Extraction(
         data=run.data,
         train=TrainSpec(**backbone),

@@ -3,15 +3,14 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
-from raydg.cache import entry_path, is_usable
+from raydg.cache import is_usable
 from raydg.data.cache.usable import usable_data
-from raydg.data.feed.arrays import ArrayCache
+from raydg.data.feed.arrays import Arrays
 from raydg.data.feed.features import FeatureArray
 from raydg.data.feed.images import ImageSet, generator_for
 from raydg.data.feed.splits import Splits
@@ -30,7 +29,7 @@ class FrozenSplits(Splits):
     run: RunConfig
     read: Callable[[Part], dict[str, Tensor]]
 
-    def shifted_val(self, arrays: ArrayCache) -> ImageSet:
+    def shifted_val(self, arrays: Arrays) -> ImageSet:
         val = self.val()
         return replace(val, key=f"{val.key}-shifted", pixels=self._features(shifted=True))
 
@@ -59,11 +58,11 @@ class FrozenSplits(Splits):
 
 def frozen_splits(run: RunConfig, device: torch.device) -> FrozenSplits:
     """In a search the parts are in the cache by now. Outside one they are computed here."""
-    missing = [part for part in parts_of(run) if not is_usable(entry_path("features", part.name))]
+    missing = [part for part in parts_of(run) if not is_usable(part.path)]
     for number, part in enumerate(missing, 1):
         log.info("Computing features, part %d of %d.", number, len(missing))
         compute_part(part, device)
-    return _splits(run, device, _read)
+    return _splits(run, device, partial(compute_part, device=device))
 
 
 def random_splits(run: RunConfig, device: torch.device, width: int) -> FrozenSplits:
@@ -82,7 +81,3 @@ def _splits(
 ) -> FrozenSplits:
     dataset = usable_data(run.reading)
     return FrozenSplits(dataset, run.data, run.sources, run.seed, device, run, read)
-
-
-def _read(part: Part) -> dict[str, Tensor]:
-    return safetensors.torch.load_file(entry_path("features", part.name))

@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from raydg.data.feed.arrays import ArrayCache
 from raydg.data.feed.augment import luminance
 from raydg.data.feed.images import ImageSet
 from raydg.errors import InputError
@@ -21,10 +20,8 @@ from raydg.methods.jigen import puzzles, tile_orders
 from raydg.methods.matchdg import match_penalty
 from raydg.methods.parts.matching import contrastive_loss, learn_matches, match_count, matched
 from raydg.models.network import IMAGENET, Normalise
-from raydg.training.build import build_method
 from tests.methods.runs import (
     BATCH_NORM,
-    CPU,
     OWN_METHOD,
     configured,
     first_batch,
@@ -232,15 +229,17 @@ def test_a_batch_of_matches_of_one_class_takes_no_step():
     assert_close(list(method.network.parameters()), list(before.parameters()), rtol=0, atol=0)
 
 
-def test_matches_are_learnt_once_for_all_trials_and_leave_no_trace(tmp_path):
+def test_matches_are_learnt_once_for_all_trials_and_leave_no_trace(tmp_path, monkeypatch):
+    monkeypatch.setattr("raydg.methods.matchdg.MatchesKey.kind", tmp_path)
+
     def built(*overrides):
         config = configured("matchdg", *overrides)
-        method = build_method(config, splits_of(config), ArrayCache(1, CPU, tmp_path))
+        method = untrained(config)
         return method.matches, method.network.state_dict(), torch.rand(1)
 
     learnt = built()
     assert_close(built("train.lr=0.1", "space={matchdg_weight: 5}"), learnt)
-    assert len(list(tmp_path.glob("*.bin"))) == 1
+    assert len(list(tmp_path.glob("*/*"))) == 1
     assert_close(learnt[1], untrained(configured("erm")).network.state_dict())
     assert not built("train.steps=40")[0].equal(learnt[0])
 
