@@ -59,6 +59,16 @@ class FakeGpu(TorchFunctionMode):
         return result
 
 
+def moved_to_cpu(module):
+    """`Module.cpu` would swap each fake tensor in place, which the mode's references forbid."""
+    for inner in module.modules():
+        for name, parameter in list(inner.named_parameters(recurse=False)):
+            setattr(inner, name, torch.nn.Parameter(parameter.cpu(), parameter.requires_grad))
+        for name, buffer in list(inner.named_buffers(recurse=False)):
+            setattr(inner, name, buffer.cpu())
+    return module
+
+
 @pytest.fixture
 def card(monkeypatch):
     """What `torch.cuda` says of the card, for tests that compute nothing on it."""
@@ -79,6 +89,7 @@ def card(monkeypatch):
     for name, answer in answers.items():
         monkeypatch.setattr(torch.cuda, name, answer)
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda *_, **__: None)
+    monkeypatch.setattr(torch.nn.Module, "cpu", moved_to_cpu)
     yield gpu
     device_name.cache_clear()
     splits._pixels.cache_clear()

@@ -6,8 +6,10 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from raydg.training import head
+from raydg.training.build import build_method, build_splits
 from raydg.training.evaluate import evaluate
 from raydg.training.trainer import Trainer
+from tests.fake_gpu import CUDA, card  # noqa: F401
 from tests.methods.runs import configured, first_batch, predicted, splits_of, trained, untrained
 
 
@@ -35,6 +37,22 @@ def test_a_probed_head_classifies_before_any_step(pretrained):
     train = splits_of(config).train()
     random = untrained(configured("erm", pretrained))
     assert evaluate(untrained(config), train).acc > 0.3 > evaluate(random, train).acc
+
+
+def test_on_a_gpu_a_run_that_recomputes_can_fit_its_own_probe(pretrained, request, monkeypatch):
+    given = (pretrained, "train.head_init=probe", "resources.recompute=true")
+    config, probed_on = configured("erm", *given, "data.max_per_class=3"), []
+
+    def fit_probe(features, labels, classes, balanced):  # L-BFGS needs values, which fakes lack.
+        probed_on.append(features.device.type)
+        return torch.zeros(classes, features.shape[1] + 1)
+
+    monkeypatch.setattr(head, "fit_probe", fit_probe)
+    with request.getfixturevalue("card"):
+        splits = build_splits(config, CUDA)
+        method = build_method(config, splits)
+        assert Trainer(method, splits.train()).step().is_cuda
+    assert probed_on == ["cuda"]
 
 
 @pytest.mark.parametrize(("start", "shared"), [("random", False), ("zero", True), ("probe", True)])
