@@ -44,6 +44,23 @@ def machine_fault(error: BaseException) -> str | None:
     return None
 
 
+def hub_refusal(error: BaseException, what: str) -> str | None:
+    """What to do, if the Hugging Face Hub refused a `what`: a model or a data set."""
+    from huggingface_hub import errors  # It is slow to import.
+
+    for cause in causes_of(error):
+        if isinstance(cause, errors.GatedRepoError):
+            return (
+                "It is gated. Accept its terms on its page at huggingface.co, and set HF_TOKEN to "
+                "a token of that account, or run `hf auth login`."
+            )
+        if isinstance(cause, errors.RepositoryNotFoundError | errors.HFValidationError):
+            return f"The Hub has no such {what}. If it is private, set HF_TOKEN."
+        if isinstance(cause, errors.RevisionNotFoundError):
+            return f"The {what} has no such revision."
+    return None
+
+
 def near_miss(word: str, options: Iterable[str]) -> str | None:
     by_key = {option.casefold(): option for option in options}
     close = get_close_matches(word.casefold(), by_key, n=1)

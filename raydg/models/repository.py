@@ -48,22 +48,3 @@ def quiet_transformers() -> Iterator[Any]:
 
 def _no_bar(make: Any, arguments: Any, options: dict[str, Any]) -> Any:
     return make(*arguments, **options | {"disable": True})
-
-
-def hub_refusal(error: BaseException | None) -> str | None:
-    """What to do about it, if a refusal by the Hub lies behind `error`."""
-    from huggingface_hub import errors
-
-    match error:
-        case None:
-            return None
-        case errors.GatedRepoError():
-            return (
-                "It is gated. Accept its terms on its page at huggingface.co, and set HF_TOKEN to "
-                "a token of that account, or run `hf auth login`."
-            )
-        case errors.RepositoryNotFoundError():
-            return "The Hub has no such model. If it is private, set HF_TOKEN."
-        case errors.RevisionNotFoundError():
-            return "The model has no such revision."
-    return hub_refusal(error.__cause__)

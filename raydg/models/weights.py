@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from raydg.cache import add_entry, entry_path
-from raydg.errors import InputError
+from raydg.errors import InputError, hub_refusal
 from raydg.models.backbones import build_backbone, build_network
 from raydg.models.blueprint import Blueprint
 from raydg.models.checkpoint import State, read_about, read_checkpoint
@@ -20,7 +20,7 @@ from raydg.models.finding import find_network
 from raydg.models.hugging_face import build_model, pretrained_model, read_blueprint
 from raydg.models.matching import match_as_named, match_backbone
 from raydg.models.positions import resized_positions
-from raydg.models.repository import Repository, hub_refusal
+from raydg.models.repository import Repository
 from raydg.spec.paths import is_weight_file, transformers_source
 from raydg.spec.schema import TrainSpec
 from raydg.wording import listed
@@ -65,7 +65,7 @@ def downloading(what: str, key: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        if remedy := hub_refusal(error):
+        if remedy := hub_refusal(error, "model"):
             raise InputError(f"Cannot download {what}. {remedy}") from None
         raise InputError(
             f"Cannot download {what} ({type(error).__name__}: {str(error).partition('.')[0]}). "
@@ -123,7 +123,7 @@ def _cache_transformers_model(repository: Repository, train: TrainSpec, image_si
     except InputError:
         raise
     except Exception as error:
-        reason = hub_refusal(error) or f"{type(error).__name__}: {_first_line(error)}."
+        reason = hub_refusal(error, "model") or f"{type(error).__name__}: {_first_line(error)}."
         raise InputError(f"Cannot load {train.backbone}. {reason}") from None
     return add_entry("weights", serialise(state, blueprint.as_cached()))
 

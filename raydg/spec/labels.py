@@ -1,5 +1,6 @@
 """What the names that data gives its classes and domains mean."""
 
+import json
 import logging
 import re
 from collections import Counter, defaultdict
@@ -15,9 +16,11 @@ Pairs = Counter[tuple[str, str]]
 
 _WORDS = re.compile(r"(un|no|not|without)(label(s|l?ed)?|tagged|annotated)")
 _SIGNS = re.compile(r"|[-−–]1(\.0+)?|\?|#?n/a|<na>|nan|null|#[a-z/0]+[!?]")
-# These labels often name a real class, so their images stay unless the spec lists them.
+# These labels may name a real class, so their images stay unless the spec lists them. Punctuation
+# may surround them, as in `<null>`, or be the whole label.
 _DOUBTFUL = re.compile(
-    r"-1|\(1\)|-100|-99+|na|none|missing|test|un(known|defined|classified|categori[sz]ed|sorted)"
+    r"-1|\(1\)|-100|-99+|\\n|\W*(|n\W?a|none|null|nil|blank|missing|noclass|tbd|todo|ignore|skip"
+    r"|test|un(known|defined|classified|categori[sz]ed|sorted))\W*"
 )
 
 
@@ -37,13 +40,20 @@ def no_labels(labels: set[str], named: Collection[str] | None) -> set[str]:
     marks = set(filter(marks_no_label, labels))
     if "-2" in labels or labels - marks in ({"1"}, {"+1"}):  # These classes are signed numbers.
         marks.discard("-1")
+    if "+" in labels:  # These classes are positive and negative.
+        marks.discard("-")
     doubtful = sorted(name for name in labels - marks if _DOUBTFUL.fullmatch(name_key(name)))
     if doubtful:
         log.warning(
             "%s is read as a class. If it marks images with no label, set data.unlabelled=[%s].",
-            *(" and ".join(doubtful), ",".join(sorted({*marks, *doubtful} - {""}))),
+            " and ".join(doubtful),
+            ",".join(map(_as_yaml, sorted({*marks, *doubtful} - {""}))),
         )
     return marks
+
+
+def _as_yaml(label: str) -> str:
+    return label if re.fullmatch(r"-?\w+", label) else json.dumps(label, ensure_ascii=False)
 
 
 def domain_names(pairs: Pairs) -> dict[str, str]:

@@ -90,7 +90,9 @@ def test_a_hub_data_set_equals_its_folders_and_then_works_offline(tmp_path):
     offline = run_client("hf://lab/pets", "hf://lab/cars", offline=True)
 
     assert online[0] == online[1] == offline[0] == dataset_of(plain(tmp_path / "pets")).fingerprint
-    assert online[2].startswith("InputError hf://lab/pest: the Hub has no such data set")
+    assert online[2].startswith(
+        "InputError Cannot download hf://lab/pest. The Hub has no such data set"
+    )
     assert online[3] == "InputError hf://lab/pets/other has no Parquet files."
     assert offline[1].startswith("RaydgError Cannot download hf://lab/cars")
     assert not any("README" in path for path in server.asked)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from raydg.data.cache.prepare import prepare_data
 from raydg.data.layouts.listing import list_data
-from raydg.data.layouts.lists import parse_list
+from raydg.data.layouts.split_lists import parse_list
 from raydg.errors import InputError
 from tests.data.copies import (
     IMAGES,

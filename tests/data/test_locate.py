@@ -52,6 +52,7 @@ def test_every_table_may_come_from_another_machine(tmp_path, save):
     [
         (["/srv/up/1/a.jpg", "/srv/up/1/b.jpg"], ["up/1/a.jpg", "up/1/b.jpg"], ["up/2/a.jpg"]),
         (["s3://x/a.jpg", "C:/y/b.jpg"], ["img/a.jpg", "img/b.jpg"], []),
+        (["https://x.org/a%201.jpg?key=a/b", "file:///y/b%23"], ["i/a 1.jpg", "i/b#.jpg"], []),
         (["a.jpg", "b"], ["train/cat/a.jpg", "train/dog/b.jpg"], ["test/c.jpg"]),
         (["Img/a.jpg", "img/b.jpg"], ["img/a.JPG", "img/b.jpg"], ["old/img/a.jpg"]),
         (["/x/A.jpg", "/x/a.jpg"], ["A.jpg", "a.jpg"], []),
@@ -82,7 +83,7 @@ def test_a_missing_file_is_not_taken_from_another_class_or_domain(tmp_path, pref
     ("typed", "files", "message"),
     [
         (["a.jpg"], ["cat/a.jpg", "deep/dog/a.JPG"], "a.jpg could be any of cat/a.jpg, deep/dog/a"),
-        (["/x/cat/a.jpg", "/x/dog/a.jpg"], ["a.jpg"], "all match a.jpg, which is one file"),
+        (["/x/cat/a.jpg", "/x/dog/a.jpg"], ["a.jpg"], "all match the one file a.jpg"),
     ],
 )
 def test_an_ambiguous_match_is_named(tmp_path, typed, files, message):

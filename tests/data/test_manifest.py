@@ -44,7 +44,7 @@ def test_a_manifest_means_the_same_however_it_was_saved(tmp_path, way):
 
 
 def test_numeric_names():
-    samples = parse_manifest(HEADER + "a,38.0,3.0\nb,38,-1\nc,no,1.5\n", "m")
+    samples = parse_manifest(HEADER + "a,38.0,3.0\nb,38,-1\nc,no,1.5\n", "m", {})
     assert [sample[:2] for sample in samples] == [("38", "3"), ("38", "-1"), ("no", "1.5")]
 
 
@@ -67,19 +67,19 @@ def test_numeric_names():
 )
 def test_a_faulty_manifest_is_named_with_its_line(text, message):
     with pytest.raises(InputError, match=message):
-        parse_manifest(text, "m")
+        parse_manifest(text, "m", {})
 
 
 @settings(max_examples=200)
 @given(st.integers(0, 120), st.integers(0, 9), st.text(',;\t"\n\\~#a', max_size=6) | st.text())
 def test_any_slip_gives_a_result_or_a_clear_error(start, deleted, typed):
     with suppress(InputError):
-        parse_manifest(TIDY[:start] + typed + TIDY[start + deleted :], "m")
+        parse_manifest(TIDY[:start] + typed + TIDY[start + deleted :], "m", {})
 
 
 @given(st.text(',;\t|" aé').map("x{}x".format), st.sampled_from(",;\t|"))
 def test_what_a_csv_writer_wrote_is_read_back(name, delimiter):
     rows = [["label", "path", "domain"], [name, f"{name}.png", name]]
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
-    (sample,) = parse_manifest(text.getvalue(), "m")
+    (sample,) = parse_manifest(text.getvalue(), "m", {})
     assert sample[:3] == (name, name, f"{name}.png")

@@ -8,6 +8,7 @@ import pytest
 
 from raydg.data.layouts.listing import list_data
 from raydg.errors import InputError
+from raydg.spec.load import load_spec
 from tests.data import copies
 from tests.data.copies import CLASSES, DOMAINS, IMAGES, dataset_of, plain, png_of, put, spec_of
 
@@ -37,6 +38,18 @@ def test_a_row_without_a_label_is_counted_and_left_out(tmp_path, caplog, mark):
 def test_a_likely_class_stays_and_the_way_to_drop_it_is_named(tmp_path, caplog, labels):
     assert listing_of(tmp_path, labels).classes == labels
     assert "is read as a class" in caplog.text and "data.unlabelled=[" in caplog.text
+
+
+@pytest.mark.parametrize("mark", ["???", "—", "N.A.", "<null>", "(blank)", "[]", "\\N", "TBD"])
+def test_the_advice_for_a_doubtful_label_can_be_followed_as_written(tmp_path, caplog, mark):
+    assert mark in listing_of(tmp_path, ["dog", mark]).classes
+    advice = caplog.messages[0].partition(" set ")[2].removesuffix(".")
+    spec = load_spec({"data": {"root": str(tmp_path / "m.csv")}, "methods": ["erm"]}, [advice])
+    assert list_data(spec.data).classes == ["dog"]
+
+
+def test_a_minus_beside_a_plus_is_a_class(tmp_path):
+    assert sorted(listing_of(tmp_path, ["+", "-", "?"]).classes) == ["+", "-"]
 
 
 @pytest.mark.parametrize(("named", "classes"), [([], ["-1", "a", "None"]), ("none", ["-1", "a"])])

@@ -1,8 +1,9 @@
 """Which column of a table holds what, and the sample that a row gives."""
 
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
+from urllib.parse import unquote
 
 from raydg.data.layouts.samples import Sample, read_split
 from raydg.errors import InputError
@@ -10,9 +11,8 @@ from raydg.spec.labels import marks_no_label
 from raydg.spec.names import name_key
 from raydg.wording import printable
 
-Named = Mapping[str, str]
+Headings = Mapping[str, str]
 """The headings that a spec gives, by role."""
-USUAL: Named = MappingProxyType({})
 REQUIRED = ("path", "domain", "label")
 _NO_VALUE = {"", "#N/A", "#REF!", "#VALUE!", "#NAME?", "N/A", "n/a", "<NA>", "NULL", "NaN", "nan"}
 # Where a table has several headings for one role, the first here is read.
@@ -24,23 +24,26 @@ _HEADINGS = {
 }
 
 
-def _find_columns(header: Sequence[str], named: Named) -> dict[str, str]:
-    headings, taken, found = {_key(name): name for name in header}, {*map(_key, named.values())}, {}
+def _find_columns(header: Sequence[str], named: Headings) -> dict[str, str]:
+    headings = {_key(name): name for name in header}
+    taken, found = set(map(_key, named.values())), {}
     for role, usual in _HEADINGS.items():
         names = [_key(named[role])] if role in named else [n for n in usual if n not in taken]
-        if present := [headings[name] for name in names if name in headings]:
+        present = [headings[name] for name in names if name in headings]
+        if present:
             found[role] = present[0]
     return found
 
 
-def missing_columns(header: Sequence[str], named: Named) -> list[str]:
+def missing_columns(header: Sequence[str], named: Headings) -> list[str]:
     found = _find_columns(header, named)
     return [role for role in dict.fromkeys([*REQUIRED, *named]) if role not in found]
 
 
-def require_columns(header: Sequence[str], named: Named, source: object) -> dict[str, str]:
+def require_columns(header: Sequence[str], named: Headings, source: object) -> dict[str, str]:
     """The heading of each role."""
-    if missing := missing_columns(header, named):
+    missing = missing_columns(header, named)
+    if missing:
         headings = ", ".join(repr(name[:40]) for name in header[:20] if name)
         raise InputError(
             f"{source} has no column named {', '.join(named.get(role, role) for role in missing)}"
@@ -56,10 +59,11 @@ def require_columns(header: Sequence[str], named: Named, source: object) -> dict
 
 def row_sample(cells: Mapping[str, str], place: str) -> Sample:
     """A row with no label needs no domain and no split."""
-    path = posixpath.normpath(posixpath.expanduser(cells["path"].replace("\\", "/")))
-    if odd := [role for role in REQUIRED if printable(cells[role]) != cells[role]]:
-        hint = " Is a quotation mark unclosed?" if "\n" in cells[odd[0]] else ""
-        raise InputError(f"{place}: {cells[odd[0]][:80]!r} holds a control character.{hint}")
+    for cell in (cells[role] for role in REQUIRED):
+        if printable(cell) != cell.replace("\t", " "):
+            hint = " Is a quotation mark unclosed?" if "\n" in cell else ""
+            raise InputError(f"{place}: {cell[:80]!r} holds a control character.{hint}")
+    path = _plain_path(cells["path"])
     try:
         for role in ("path", "domain"):
             if cells[role] in _NO_VALUE:
@@ -69,6 +73,13 @@ def row_sample(cells: Mapping[str, str], place: str) -> Sample:
         if cells["path"] in _NO_VALUE or not marks_no_label(cells["label"]):
             raise
         return Sample(cells["domain"], "", path)
+
+
+def _plain_path(typed: str) -> str:
+    """An address on the web loses its query and its percent escapes, as a downloaded file does."""
+    if re.match("(https?|file)://", typed):
+        typed = unquote(typed.removeprefix("file://").partition("?")[0])
+    return posixpath.normpath(posixpath.expanduser(typed.replace("\\", "/")))
 
 
 def _key(heading: str) -> str:

@@ -6,9 +6,8 @@ from itertools import groupby
 from pathlib import Path
 
 from raydg.data.layouts.image_files import ARCHIVES, what_to_do_with
-from raydg.data.layouts.list_files import find_lists
-from raydg.data.layouts.lists import apply_lists
 from raydg.data.layouts.samples import SPLIT_WORDS, FileReader, Found, Sample, shown
+from raydg.data.layouts.split_lists import apply_lists, find_lists
 from raydg.data.layouts.walk import Parts, Tree
 from raydg.errors import InputError
 from raydg.spec.labels import says_unlabelled
@@ -17,8 +16,8 @@ from raydg.spec.names import name_key, spelling_key
 log = logging.getLogger(__name__)
 _EXPECTED = "Expected ROOT/<domain>/<class>/<image>, or a CSV manifest as the root."
 _HOW = (
-    "A domain is one camera, site or style, and a split is none. If all images are of one, "
-    "move them into one such folder, and search with targets=none."
+    "A domain is one camera, site or style; a split is not a domain. If all images are of one "
+    "domain, move them into one such folder, and search with targets=none."
 )
 # Some copies of VLCS have a folder that repeats `train` and `crossval`.
 _REPEATS = ("full", "all")
@@ -29,7 +28,8 @@ def read_folders(tree: Tree) -> Found:
     wrapper, samples = _read_domains(tree, ())
     layout = "domain/split/class" if any(sample.split for sample in samples) else "domain/class"
     domains = list(dict.fromkeys(sample.domain for sample in samples if sample.label))
-    if lists := find_lists(tree, wrapper, domains):
+    lists = find_lists(tree, wrapper, domains)
+    if lists:
         samples = apply_lists(lists, samples)
     unpacked = {name_key(part) for parts in tree.images for part in (tree.root.name, *parts)}
     for file in tree.others:
@@ -94,6 +94,9 @@ def _no_domains(tree: Tree, here: Path) -> str:
     tables = tree.tables_ending(".csv", ".tsv", ".jsonl", ".parquet")
     hints = [f"Did you mean {str(tables[0])!r}?"] if tables else [_HOW] if tree.images else []
     hints += [*filter(None, map(what_to_do_with, tree.others))][:1]
+    if tree.others and not hints:
+        unread = shown([str(file.relative_to(tree.root)) for file in tree.others])
+        hints = [f"raydg does not read {unread}. Save any images in such files as PNG."]
     return " ".join([f"{found}.", _EXPECTED, *hints])
 
 
@@ -103,7 +106,8 @@ def _folders_between(tree: Tree, wrapper: Parts, levels: dict[str, int]) -> dict
         return {}
     only = {}
     for top in (top for top, level in levels.items() if level == 2):
-        if len(inner := {parts[0] for parts in _below(tree, (*wrapper, top)) if parts}) == 1:
+        inner = {parts[0] for parts in _below(tree, (*wrapper, top)) if parts}
+        if len(inner) == 1:
             only[top] = inner.pop()
     uses = Counter(only.values())
     return {
@@ -133,7 +137,8 @@ def _read_domain(tree: Tree, domain: str, folder: Parts) -> list[Sample]:
     # A class can be called `train`; a split has class folders in it.
     splits = sorted({parts[0] for parts in images if len(parts) > 1 and _is_split(parts[0])})
     tops = {parts[0] for parts in images if parts}
-    if splits and (others := sorted(t for t in tops if not (_is_split(t) or says_unlabelled(t)))):
+    others = sorted(top for top in tops if not (_is_split(top) or says_unlabelled(top)))
+    if splits and others:
         raise InputError(
             f"{here} has the split folder {splits[0]!r} beside {shown(others)}, so it is "
             "unclear which images to use. Keep either split folders or class folders."

@@ -41,7 +41,7 @@ _CONTAINERS = {
     (".xlsx", ".xls", ".ods"): "a workbook. Save it as CSV",
 }
 
-# They log what they find odd in a file. raydg says what matters of it, with the file's name.
+# These libraries log a file's oddities without its name, so raydg reports them instead.
 for _library in ("PIL.TiffImagePlugin", "tifffile", "imagecodecs"):
     logging.getLogger(_library).setLevel(logging.CRITICAL)
 
@@ -61,30 +61,30 @@ def open_image(source: Path | bytes) -> Image.Image:
 
 
 def first_bytes(source: Path | bytes) -> bytes:
-    """Enough to tell the format, or none if the file cannot be opened."""
+    """Enough bytes to tell the format, or none if the file cannot be opened."""
     if isinstance(source, bytes):
         return source[:512]
     try:
         with source.open("rb") as file:
             return file.read(512)
     except (OSError, ValueError) as error:
-        if machine_fault(error):  # It would pass for a file that is no image.
+        if machine_fault(error):  # A sound image must not be passed over for the machine's fault.
             raise
         return b""
 
 
 def is_image(path: Path) -> bool:
-    """Judged by the file's first bytes."""
+    """Whether the file's first bytes are those of an image."""
     try:
         with quiet_pillow():
             open_image(path).close()
-    except Exception:  # which odd metadata can cause too
+    except Exception:  # Odd metadata can make Pillow fail on a sound image.
         return first_bytes(path).startswith((JPEG_START, PNG_START))
     return True
 
 
 def what_to_do_with(file: Path) -> str:
-    """A sentence on a container that raydg does not read, and none on any other file."""
+    """Advice for a known container that raydg does not read. It is empty for any other file."""
     kinds = (what for suffixes, what in _CONTAINERS.items() if file.suffix.lower() in suffixes)
     return next((f"{file} is {what}." for what in kinds), "")
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from raydg.data.layouts.columns import Named
+from raydg.data.layouts.columns import Headings
 from raydg.data.layouts.demo import DEMO_ROOT, read_demo
 from raydg.data.layouts.folders import read_folders
 from raydg.data.layouts.image_files import what_to_do_with
-from raydg.data.layouts.image_folder import find_metadata, read_image_folder
-from raydg.data.layouts.manifest import read_manifest
-from raydg.data.layouts.parquet import read_parquet
+from raydg.data.layouts.manifest import find_metadata, read_image_folder, read_manifest
+from raydg.data.layouts.parquet import read_hub, read_parquet
 from raydg.data.layouts.samples import Found, ImageReader, Sample, as_text, only_labelled
 from raydg.data.layouts.walk import walk
 from raydg.errors import InputError, near_miss
@@ -61,13 +60,10 @@ def list_data(data: DataSpec) -> Listing:
     )
 
 
-def _read_root(root: str, named: Named) -> Found:
+def _read_root(root: str, named: Headings) -> Found:
     if root == DEMO_ROOT:
-        _refuse_columns(root, named)
         return read_demo()
     if root.startswith("hf://"):
-        from raydg.data.layouts.hub import read_hub  # slow to import
-
         return read_hub(root, named)
     if "://" in root:
         raise InputError(
@@ -83,19 +79,17 @@ def _read_root(root: str, named: Named) -> Found:
     # A copy of a Hub data set may have pictures for its README, but not in class folders.
     if tables and all(len(folder) < 2 for folder in tree.images):
         return read_parquet(path.name, path, tables, named)
-    if metadata := find_metadata(tree, named):
+    metadata = find_metadata(tree, named)
+    if metadata:
         return read_image_folder(tree, metadata, named)
-    _refuse_columns(root, named)
+    if named:
+        raise InputError(f"data.columns is for a manifest or Parquet data, and {root} is neither.")
     return read_folders(tree)
 
 
-def _refuse_columns(root: str, named: Named) -> None:
-    if named:
-        raise InputError(f"data.columns is for a manifest or Parquet data, and {root} is neither.")
-
-
-def _read_file(path: Path, named: Named) -> Found:
-    if advice := what_to_do_with(path):
+def _read_file(path: Path, named: Headings) -> Found:
+    advice = what_to_do_with(path)
+    if advice:
         raise InputError(advice)
     if path.suffix.lower() == ".parquet":
         return read_parquet(path.stem, path.parent, [path], named)
@@ -114,5 +108,5 @@ def _file_name(sample: Sample) -> str:
 
 
 def _printable(name: str) -> str:
-    """Composed as on Linux and Windows, with any bytes that are not UTF-8 spelt out."""
+    """The name with its accents composed, and with any bytes that are not UTF-8 spelt out."""
     return unicodedata.normalize("NFC", as_text(name))

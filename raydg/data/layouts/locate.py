@@ -35,17 +35,19 @@ def locate(table: Path, root: Path, samples: list[Sample], code_page: str = "") 
         files |= {"/".join((*at, name)) for at, own in walk(root).images.items() for name in own}
         for i, own in enumerate(match_ends(typed, files, code_page)):
             matches[i] = matches[i] if posixpath.dirname(typed[i]) in settled else own
-    found = [the_one(path, own, table) or path for path, own in zip(typed, matches, strict=True)]
-    if (twice := Counter(found).most_common(1)[0])[1] > 1:
-        both = [path for path, file in zip(typed, found, strict=True) if file == twice[0]]
-        raise InputError(f"{table}: {shown(both)} all match {shown(twice[:1])}, which is one file.")
-    if moved := sorted({posixpath.dirname(file) or "." for file in found} - {*folders, "."}):
+    found = [only_match(one, own, table) or one for one, own in zip(typed, matches, strict=True)]
+    repeated, count = Counter(found).most_common(1)[0]
+    if count > 1:
+        rows = [path for path, file in zip(typed, found, strict=True) if file == repeated]
+        raise InputError(f"{table}: {shown(rows)} all match the one file {shown([repeated])}.")
+    moved = sorted({posixpath.dirname(file) or "." for file in found} - {*folders, "."})
+    if moved:
         log.info("The images of %s are in %s.", table.name, shown(moved))
     return [sample._replace(path=file) for sample, file in zip(samples, found, strict=True)]
 
 
 def match_ends(typed: Sequence[str], files: Iterable[str], code_page: str) -> list[list[str]]:
-    """For each path, the files that end as it does, whatever their case, accents and extension."""
+    """For each path, the files that end as it does, but for case or an extension that it omits."""
     ends: dict[Parts, list[str]] = defaultdict(list)
     for file in sorted(files):
         *folders, name = _key(as_typed(file, code_page))
@@ -65,7 +67,7 @@ def match_ends(typed: Sequence[str], files: Iterable[str], code_page: str) -> li
     return matches
 
 
-def the_one(typed: str, matches: Sequence[str], place: object) -> str | None:
+def only_match(typed: str, matches: Sequence[str], place: object) -> str | None:
     if len(matches) > 1:
         raise InputError(f"{place}: {typed} could be any of {shown(matches)}. Say which.")
     return matches[0] if matches else None

@@ -1,5 +1,6 @@
-"""Parquet files as the Hugging Face Hub keeps them: `image`, `domain` and `label` columns."""
+"""Parquet files with `image`, `domain` and `label` columns, on disk or on the Hugging Face Hub."""
 
+import glob
 import json
 import posixpath
 import re
@@ -12,17 +13,45 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raydg.data.layouts.columns import USUAL, Named, require_columns, row_sample
+from raydg.data.layouts.columns import Headings, require_columns, row_sample
 from raydg.data.layouts.locate import locate
 from raydg.data.layouts.samples import SPLIT_WORDS, FileReader, Found, Sample, Split, stamp_of
-from raydg.errors import InputError
+from raydg.errors import InputError, RaydgError, hub_refusal
 from raydg.spec.names import name_key
 from raydg.wording import some_of
 
 _BATCH_ROWS = 32
+_HUB_ROOT = re.compile(
+    r"hf://(?:datasets/(?=[^/]+/[^/]))?(?P<owner>[^/@]+)/(?P<name>[^/@]+)"
+    r"(?:@(?P<revision>refs/convert/parquet|[^/]+))?(?P<folder>(?:/[^/.][^/]*)*)/?"
+)
 
 
-def read_parquet(name: str, root: Path, files: Sequence[Path], named: Named = USUAL) -> Found:
+def read_hub(root: str, named: Headings) -> Found:
+    from huggingface_hub import snapshot_download  # It is slow to import.
+
+    asked = _HUB_ROOT.fullmatch(root)
+    if not asked:
+        raise InputError(f"{root} is not of the form hf://OWNER/NAME[@REVISION][/FOLDER].")
+    folder = asked["folder"].lstrip("/")
+    try:
+        snapshot = snapshot_download(
+            f"{asked['owner']}/{asked['name']}",
+            repo_type="dataset",
+            revision=asked["revision"],
+            allow_patterns=str(Path(glob.escape(folder), "*.parquet")),
+        )
+    except Exception as error:  # The Hub's releases use different HTTP libraries and errors.
+        refusal = hub_refusal(error, "data set")
+        kind = InputError if refusal else RaydgError
+        raise kind(f"Cannot download {root}. {refusal or error}") from None
+    files = sorted(Path(snapshot, folder).rglob("*.parquet"))
+    if not files:
+        raise InputError(f"{root} has no Parquet files.")
+    return read_parquet(asked["name"], Path(snapshot), files, named)
+
+
+def read_parquet(name: str, root: Path, files: Sequence[Path], named: Headings) -> Found:
     folders = {
         file.parent.parent if _split_named(file.parent.name) else file.parent for file in files
     }
@@ -30,7 +59,7 @@ def read_parquet(name: str, root: Path, files: Sequence[Path], named: Named = US
         names = some_of(sorted(str(folder.relative_to(root)) for folder in folders))
         raise InputError(f"{name} has Parquet files in {names}. Add one of these to the root.")
     _require_every_shard(files)
-    for file in files:
+    for file in files:  # Every file is checked before any image is read.
         with _opened(file) as parquet:
             header = parquet.schema_arrow.names
         named = {"path": "image", **named} if "image" in header else named
@@ -84,7 +113,9 @@ def _split_named(name: str) -> Split | None:
     return SPLIT_WORDS.get(name_key(re.findall(r"^(?:id_|ood_)?[a-z]*", name.lower())[0]))
 
 
-def _list_file(parquet: pq.ParquetFile, file: Path, named: Named, inside: bool) -> Iterator[Sample]:
+def _list_file(
+    parquet: pq.ParquetFile, file: Path, named: Headings, inside: bool
+) -> Iterator[Sample]:
     columns = require_columns(parquet.schema_arrow.names, named, file)
     texts = {role: _texts(parquet, column, role) for role, column in columns.items()}
     whole_file = _split_named(file.name) or _split_named(file.parent.name) or ""

@@ -29,7 +29,7 @@ class Sample(NamedTuple):
     path: str
     """Relative to the root, with forward slashes."""
     split: Split | None = None
-    """What the data set itself says."""
+    """The split that the data set itself gives, if any."""
     place: int = 0
     """The row, in a reader that has no file per image."""
 
@@ -75,7 +75,8 @@ def only_labelled(
     message = (
         f"{counted(len(left_out), 'image')} with no label: {shown([s.path for s in left_out])}."
     )
-    if names := sorted(marks - {""}):
+    names = sorted(marks - {""})
+    if names:
         message += f" If {shown(names)} is a class, keep it with data.unlabelled=[]."
     if len(left_out) == len(samples):
         raise InputError(f"The data has only {message}")

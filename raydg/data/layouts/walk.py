@@ -48,7 +48,8 @@ def walk(root: Path) -> Tree:
 
 def _visit(tree: Tree, parts: Parts, ancestors: frozenset[Path]) -> None:
     folder = tree.root.joinpath(*parts)
-    if (real := folder.resolve()) in ancestors:
+    real = folder.resolve()
+    if real in ancestors:  # A link leads back to a folder above it.
         return
     if len(parts) > MAX_FOLDER_DEPTH:
         raise InputError(f"{folder} lies over {MAX_FOLDER_DEPTH} folders below the data's root.")

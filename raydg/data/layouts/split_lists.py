@@ -1,25 +1,36 @@
-"""Split lists: one `path label` line per image. They choose the split; folders give the class."""
+"""Split lists, with one `path label` line per image. They choose the split, not the class."""
 
 import logging
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from raydg.data.layouts.list_files import ListFile
-from raydg.data.layouts.locate import folder_key, match_ends, the_one
-from raydg.data.layouts.samples import Sample, Split, shown
-from raydg.data.layouts.walk import Parts
+from raydg.data.layouts.image_files import IMAGE_SUFFIXES, first_bytes
+from raydg.data.layouts.locate import folder_key, match_ends, only_match
+from raydg.data.layouts.samples import SPLIT_WORDS, Sample, Split, shown
+from raydg.data.layouts.walk import Parts, Tree
 from raydg.errors import InputError
 from raydg.spec.limits import MAX_LIST_BYTES
 from raydg.spec.names import name_key
 from raydg.spec.text import read_with_code_page
 
 log = logging.getLogger(__name__)
+_ENDINGS: dict[str, Split | None] = {"": None, "all": None, "full": None, **SPLIT_WORDS}
+_LIST_LINE = re.compile(rf"[/\\].*\.({'|'.join(IMAGE_SUFFIXES)})\W+\d".encode(), re.IGNORECASE)
 _LABEL = re.compile(r"""["']?(-1|\d{1,9})(?:\.0+)?["']?""", re.ASCII)
 _GAP = " \t,;\N{NO-BREAK SPACE}"
 _HEADER = re.compile(r"\W*(path|image|file)\w*\W+(label|class)\w*\W*", re.IGNORECASE)
+
+
+class ListFile(NamedTuple):
+    """A split list, with the domain and split that its name gives."""
+
+    path: Path
+    domain: str
+    split: Split | None
 
 
 class Line(NamedTuple):
@@ -28,6 +39,69 @@ class Line(NamedTuple):
     number: int
     parts: Parts
     label: int
+
+
+_Entry = tuple[ListFile, Line, Sample]
+
+
+def find_lists(tree: Tree, wrapper: Parts, domains: Sequence[str]) -> list[ListFile]:
+    """The text files that are split lists, judged by their names and their folders' names."""
+    home = tree.root.joinpath(*wrapper)
+    # Text files among a class's images are captions.
+    tables = [p for p in tree.tables if len(p) <= len(wrapper) + 2 or p[:-1] not in tree.images]
+    files = [tree.root.joinpath(*parts) for parts in tables]
+    listing = [file for file in files if _holds_paths_and_labels(file)]
+    beside = [f for f in files if not any(f.is_relative_to(home / domain) for domain in domains)]
+    lists: list[ListFile] = []
+    for domain in domains:
+        # A loose `photo.txt` may be a note. Lists of several folds are ambiguous, so none is used.
+        named = [one for one in _named(beside, domain) if one.split or one.path.parent != home]
+        placed = list(_placed(listing, tree.root, domain))
+        lists += named or (placed if 1 < len({one.split for one in placed}) == len(placed) else [])
+    likely = {
+        *listing,
+        *(f for f in files if SPLIT_WORDS.keys() & re.split("[^a-z]+", f.stem.lower())),
+    }
+    if not lists:
+        likely |= {one.path for d in domains for one in _named([*tree.root.glob("../splits/*")], d)}
+    unused = sorted(str(file.relative_to(tree.root)) for file in likely - {o.path for o in lists})
+    if unused:
+        log.warning(
+            "These look like split lists, and are not used: %s. raydg reads one list of `path "
+            "label` lines per domain and split, below the root, named as DOMAIN_train.txt or "
+            "DOMAIN/train.txt.",
+            shown(unused),
+        )
+    return lists
+
+
+def _named(files: list[Path], domain: str) -> Iterator[ListFile]:
+    """Lists named as `photo_train.txt`, `train/photo.txt` or, for a whole domain, `photo.txt`."""
+    splits = {name_key(f"{domain}{ending}"): split for ending, split in _ENDINGS.items()}
+    for file in files:
+        stem = name_key(file.stem) if name_key(file.stem) in splits else _stem(file)
+        if file.suffix.lower() == ".txt" and stem in splits:
+            yield ListFile(
+                file, domain, splits[stem] or SPLIT_WORDS.get(name_key(file.parent.name))
+            )
+
+
+def _placed(files: list[Path], root: Path, domain: str) -> Iterator[ListFile]:
+    """Lists named as `text/photo/train.txt` or `train_photo.txt`."""
+    for file in files:
+        stem, key = _stem(file), name_key(domain)
+        words = [stem] if key in map(name_key, file.relative_to(root).parent.parts) else []
+        words += {stem.removeprefix(key), stem.removesuffix(key)} - {stem}
+        yield from [ListFile(file, domain, SPLIT_WORDS[w]) for w in words if w in SPLIT_WORDS][:1]
+
+
+def _stem(file: Path) -> str:
+    return re.sub("(kfold|list)$", "", name_key(file.stem))
+
+
+def _holds_paths_and_labels(path: Path) -> bool:
+    start = first_bytes(path).replace(b"\0", b"") if path.suffix.lower() == ".txt" else b""
+    return bool(_LIST_LINE.search(start))
 
 
 def parse_list(text: str, source: str) -> Iterator[Line]:
@@ -46,9 +120,6 @@ def parse_list(text: str, source: str) -> Iterator[Line]:
                 f"as in `photo/dog/1.jpg 0`, not {line[:200]!r}."
             )
         yield Line(number, parts, int(label[1]))
-
-
-_Entry = tuple[ListFile, Line, Sample]
 
 
 def apply_lists(lists: list[ListFile], samples: list[Sample]) -> list[Sample]:
@@ -72,7 +143,8 @@ def apply_lists(lists: list[ListFile], samples: list[Sample]) -> list[Sample]:
 
 def _entries(source: ListFile, samples: list[Sample], domains: set[str]) -> Iterator[_Entry]:
     text, code_page = read_with_code_page(source.path, MAX_LIST_BYTES)
-    if not (lines := list(parse_list(text, str(source.path)))):
+    lines = list(parse_list(text, str(source.path)))
+    if not lines:
         raise InputError(f"{source.path} lists no images. Fill it or remove it.")
     typed, by_path = ["/".join(line.parts) for line in lines], {s.path: s for s in samples}
     by_class = {folder_key(sample.label): sample for sample in samples}
@@ -81,13 +153,14 @@ def _entries(source: ListFile, samples: list[Sample], domains: set[str]) -> Iter
         named = domains.intersection(map(folder_key, above))
         if named and folder_key(source.domain) not in named:
             raise InputError(f"{place}: {path} is not in the domain {source.domain!r}.")
-        if file := the_one(path, own, place):
+        file, classmate = only_match(path, own, place), by_class.get(folder_key(label))
+        if file:
             yield source, line, by_path[file]
-        elif other := by_class.get(folder_key(label)):
+        elif classmate:
             # A missing file is an unreadable image: the user chooses between stopping and skipping.
-            home = posixpath.dirname(other.path)
-            is_only_home = home.endswith(other.label) and not other.split
-            yield source, line, other._replace(path=f"{home}/{name}" if is_only_home else path)
+            home = posixpath.dirname(classmate.path)
+            is_only_home = home.endswith(classmate.label) and not classmate.split
+            yield source, line, classmate._replace(path=f"{home}/{name}" if is_only_home else path)
         elif line.label >= 0:
             raise InputError(f"{place}: {source.domain} has no images of the class {label!r}.")
 
@@ -103,7 +176,8 @@ def _check_labels(entries: list[_Entry]) -> None:
         start = f"{source.path}, line {line.number}: {sample.path} has the label {line.label}"
         if line.label != usual[sample.label]:
             raise InputError(f"{start}, but others in its folder have {usual[sample.label]}.")
-        if name_key(owner := owners.setdefault(line.label, sample.label)) != name_key(sample.label):
+        owner = owners.setdefault(line.label, sample.label)
+        if name_key(owner) != name_key(sample.label):
             raise InputError(f"{start}, which is also that of the folder {owner!r}.")
 
 
