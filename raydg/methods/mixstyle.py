@@ -20,6 +20,7 @@ from raydg.errors import InputError
 from raydg.hashing import seed_of
 from raydg.methods import Declaration, Param, Range, Setup
 from raydg.methods.erm import ERM
+from raydg.methods.parts.stages import convnet_blocks, resnet_stages
 from raydg.style.adain import channel_statistics, restyle
 
 
@@ -72,10 +73,7 @@ class MixStyle(ERM):
 
 def _early_stages(backbone: nn.Module) -> list[nn.Module]:
     """A ResNet's first three stages, as in the paper, or the ConvNet's first block."""
-    if isinstance(backbone, nn.Sequential):
-        return [backbone[0]]
-    if stages := [m for m in backbone.modules() if type(m).__name__ == "ResNetStage"]:
-        return stages[:3]  # transformers' ResNet
-    if not hasattr(backbone, "layer3"):
+    stages = convnet_blocks(backbone)[:1] or resnet_stages(backbone)[:3]
+    if not stages:
         raise InputError("mixstyle needs convnet or a ResNet as its backbone.")
-    return [backbone.get_submodule(f"layer{number}") for number in (1, 2, 3)]
+    return stages

@@ -1,6 +1,9 @@
 """Trading time for memory: activations are computed again in the backward pass, not kept.
 
-Gradients and BatchNorm statistics stay the same, within rounding.
+Gradients and BatchNorm statistics stay the same, within rounding. timm's `set_grad_checkpointing`
+does not keep that promise: it counts each batch twice in BatchNorm's statistics, skips the hooks
+that MixStyle and MIRO put on a ResNet's stages, and gives wrong gradients to a method that swaps
+weights, as MLDG does. torchvision's models and transformers' ResNet have no such switch.
 """
 
 import math
@@ -20,13 +23,14 @@ _FEWEST_PIECES = 4
 
 
 def recompute_activations(network: Network, image_size: int) -> None:
-    """Call it on the CPU, with the network in the mode in which it trains.
+    """The network must be on the CPU, and in the mode in which it trains.
 
-    A few images at a time saves the most. Where that would change the result, a block at a time.
+    Recomputing a few images at a time saves the most memory. Where splitting the batch would
+    change the result, one block of layers is recomputed at a time.
     """
     backbone = network.backbone
     if _mixes_images(backbone) or _draws_random_numbers(backbone, image_size):
-        uncompiled = torch.compiler.disable(_recomputed_block)  # It cannot trace _AsItWas.
+        uncompiled = torch.compiler.disable(_recomputed_block)  # Dynamo cannot trace it.
         for block in _blocks(backbone, levels=2):
             block.forward = partial(uncompiled, block, block.forward)
     else:
@@ -53,15 +57,15 @@ def _recomputed_block(
 
 
 def _recomputed(module: nn.Module, forward: Callable[..., Any], *inputs: Any) -> Any:
-    contexts = (nullcontext(), _AsItWas(module))
+    contexts = (nullcontext(), _AsInForwardPass(module))
     return checkpoint(forward, *inputs, use_reentrant=False, context_fn=lambda: contexts)
 
 
-class _AsItWas:
-    """While it holds, a module has the weights and mode of its first pass, which a method may have
-    swapped since. It updates copies of its statistics, so that a batch counts once.
+class _AsInForwardPass:
+    """In this context a module has the weights and mode of its forward pass, which a method may
+    have swapped since. The module updates copies of its statistics, so that a batch counts once.
 
-    A class, since a method that takes two gradients enters it twice.
+    This is a class and not a generator, since a method that takes two gradients enters it twice.
     """
 
     def __init__(self, module: nn.Module) -> None:
@@ -81,7 +85,7 @@ class _AsItWas:
 
 
 def _blocks(module: nn.Module, levels: int) -> Iterator[nn.Module]:
-    """The composite members of sequences, as stages and their residual blocks are."""
+    """The members of sequences that have layers of their own, such as residual blocks."""
     in_sequence = isinstance(module, nn.Sequential | nn.ModuleList)
     for child in module.children() if levels else ():
         composite = bool(list(child.children())) and not isinstance(child, nn.ModuleList)

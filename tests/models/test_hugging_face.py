@@ -15,6 +15,7 @@ from torch.testing import assert_close
 from raydg.cache import entry_path
 from raydg.data.feed.images import to_float
 from raydg.errors import InputError
+from raydg.methods.parts.stages import stem_and_stages
 from raydg.models.checkpoint import read_about
 from raydg.models.weights import cache_weights
 from raydg.spec.load import load_spec
@@ -175,6 +176,19 @@ def test_recomputing_trains_it_alike(name, tmp_path):
     config = configured("erm", f"train.backbone={tmp_path}", "train.optimizer=sgd")
     again = trained(config.model_copy(update={"recompute": True}))
     assert_close(again.state_dict(), trained(config).state_dict(), rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("resnet", ["ResNetEmbeddings", *["ResNetStage"] * 4]),
+        ("dinov2", ["Conv2d", *["Dinov2Layer"] * 2]),
+    ],
+)
+def test_its_stem_and_stages_are_known(name, parts, tmp_path):
+    saved(tmp_path, MODELS[name][0])
+    found = stem_and_stages(network_of(tmp_path).backbone)
+    assert [type(part).__name__ for part in found] == parts
 
 
 def test_a_search_resumes_after_its_folder_moved_but_not_after_it_changed(tmp_path):

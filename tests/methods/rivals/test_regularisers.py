@@ -12,6 +12,8 @@ from raydg.errors import InputError
 from raydg.methods.parts.stages import stem_and_stages
 from raydg.methods.rsc import top_share
 from raydg.methods.sagnet import confusion_loss, with_mixed_style, with_other_content
+from raydg.models.backbones import build_backbone
+from raydg.spec.schema import TrainSpec
 from tests.methods.runs import BATCH_NORM, configured, first_batch, trained, untrained, update
 
 PLAIN_SGD = ("train.optimizer=sgd", "train.momentum=0", "train.weight_decay=0", "train.lr=0.1")
@@ -122,6 +124,25 @@ def test_miro_reads_the_stem_and_four_stages_and_saves_no_copy(backbone, layers)
     backbone = method.network.backbone
     assert stem_and_stages(backbone) == [backbone.get_submodule(name) for name in layers]
     assert len(method.state_dict()) == len(method.network.state_dict()) + 5
+
+
+@pytest.mark.parametrize(
+    ("backbone", "parts"),
+    [
+        ("resnetv2_18", ["stages.0", "stages.1", "stages.2", "stages.3"]),
+        ("legacy_seresnet18", ["layer0", "layer1", "layer2", "layer3", "layer4"]),
+        (
+            "torchvision/vit_b_32",
+            ["conv_proj", *(f"encoder.layers.encoder_layer_{n}" for n in (2, 5, 8, 11))],
+        ),
+        ("hrnet_w18_small", []),
+        ("swin_tiny_patch4_window7_224", []),
+    ],
+)
+def test_the_stages_of_other_backbones(backbone, parts):
+    with torch.device("meta"):
+        module = build_backbone(TrainSpec(backbone=backbone, weights="none"), 224).module
+    assert stem_and_stages(module) == [module.get_submodule(name) for name in parts]
 
 
 def test_miro_refuses_a_backbone_whose_stages_it_does_not_know():
