@@ -56,6 +56,7 @@ def test_numeric_names():
         (HEADER, "lists no images"),
         (HEADER + "a,art,dog\nb,,dog", "line 3: the domain is missing"),
         (HEADER + "#N/A,art,dog", "line 2: the path is missing"),
+        (HEADER + "a,#DIV/0!,dog", "line 2: the domain is missing"),
         (HEADER + "a,n/a,dog", "line 2: the domain is missing"),
         (HEADER + "a,\x1b[32mart,dog", "line 2: .* holds a control character"),
         (HEADER + "a, b.png,art,dog", "line 2: more cells"),

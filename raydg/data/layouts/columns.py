@@ -14,7 +14,7 @@ from raydg.wording import printable
 Headings = Mapping[str, str]
 """The headings that a spec gives, by role."""
 REQUIRED = ("path", "domain", "label")
-_NO_VALUE = {"", "#N/A", "#REF!", "#VALUE!", "#NAME?", "N/A", "n/a", "<NA>", "NULL", "NaN", "nan"}
+_NO_VALUE = re.compile(r"|#?N/A|n/a|<NA>|NULL|NaN|nan|#[A-Z/0]+[!?]")
 # Where a table has several headings for one role, the first here is read.
 _HEADINGS = {
     "path": ("path", "filepath", "imagepath", "file", "filename", "image", "imagename", "imageid"),
@@ -66,11 +66,11 @@ def row_sample(cells: Mapping[str, str], place: str) -> Sample:
     path = _plain_path(cells["path"])
     try:
         for role in ("path", "domain"):
-            if cells[role] in _NO_VALUE:
+            if _NO_VALUE.fullmatch(cells[role]):
                 raise InputError(f"{place}: the {role} is missing (the cell is {cells[role]!r}).")
         return Sample(cells["domain"], cells["label"], path, read_split(cells.get("split"), place))
     except InputError:
-        if cells["path"] in _NO_VALUE or not marks_no_label(cells["label"]):
+        if _NO_VALUE.fullmatch(cells["path"]) or not marks_no_label(cells["label"]):
             raise
         return Sample(cells["domain"], "", path)
 
