@@ -39,10 +39,11 @@ def test_a_search_records_them_as_text(root):
 
 
 def test_check_prints_them_as_text(root, raydg):
+    put(root / "b" / "dog" / "copy.png", png_of(CAFE, "dog", "1"))
     status, out, _ = raydg("data", "check", root, "--sheet", root.parent / "sheet.png")
     assert status == 0 and f"{SPELT}/{SPELT}/{SPELT}.jpg: it is not" in out
     out = raydg("data", "check", root, "--json")[1]
-    assert f"{SPELT}/dog/1.png" in json.loads(out)["duplicates"]["domains"][-3]
+    assert f"{SPELT}/dog/1.png" in json.loads(out)["duplicates"]["domains"][0]
     assert r"\udce9" not in out
     status, _, errors = raydg("data", "check", root / CAFE)
     assert status == 2 and "is not UTF-8" in errors

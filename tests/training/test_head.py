@@ -35,7 +35,7 @@ def test_the_probe_is_logistic_regression():
 def test_a_probed_head_classifies_before_any_step(pretrained):
     config = configured("erm", pretrained, "train.head_init=probe")
     train = splits_of(config).train()
-    random = untrained(configured("erm", pretrained))
+    random = untrained(configured("erm", pretrained, "train.head_init=random"))
     assert evaluate(untrained(config), train).acc > 0.3 > evaluate(random, train).acc
 
 
