@@ -9,7 +9,7 @@ from raydg.results.files import model_file
 from raydg.results.folder import Folder
 from raydg.results.manifest import Budget, Manifest, StudyRecord, write_manifest
 from raydg.results.reading import TRIAL_COLUMNS, Columns, StudyKey, read_runs, read_trials
-from raydg.results.trials import Trial, own_winner
+from raydg.results.trials import ON_TARGET, Trial, own_winner
 from raydg.spec.schema import SearchSpec
 from raydg.wording import counted, listed
 
@@ -43,6 +43,7 @@ def _results(
     if not best:  # If it is decided, its failures are the result.
         return {"winner": decided, "decision": decided}
     results, members = {"winner": True, "decision": decided}, search.confirm_seeds
+    results["scores"] = best.has(ON_TARGET)
     if members:
         results["confirmation"] = len(best.confirmations) == members
     if search.save_models or not plan.scored:

@@ -36,6 +36,7 @@ OBJECTIVES = {
     "val_worst": Score("search", "val_worst", 1),
     "val_balanced": Score("search", "val_balanced", 1),
 }
+ON_TARGET = Score("search", "test_acc", 1)
 
 
 class Run(NamedTuple):
@@ -82,9 +83,25 @@ class Trial:
         fresh = range(FIRST_CONFIRM_SEED, FIRST_CONFIRM_SEED + self.search.confirm_seeds)
         return [run for run in self.stored if run.phase == "confirm" and run.seed in fresh]
 
+    @cached_property
+    def _required(self) -> list[Run]:
+        """The runs that every trial needs, without those that only a winner gets."""
+        only_folds = self.search.runs_only_folds
+        return [run for run in self.runs if run.phase == "lodo" or not only_folds]
+
+    @property
+    def _runs_per_seed(self) -> int:
+        return self.holdouts + (0 if self.search.runs_only_folds else 1)
+
     @property
     def runs_missing(self) -> int:
-        return self.search.seeds * (1 + self.holdouts) - len(self.runs)
+        return self.search.seeds * self._runs_per_seed - len(self._required)
+
+    def has(self, score: Score) -> bool:
+        """Whether every seed has this score. A trial that is judged by its folds alone is
+        complete before it has a validation score or a score on the target."""
+        succeeded = sum(run.phase == score.phase and run.status == "ok" for run in self.runs)
+        return succeeded == self.search.seeds * (self.holdouts if score.phase == "lodo" else 1)
 
     @cached_property
     def state(self) -> State:
@@ -105,9 +122,9 @@ class Trial:
     def scores(self) -> list[float]:
         """The signed objective of the first seeds, as far as all their runs have succeeded."""
         objective = OBJECTIVES[self.search.objective]
-        succeeded = Counter(run.seed for run in self.runs if run.status == "ok")
+        succeeded = Counter(run.seed for run in self._required if run.status == "ok")
         by_seed = self.by_seed(objective)
-        seeds = takewhile(lambda seed: succeeded[seed] > self.holdouts, count())
+        seeds = takewhile(lambda seed: succeeded[seed] >= self._runs_per_seed, count())
         return [objective.sign * by_seed[seed] for seed in seeds]
 
     def mean(self, score: Score) -> float:
@@ -124,8 +141,8 @@ class Trial:
 
 
 def winner(trials: Iterable[Trial], score: Score) -> Trial | None:
-    """The best of those that are complete."""
-    complete = {trial.number: trial for trial in trials if trial.state == "complete"}
+    """The best of those that are complete and have this score."""
+    complete = {t.number: t for t in trials if t.state == "complete" and t.has(score)}
     signed = {number: score.sign * trial.mean(score) for number, trial in complete.items()}
     return complete[best_trial(signed)] if complete else None
 

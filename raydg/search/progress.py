@@ -102,7 +102,7 @@ class Progress(ExitStack):
         self._live: Live | None = None
         self._shown_at = self._printed_at = -math.inf
         self._printed: object = None
-        self._leaders = {study: study.winner for study in studies}
+        self._leaders = {study: best_so_far(study) for study in studies}
 
     def __enter__(self) -> Self:
         if sys.stderr.isatty():
@@ -124,8 +124,8 @@ class Progress(ExitStack):
             self._live.update(Group(*lines, study_table(self._studies)), refresh=True)
             return
         for study in self._studies:
-            if study.winner is not self._leaders[study]:
-                self._leaders[study], plan = study.winner, study.plan
+            if best_so_far(study) != self._leaders[study]:
+                self._leaders[study], plan = best_so_far(study), study.plan
                 best = f"best {study.search.objective} {best_so_far(study)}"
                 print(f"{plan.method} on {plan.target}: {best}", file=sys.stderr)
         news = (line, list(slow))

@@ -147,7 +147,9 @@ def _shared_settings(manifest: Manifest) -> dict[str, Any]:
         "name": manifest.spec["name"],
         "recipe": manifest.spec["recipe"],
         "data": DataSpec(**manifest.spec["data"]).model_dump(exclude=_FREE_DATA_KEYS),
-        "search": manifest.search.model_dump(exclude=_FREE_SEARCH_KEYS),
+        # Under `objective: lodo`, setting `search.lodo` only adds runs.
+        "search": manifest.search.model_dump(exclude=_FREE_SEARCH_KEYS)
+        | {"lodo": manifest.search.runs_folds},
     }
 
 

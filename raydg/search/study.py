@@ -37,7 +37,7 @@ class Study:
             self._waiting[number] = [
                 Slot(number, seed, "lodo" if holdout else "search", holdout)
                 for seed in range(self.search.seeds)
-                for holdout in [None, *holdouts]
+                for holdout in self.plan.runs_of_a_seed(self.search)
             ]
         return trial
 
@@ -68,6 +68,9 @@ class Study:
         if trial.state == "complete":
             self.winner = winner(filter(None, [self.winner, trial]), self.objective)
             self._race = None
+        elif self.winner and self.winner.number == trial.number:  # It failed on all sources.
+            self.winner = winner(self.trials, self.objective)
+            self._race = None
 
     def start_next(self, *, ahead: bool = False) -> Slot | None:
         """Start a run that is due. `ahead` starts a seed that racing has not yet released."""
@@ -82,8 +85,8 @@ class Study:
                 return slot
         return None
 
-    def start_confirmation(self) -> Slot | None:
-        if slot := next((s for s in self.unconfirmed() if s not in self.running), None):
+    def start_for_winner(self) -> Slot | None:
+        if slot := next((s for s in self.left_for_winner() if s not in self.running), None):
             self.running.add(slot)
         return slot
 
@@ -93,8 +96,13 @@ class Study:
         seeds = range(FIRST_CONFIRM_SEED, FIRST_CONFIRM_SEED + self.search.confirm_seeds)
         return [Slot(self.winner.number, seed, "confirm") for seed in seeds]
 
-    def unconfirmed(self) -> list[Slot]:
-        return [slot for slot in self.confirmation_slots() if slot not in self.rows]
+    def left_for_winner(self) -> list[Slot]:
+        """Its runs on all sources, where the trials had none, and then its fresh seeds."""
+        if not self.winner:
+            return []
+        seeds = range(self.search.seeds if self.search.runs_only_folds else 0)
+        slots = [Slot(self.winner.number, seed) for seed in seeds] + self.confirmation_slots()
+        return [slot for slot in slots if slot not in self.rows]
 
     def prune(self) -> list[Trial]:
         """Stop the trials that are losing, and return them."""
@@ -118,16 +126,13 @@ class Study:
 
     def runs_left(self) -> int:
         """At most this many runs remain."""
-        per_trial = self.search.seeds * (1 + len(self.plan.holdouts(self.search)))
-        searching = sum(self.trials[number].runs_missing for number in self._waiting)
-        searching += (self.plan.trials - len(self.trials)) * per_trial
-        unconfirmed = self.unconfirmed()
-        only_retried = sum(
-            slot not in unconfirmed if slot.phase == "confirm" else slot.trial not in self._waiting
-            for slot in self._retries
-        )
-        confirming = self.search.confirm_seeds if searching else len(unconfirmed)
-        return searching + confirming + only_retried
+        retried = {s for s in self._retries if s.phase == "confirm" or s.trial not in self._waiting}
+        of_open_trials = sum(self.trials[number].runs_missing for number in self._waiting)
+        unproposed = self.plan.trials - len(self.trials)
+        if not (of_open_trials or unproposed):
+            return len(retried.union(self.left_for_winner()))
+        to_come = of_open_trials + self.plan.run_count(self.search, unproposed)
+        return to_come + len(retried.difference(self.left_for_winner()))
 
     def _is_raced(self, trial: Trial) -> bool:
         """The paper's setting always gets all its seeds: tuning is measured against it."""

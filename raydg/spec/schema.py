@@ -227,10 +227,11 @@ class SearchSpec(Section):
     objective: Annotated[Objective, AnyCase] = "val_acc"
     """On the sources' validation split: `val_acc`, `val_loss`, `val_shifted` (accuracy under fixed
     corruptions), `val_worst` (the worst source's accuracy) or `val_balanced` (the mean over
-    classes). `lodo`: accuracy on each source when it too is left out."""
+    classes). `lodo`: accuracy on each source when it too is left out; then only the winner is
+    trained on all sources and scored on the target."""
     lodo: bool = False
-    """Leave each source out in turn under another objective too, so that tables can select by
-    `lodo`. Each seed then costs one more run per source."""
+    """Give every trial both kinds of run, on all sources and with each left out, so that tables can
+    select by any rule."""
     racing: bool = False
     """Stop a losing trial before all its seeds have run."""
     confirm_seeds: Annotated[Whole, Field(ge=0, le=MAX_SEEDS)] = 0
@@ -247,6 +248,11 @@ class SearchSpec(Section):
     @property
     def runs_folds(self) -> bool:
         return self.lodo or self.objective == "lodo"
+
+    @property
+    def runs_only_folds(self) -> bool:
+        """A trial is judged by its folds alone, and only the winner trains on all sources."""
+        return self.objective == "lodo" and not self.lodo
 
 
 class ResourceSpec(Section):

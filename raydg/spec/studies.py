@@ -85,10 +85,15 @@ class StudyPlan(Section):
         """The sources that each seed also leaves out, one run each."""
         return self.sources if search.runs_folds else []
 
-    def run_count(self, search: SearchSpec) -> int:
-        """The runs of this study when none is raced out."""
-        per_seed = 1 + len(self.holdouts(search))
-        return self.trials * search.seeds * per_seed + search.confirm_seeds
+    def runs_of_a_seed(self, search: SearchSpec) -> list[str | None]:
+        """The holdout of each run that a trial needs for a seed. None trains on all sources."""
+        return [*self.sources] if search.runs_only_folds else [None, *self.holdouts(search)]
+
+    def run_count(self, search: SearchSpec, trials: int | None = None) -> int:
+        """The rows of its trials, or of this many, and of its winner, when none is raced out."""
+        per_trial = search.seeds * len(self.runs_of_a_seed(search))
+        of_winner = search.confirm_seeds + (search.seeds if search.runs_only_folds else 0)
+        return (self.trials if trials is None else trials) * per_trial + of_winner
 
 
 def plan_studies(

@@ -50,10 +50,11 @@ def test_all_name_the_same_states_and_winner(raydg, objective, pruned, data):
     states, totals = [], {}
     for trial in range(TRIALS):
         own = {key: fate for key, fate in fates.items() if key[0] == trial}
-        faults = ("failed" in own.values(), trial in pruned, "missing" in own.values(), True)
+        required = [fate for key, fate in own.items() if key[2] or objective != "lodo"]
+        faults = ("failed" in own.values(), trial in pruned, "missing" in required, True)
         states.append(["failed", "pruned", "open", "complete"][faults.index(True)])
         if states[-1] == "complete":
-            total = sum(fate for key, fate in own.items() if key[2] or objective != "lodo")
+            total = sum(required)
             totals[trial] = total if objective == "val_loss" else -total
     best = min(totals, key=totals.get, default=None)
 
@@ -73,5 +74,7 @@ def test_all_name_the_same_states_and_winner(raydg, objective, pruned, data):
                 winner_model(path.parent)
         else:
             assert searched.winner.number == best_configs(out).trial[0] == best
-            assert f"(trial {best})" in status and cell == pytest.approx(10 * best)
+            is_scored = all(fates[best, seed, None] != "missing" for seed in range(SEEDS))
+            assert f"(trial {best})" in status
+            assert cell == pytest.approx(10 * best) if is_scored else cell != cell
             assert winner_model(path.parent).name == f"trial-{best}.safetensors"

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from raydg import best_configs, load_curves
+from raydg import best_configs, domain_table, load_curves
+from raydg.errors import InputError
 from raydg.results.files import predictions_file
 from raydg.search.sharing import run_name
 from raydg.spec.run import RunConfig
@@ -83,6 +84,34 @@ def test_a_shared_row_is_the_row_that_its_study_would_have_trained(spec, searche
         assert one.sort_values(KEY).to_json(orient="records") == other.sort_values(KEY).to_json(
             orient="records"
         )
+
+
+def test_only_the_winner_trains_on_all_sources_unless_search_lodo_is_set(spec, searched, tmp_path):
+    out, runs, trained = searched
+    whole = runs[runs.phase == "search"].set_index("target").sort_index()
+    folds = runs.groupby(["target", "trial"]).holdout_acc.mean().round(12).unstack()
+    assert whole.trial.to_dict() == folds.idxmax(axis=1).to_dict()
+    assert len(trained) == 3 * 6 + 4
+    assert list(domain_table(out)["mean"][:4]) == pytest.approx(list(100 * whole.test_acc))
+    for rule in ("source", "oracle"):
+        with pytest.raises(InputError, match=r"search\.lodo: true"):
+            domain_table(out, rule)
+
+    copy = shutil.copytree(out, tmp_path / "copy")
+    with trainings() as more:
+        search_here(copy, "search.lodo=true", spec=spec)
+    assert [config.phase for config in more] == ["search"] * 2 * 4
+    assert domain_table(copy, "source")["mean"].notna().all()
+    assert list(domain_table(copy)["mean"]) == list(domain_table(out)["mean"])
+
+
+def test_a_winner_with_a_seed_to_come_shows_no_score(spec, tmp_path):
+    given = ["targets=a", "search.trials=1", "search.seeds=2", "search.save_models=true"]
+    assert list(search_here(tmp_path, *given, spec=spec, jobs=7).phase).count("search") == 1
+    assert domain_table(tmp_path)["mean"].isna().all()
+    search_here(tmp_path, *given, spec=spec, workers=20)
+    assert domain_table(tmp_path).n[0] == 2
+    assert (tmp_path / "models/erm/a/trial-0.safetensors").exists()
 
 
 def scramble(out, domain):

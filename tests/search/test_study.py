@@ -29,10 +29,20 @@ def test_lodo_scores_a_trial_by_the_sources_it_left_out():
     assert [trial.value for trial in study.trials] == pytest.approx([0.3, 0.7])
 
 
+def test_a_lodo_winner_that_fails_on_all_sources_gives_way_to_the_next():
+    study = new_study("search={trials: 2, seeds: 2, objective: lodo}")
+    assert study.runs_left() == 2 * 2 * 2 + 2
+    replay(study, [[0.1, 0.1], [0.9, 0.9]])
+    assert (study.left_for_winner(), study.runs_left()) == ([Slot(1, 0), Slot(1, 1)], 2)
+    study.record(row(study.start_for_winner(), None))
+    assert [trial.state for trial in study.trials] == ["complete", "failed"]
+    assert study.left_for_winner() == [Slot(0, 0), Slot(0, 1)]
+
+
 def test_only_the_winner_is_confirmed_and_on_fresh_seeds():
     study = replay(new_study("search.seeds=1", "search.confirm_seeds=2"), [[0.1], [0.9], [0.5]])
-    assert study.unconfirmed() == [Slot(1, 1_000_000, "confirm"), Slot(1, 1_000_001, "confirm")]
-    study.record(row(study.start_confirmation(), 0.0))
+    assert study.left_for_winner() == [Slot(1, 1_000_000, "confirm"), Slot(1, 1_000_001, "confirm")]
+    study.record(row(study.start_for_winner(), 0.0))
     assert study.winner.value == 0.9
 
 
@@ -44,7 +54,7 @@ def test_a_retry_also_reaches_stopped_trials_and_earlier_winners():
     for slot in failed:
         study.retry(row(slot, None))
     assert study.runs_left() == 3
-    assert list(iter(study.start_next, None)) == failed and not study.start_confirmation()
+    assert list(iter(study.start_next, None)) == failed and not study.start_for_winner()
     for slot in failed:
         study.record(row(slot, 1.0))
     assert (study.runs_left(), study.trials[1].state, study.winner.number) == (0, "pruned", 2)

@@ -13,7 +13,7 @@ from raydg.search.study import Study
 SOURCES: list[Callable[[SearchState, Study], WorkerJob | None]] = [
     run.due,
     model.of_winner,
-    run.confirmation,
+    run.of_winner,
     combination.of_winner,
     run.of_new_trial,
     run.ahead_of_racing,

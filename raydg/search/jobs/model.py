@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from raydg.results.files import features_file, model_file
-from raydg.results.trials import score_gap
+from raydg.results.trials import ON_TARGET, score_gap
 from raydg.search.jobs.base import Report
 from raydg.search.jobs.run import RunJob, move_product
 from raydg.search.state import SearchState
@@ -80,6 +80,8 @@ def is_missing(search: SearchState, study: Study) -> bool:
 
 def of_winner(search: SearchState, study: Study) -> ModelJob | None:
     if not (study.winner and search.is_decided(study) and is_missing(search, study)):
+        return None
+    if not study.winner.has(ON_TARGET):  # Its runs on all sources come first, and may fail.
         return None
     job = ModelJob(search.configure(study, Slot(study.winner.number, 0)))
     search.settled.add(job.key)

@@ -120,8 +120,8 @@ def due(search: SearchState, study: Study) -> RunJob | None:
     return _job(search, study, study.start_next())
 
 
-def confirmation(search: SearchState, study: Study) -> RunJob | None:
-    return _job(search, study, study.start_confirmation()) if search.is_decided(study) else None
+def of_winner(search: SearchState, study: Study) -> RunJob | None:
+    return _job(search, study, study.start_for_winner()) if search.is_decided(study) else None
 
 
 def of_new_trial(search: SearchState, study: Study) -> RunJob | None:
