@@ -27,7 +27,7 @@ from weakref import WeakKeyDictionary
 from raydg.cache import add_entry, entry_path
 from raydg.errors import InputError
 from raydg.spec.methods import METHOD_VARIABLE, Declaration
-from raydg.spec.plugin import load_method_class
+from raydg.spec.plugin import is_from_method_file, load_method_class
 
 Definition = ast.ClassDef | ast.FunctionDef
 
@@ -48,6 +48,8 @@ _origins: WeakKeyDictionary[type, _Origin] = WeakKeyDictionary()
 
 def remember_origin(method: type, frame: FrameType) -> None:
     """Record the `class` statement that `frame`, or one of its callers, is executing."""
+    if is_from_method_file(method):
+        return  # Each run loads its file afresh, and a record would keep every copy in memory.
     while frame.f_back and frame.f_code.co_name in ("__init_subclass__", "__new__"):
         frame = frame.f_back
     filename = frame.f_code.co_filename
@@ -67,6 +69,8 @@ def is_outdated(method: type) -> bool:
 
 def class_file(method: type) -> Path:
     """Write the class's file to the cache, check that it defines the same class, and return it."""
+    if is_from_method_file(method):
+        return Path(inspect.getfile(method))
     name = method.__name__
     if method not in _origins:
         raise InputError(f"The class {name} is not a subclass of raydg.methods.Method.")

@@ -28,6 +28,10 @@ def load_method_class(path: Path, *, afresh: bool = False) -> Any:
     return (_execute if afresh else _execute_once)(_read(path), path)
 
 
+def is_from_method_file(method: type) -> bool:
+    return method.__module__.startswith(_MODULE)
+
+
 def familiar_code(fingerprint: str, stored_at: str) -> Path:
     """The cache's copy of code that a search folder stores. Only a file that this user has named,
     in a spec or as `--method-file`, gets into the cache."""

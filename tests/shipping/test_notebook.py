@@ -1,11 +1,13 @@
 """A user's own method as a class, defined in a notebook's cells or in a script."""
 
+import gc
 import json
 import linecache
 import re
 import shutil
 import subprocess
 import sys
+import weakref
 from itertools import count
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from raydg.errors import InputError, RaydgError
 from raydg.methods.erm import ERM
 from raydg.shipping.model import Model
 from raydg.spec.load import load_spec
+from raydg.spec.plugin import load_method_class
 from raydg.training.run import run
 from tests.fake_gpu import CUDA, card  # noqa: F401
 from tests.methods.runs import configured
@@ -168,6 +171,14 @@ def test_the_model_needs_no_saving_and_a_saved_one_loads_again(tmp_path, frozen)
     assert isinstance(code, Path)
     with pytest.raises(InputError, match="not the file that this model was trained with"):
         raydg.load_model(out, mine("loss = 2 * loss"))
+
+
+def test_the_copy_that_a_run_trained_is_freed():
+    file = file_of(mine())
+    copy = weakref.ref(load_method_class(file, afresh=True))
+    assert file_of(load_method_class(file, afresh=True)) == file
+    gc.collect()
+    assert copy() is None
 
 
 LOGS = (
