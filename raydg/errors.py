@@ -1,8 +1,10 @@
-"""Errors that commands print as a message, without a traceback."""
+"""The errors that commands print without a traceback, and the warnings that they hide."""
 
 import errno
 import os
+import warnings
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 # Not ENOMEM, since a configuration can ask for more memory than any machine has.
@@ -72,3 +74,11 @@ def suggest(word: str, options: Collection[str], otherwise: str | None = None) -
     if meant := near_miss(word, options):
         return f"Did you mean {meant!r}?"
     return otherwise or f"Choose from: {', '.join(options)}."
+
+
+@contextmanager
+def no_library_warnings() -> Iterator[None]:
+    """Hide libraries' warnings about their own internals. Those of a user's own method show."""
+    with warnings.catch_warnings(action="ignore"):
+        warnings.filterwarnings("default", module="raydg_method_")
+        yield

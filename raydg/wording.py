@@ -1,8 +1,11 @@
-"""Small phrases that messages, captions and notes share."""
+"""Small phrases and plain columns that messages, captions and commands share."""
 
+import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
+
+_NEVER_WRAP = 1_000_000
 
 
 def counted(number: int, noun: str) -> str:
@@ -44,3 +47,20 @@ def duration(seconds: float) -> str:
 def printable(text: str) -> str:
     """On one line, and without terminal codes."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def aligned(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
+    """One line per row, with the columns in `right` set flush right. Cells are never markup."""
+    # rich is imported late, since every command and every worker imports this module.
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    for i, column in enumerate(table.columns):
+        column.justify = "right" if i in right else "left"
+    out = io.StringIO()
+    Console(file=out, width=_NEVER_WRAP, color_system=None, force_jupyter=False).print(table)
+    return [line.rstrip() for line in out.getvalue().split("\n")[: len(rows)]]

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from raydg.cache import cache_root
+from raydg.wording import aligned
 
 app = typer.Typer(help="List or clear this machine's cache.", no_args_is_help=True)
 
@@ -14,7 +15,6 @@ def list_cache() -> None:
     """Show what the cache holds."""
     from rich.filesize import decimal
 
-    from raydg.cli.columns import aligned
     from raydg.data.cache.housekeeping import list_entries
 
     entries = list_entries()

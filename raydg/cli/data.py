@@ -10,7 +10,7 @@ import typer
 
 from raydg.cli.arguments import Json
 from raydg.errors import InputError
-from raydg.wording import counted
+from raydg.wording import aligned, counted
 
 if TYPE_CHECKING:
     from raydg.data.check import Findings
@@ -80,8 +80,6 @@ def _escaped(line: str) -> str:
 
 
 def _count_table(findings: "Findings") -> list[str]:
-    from raydg.cli.columns import aligned
-
     counts, splits = findings.counts.values(), findings.splits.values()
     by_class = [[name, *(f"{own[name]:,}" for own in counts)] for name in findings.classes]
     rows = [

@@ -28,7 +28,7 @@ def doctor(
 
         nodes = JobServer(address).check_nodes()
     else:
-        from raydg.cluster.checkup import check_cluster
+        from raydg.cluster.nodes import check_cluster
 
         nodes = check_cluster(address)
     problems = [f"{node['node']}: {problem}" for node in nodes for problem in node["problems"]]

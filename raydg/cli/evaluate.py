@@ -7,8 +7,9 @@ import typer
 
 from raydg.cli.arguments import Json
 from raydg.cli.model_arguments import MethodFile, ModelArgument
+from raydg.errors import no_library_warnings
 from raydg.shipping.escaping import escaped
-from raydg.shipping.quiet import no_library_warnings
+from raydg.wording import aligned
 
 
 @no_library_warnings()
@@ -26,7 +27,6 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a saved model on labelled images."""
-    from raydg.cli.columns import aligned
     from raydg.shipping.model import load_for_command
 
     scores = load_for_command(model, method_file).evaluate(root, overrides or [])

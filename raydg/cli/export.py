@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from raydg.cli.model_arguments import MethodFile, ModelArgument
+from raydg.errors import no_library_warnings
 from raydg.shipping.escaping import escaped
-from raydg.shipping.quiet import no_library_warnings
 
 
 @no_library_warnings()

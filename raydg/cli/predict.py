@@ -14,9 +14,8 @@ import typer
 
 from raydg.cli.arguments import Json
 from raydg.cli.model_arguments import MethodFile, ModelArgument
-from raydg.errors import InputError
+from raydg.errors import InputError, no_library_warnings
 from raydg.shipping.escaping import escaped
-from raydg.shipping.quiet import no_library_warnings
 from raydg.wording import counted
 
 if TYPE_CHECKING:

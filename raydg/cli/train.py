@@ -7,7 +7,8 @@ import typer
 
 from raydg.cli.arguments import Json, Method, Overrides, Target
 from raydg.cli.model_arguments import MethodFile
-from raydg.shipping.quiet import no_library_warnings
+from raydg.errors import no_library_warnings
+from raydg.wording import aligned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +35,6 @@ def train(
     method_file: MethodFile = None,
 ) -> None:
     """Train one run without Ray: a study's first configuration, or a stored run again."""
-    from raydg.cli.columns import aligned
     from raydg.shipping import one_run
 
     options: dict[str, Any] = {"seed": seed, "trial": trial, "holdout": holdout, "save": save}

@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from raydg.cluster.autoscaler import autoscaler_config
-from raydg.cluster.nodes import Nodes, Shape, read_nodes
+from raydg.cluster.nodes import Nodes, Shape, autoscaler_config, read_nodes
 from raydg.errors import InputError, RaydgError
 from raydg.spec.schema import ResourceSpec
 

@@ -1,9 +1,11 @@
-"""Start a private Ray, or join a running one."""
+"""Start a private Ray or join a running one, and keep its output out of the terminal."""
 
+import logging
 import signal
 import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,10 @@ from ray.exceptions import AuthenticationError
 
 from raydg.cluster import ray_private
 from raydg.cluster.embedded import embedded_ray
-from raydg.cluster.ray_log import LOG_FORMAT, RAY_LOG, ray_output_to
 from raydg.errors import InputError, RaydgError
+
+RAY_LOG = logging.getLogger("ray")
+LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
 CONNECT_SECONDS = 5
 
@@ -91,3 +95,37 @@ def _reachable_head(address: str) -> str:
                 f"No Ray cluster answers at {head}. `ray start --head` listens on port 6379."
             ) from None
     return head
+
+
+class _LogFile(logging.FileHandler):
+    """A log that drops what it cannot write."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        """Stay silent. The search reports a full disk once, when it cannot store a result."""
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
+@contextmanager
+def ray_output_to(log_path: Path) -> Iterator[None]:
+    """Append Ray's log, the workers' output and Python's warnings to `log_path`."""
+    log_path.parent.mkdir(parents=True, exist_ok=True)
+    handler = _LogFile(log_path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter(LOG_FORMAT))
+    with (
+        closing(handler),
+        ray_private.replaced(RAY_LOG, "handlers", [handler]),
+        ray_private.replaced(warnings, "showwarning", _log_warning),
+        ray_private.worker_output_to(_log_output),
+    ):
+        yield
+
+
+def _log_output(source: str, line: str) -> None:
+    RAY_LOG.info("(%s) %s", source, line)
+
+
+def _log_warning(message: Warning, category: type, filename: str, line: int, *_: object) -> None:
+    RAY_LOG.warning("%s:%s: %s: %s", filename, line, category.__name__, message)

@@ -17,8 +17,7 @@ from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobStatus
 
 from raydg.cluster import ray_private
-from raydg.cluster.connect import CONNECT_SECONDS, refused_token
-from raydg.cluster.ray_log import ray_output_to
+from raydg.cluster.connect import CONNECT_SECONDS, ray_output_to, refused_token
 from raydg.cluster.submission import entrypoint, pack
 from raydg.errors import InputError, RaydgError, suggest
 from raydg.spec.schema import Spec

@@ -8,10 +8,9 @@ import yaml
 
 from raydg.errors import InputError
 from raydg.hashing import fingerprint_of
-from raydg.spec.paths import path_keys
+from raydg.spec.paths import file_and_network, path_keys
 from raydg.spec.resolve import spec_values
 from raydg.spec.schema import Spec
-from raydg.spec.weights_path import file_and_network
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from raydg.data.cache.rows import Rows, choose_rows, validation_split
 from raydg.data.cache.scale import Scale, at_one_scale
 from raydg.data.layouts.listing import Listing
 from raydg.data.layouts.samples import as_text
-from raydg.spec.benchmarks import Match, match_benchmark
+from raydg.spec.benchmarks import BenchmarkMatch, match_benchmark
 from raydg.spec.schema import DataSpec
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class Findings:
     missing_classes: dict[str, list[str]]
     duplicates: dict[str, list[list[str]]]
     """Groups of equal images that reach across `domains`, `splits` or `classes`."""
-    benchmark: Match | None
+    benchmark: BenchmarkMatch | None
     scale: Scale | None = None
     decoding: Decoding = ORDINARY
     unlabelled: dict[str, int] = field(default_factory=dict)

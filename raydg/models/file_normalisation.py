@@ -11,9 +11,8 @@ from raydg.models.blueprint import Blueprint
 from raydg.models.checkpoint import read_about, read_checkpoint
 from raydg.models.network import IMAGENET
 from raydg.models.timm_settings import authors_arguments
-from raydg.spec.paths import is_weight_file
+from raydg.spec.paths import file_and_network, is_weight_file
 from raydg.spec.schema import TrainSpec
-from raydg.spec.weights_path import file_and_network
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import torch
 
 from raydg.errors import InputError
 from raydg.models.checkpoint import Checkpoint, State, read_checkpoint
-from raydg.spec.weights_path import file_and_network
+from raydg.spec.paths import file_and_network
 from raydg.wording import counted, printable, some_of
 
 log = logging.getLogger(__name__)

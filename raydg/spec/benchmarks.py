@@ -20,7 +20,7 @@ class Benchmark(NamedTuple):
     per_domain: tuple[int, ...] = ()
 
 
-class Match(NamedTuple):
+class BenchmarkMatch(NamedTuple):
     """The benchmark that a data set is a copy of, and how the copy differs."""
 
     name: str
@@ -86,7 +86,7 @@ def recognise(domains: Collection[str]) -> tuple[str, list[str]]:
     return "", []
 
 
-def match_benchmark(counts: Mapping[str, int], classes: int) -> Match | None:
+def match_benchmark(counts: Mapping[str, int], classes: int) -> BenchmarkMatch | None:
     """The benchmark whose domains these are, and how the copy differs from it."""
     held = {name_key(domain): count for domain, count in counts.items()}
     for known in BENCHMARKS:
@@ -103,5 +103,5 @@ def match_benchmark(counts: Mapping[str, int], classes: int) -> Match | None:
             differences.append(f"{total:,} images, not {totals}")
         if classes != known.classes:
             differences.append(f"{classes} classes, not {known.classes}")
-        return Match(known.name, differences)
+        return BenchmarkMatch(known.name, differences)
     return None

@@ -52,6 +52,6 @@ class Section(BaseModel):
     def _empty_section(cls, typed: Any) -> Any:
         return {} if typed is None else typed
 
-    def given(self) -> dict[str, Any]:
+    def explicit_values(self) -> dict[str, Any]:
         """The keys that were typed, without the defaults."""
         return self.model_dump(exclude_unset=True)

@@ -61,7 +61,7 @@ def load_spec(
     apply_overrides(document, overrides)
     try:
         _write_out_classes(document.values, method)
-        values = _validate(document.values).given()
+        values = _validate(document.values).explicit_values()
         for key, holder in path_keys(values):
             # `name: own.py` is short for `file: own.py`.
             typed_at = key if key in document.places or key[-1] != "file" else (*key[:-1], "name")

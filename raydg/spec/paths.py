@@ -49,3 +49,11 @@ def absolute_path(key: Key, typed: str, base: Path, expand_home: bool) -> str:
         # Out of a linked folder, `..` leads to the parent of the folder that is linked to.
         absolute = Path(os.path.realpath(absolute)).parent if part == ".." else absolute / part
     return str(absolute)
+
+
+def file_and_network(weights: str) -> tuple[str, str | None]:
+    """Split `FILE#NAME`, which names one of the networks in a file, unless `#` is in the path."""
+    file, mark, network = weights.rpartition("#")
+    whole_exists = os.path.exists(weights)  # noqa: PTH110 (never raises)
+    named = mark and not whole_exists and os.path.isfile(os.path.expanduser(file))  # noqa: PTH111, PTH113
+    return (file, network) if named else (weights, None)

@@ -8,7 +8,7 @@ import safetensors
 
 from raydg.errors import InputError
 from raydg.spec.names import name_key
-from raydg.spec.weights_path import file_and_network
+from raydg.spec.paths import file_and_network
 from raydg.wording import listed
 
 

@@ -39,7 +39,7 @@ def resolve(spec: Spec) -> Spec:
     return spec.model_copy(
         update={
             "recipe": name,
-            "data": spec.data.model_copy(update=recipe.data | spec.data.given()),
+            "data": spec.data.model_copy(update=recipe.data | spec.data.explicit_values()),
             "train": layered_train(recipe, [spec]),
             "style": layered_style(recipe, [spec]),
             "methods": methods,
@@ -72,7 +72,7 @@ def layered_train(recipe: Recipe, layers: Sequence[Settings]) -> TrainSpec:
     """
     values = dict(recipe.train)
     for layer in layers:
-        given = layer.train.given()
+        given = layer.train.explicit_values()
         if given.get("epochs") or given.get("steps"):
             given = {"epochs": None, "steps": None} | given
         else:
@@ -90,14 +90,14 @@ def layered_train(recipe: Recipe, layers: Sequence[Settings]) -> TrainSpec:
 def layered_style(recipe: Recipe, layers: Sequence[Settings]) -> StyleSpec:
     values = dict(recipe.style)
     for layer in layers:
-        values |= layer.style.given()
+        values |= layer.style.explicit_values()
     return StyleSpec(**values)
 
 
 def spec_values(spec: Spec) -> dict[str, Any]:
     """A resolved spec as plain values, which load again as the same spec."""
     values = spec.model_dump(mode="json")
-    values["methods"] = [method.given() for method in spec.methods]
+    values["methods"] = [method.explicit_values() for method in spec.methods]
     values["targets"] = spec.targets or "all"
     for key, value in values["resources"].items():
         if value is None and key != "max_run_minutes":

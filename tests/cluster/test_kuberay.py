@@ -16,8 +16,8 @@ from ray.autoscaler._private.kuberay.autoscaling_config import (
 )
 from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
 
-from raydg.cluster import autoscaler, ray_private
-from raydg.cluster.nodes import Shape, count_nodes
+from raydg.cluster import ray_private
+from raydg.cluster.nodes import MOST_WORKERS, Shape, autoscaler_config, count_nodes
 
 FILES = Path(__file__).parents[2] / "cluster"
 HEAD = {"node:__internal_head__": 1}
@@ -84,13 +84,13 @@ def test_the_job_is_private_ends_its_cluster_and_scales_from_zero():
 def test_a_group_with_no_limit_counts_as_many_workers():
     unlimited = ray_cluster()
     unlimited["spec"]["workerGroupSpecs"][0]["maxReplicas"] = 2**31 - 1
-    assert len(count_nodes([HEAD], derive_config(unlimited)).startable) == autoscaler.MOST_WORKERS
+    assert len(count_nodes([HEAD], derive_config(unlimited)).startable) == MOST_WORKERS
 
 
-@pytest.mark.parametrize(("most", "startable"), [(3, 2), (-1, autoscaler.MOST_WORKERS - 1)])
+@pytest.mark.parametrize(("most", "startable"), [(3, 2), (-1, MOST_WORKERS - 1)])
 def test_rays_own_record_comes_first(monkeypatch, most, startable):
     group = NodeGroupConfig(resources={"CPU": 8, "GPU": 2}, max_count=most)
     record = ClusterConfig(node_group_configs=[group])
     monkeypatch.setattr(ray_private.state.state, "get_cluster_config", lambda: record)
-    nodes = count_nodes([HEAD, {"CPU": 8, "GPU": 2}], autoscaler.autoscaler_config())
+    nodes = count_nodes([HEAD, {"CPU": 8, "GPU": 2}], autoscaler_config())
     assert nodes.startable == [Shape(8, 2)] * startable

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from raydg.cache import add_entry
-from raydg.cli.columns import aligned
 from raydg.spec.benchmarks import match_benchmark
+from raydg.wording import aligned
 from tests.data.copies import CLASSES, dataset_of, plain, png_of, put, split_folders
 
 

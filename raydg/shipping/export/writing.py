@@ -15,12 +15,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from raydg.data.feed.images import generator_for, to_bytes, to_float
-from raydg.errors import InputError
+from raydg.errors import InputError, no_library_warnings
 from raydg.methods.parts.front_door import mixtures_in, without_mixture
 from raydg.shipping.export.decoding import decoding_steps
 from raydg.shipping.export.formats import WRITERS, traced
 from raydg.shipping.export.graph import Probabilities
-from raydg.shipping.quiet import no_library_warnings
 from raydg.training.global_state import fresh_globals
 from raydg.training.saved import SavedModel
 from raydg.wording import printable
