@@ -19,6 +19,7 @@ _EXPORTS = {
     "run_search": "raydg.search.driver",
     "train": "raydg.shipping.one_run",
     "load_model": "raydg.shipping.model",
+    "combine_models": "raydg.shipping.model",
     "load_runs": "raydg.analysis",
     "load_curves": "raydg.analysis",
     "load_predictions": "raydg.results.predictions",

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from raydg.cli.arguments import Json
-from raydg.cli.model_arguments import MethodFile, ModelArgument
+from raydg.cli.model_arguments import MethodFiles, ModelArgument
 from raydg.errors import no_library_warnings
 from raydg.shipping.escaping import escaped
 from raydg.wording import aligned
@@ -23,7 +23,7 @@ def evaluate(
         list[str] | None,
         typer.Argument(metavar="KEY=VALUE", help="How to read it, as in data.unreadable=skip."),
     ] = None,
-    method_file: MethodFile = None,
+    method_file: MethodFiles = None,
     as_json: Json = False,
 ) -> None:
     """Score a saved model on labelled images."""

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from raydg.cli.model_arguments import MethodFile, ModelArgument
+from raydg.cli.model_arguments import MethodFiles, ModelArgument
 from raydg.errors import no_library_warnings
 from raydg.shipping.escaping import escaped
 
@@ -13,15 +13,19 @@ from raydg.shipping.escaping import escaped
 @no_library_warnings()
 def export(
     model: ModelArgument,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .onnx or .pt2 file.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .onnx, .pt2 or .safetensors file.")],
     plain: Annotated[
         bool,
         typer.Option("--plain", help="Leave out a front-door model's mixture of views."),
     ] = False,
-    method_file: MethodFile = None,
+    method_file: MethodFiles = None,
 ) -> None:
-    """Write a saved model as a file that needs no raydg, and its class names as FILE.json."""
+    """Write a model as a file that works alone: .onnx or .pt2 without raydg, or .safetensors."""
     from raydg.shipping.model import load_model
 
+    if out.suffix == ".safetensors" and not plain:
+        load_model(model, method_file).save(out)
+        print(escaped(f"Wrote {out}."))
+        return
     about = load_model(model, method_file).export(out, plain=plain)
     print(escaped(f"Wrote {out} and {about}."))

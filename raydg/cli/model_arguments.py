@@ -15,3 +15,9 @@ MethodFile = Annotated[
     Path | None,
     typer.Option(exists=True, dir_okay=False, help="The .py file of your own method. It is run."),
 ]
+MethodFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        exists=True, dir_okay=False, help="The .py file of your own method. It is run. Repeatable."
+    ),
+]

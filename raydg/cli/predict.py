@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from raydg.cli.arguments import Json
-from raydg.cli.model_arguments import MethodFile, ModelArgument
+from raydg.cli.model_arguments import MethodFiles, ModelArgument
 from raydg.errors import InputError, no_library_warnings
 from raydg.shipping.escaping import escaped
 from raydg.wording import counted
 
 if TYPE_CHECKING:
-    from raydg.data.cache.decode import RgbImage
+    from raydg.training.saved.model import Pixels
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def predict(
     images: Annotated[
         list[Path], typer.Argument(metavar="PATH", exists=True, help="Images, or folders of them.")
     ],
-    method_file: MethodFile = None,
+    method_file: MethodFiles = None,
     as_json: Json = False,
     format: Annotated[PredictFormat, typer.Option(case_sensitive=False)] = PredictFormat.text,
 ) -> None:
@@ -61,7 +61,7 @@ def predict(
 
     saved = load_for_command(model, method_file)
 
-    def decoded() -> Iterator[tuple[Path, "RgbImage"]]:
+    def decoded() -> Iterator[tuple[Path, "Pixels"]]:
         for file in files:
             try:
                 yield file, saved.decode(file)

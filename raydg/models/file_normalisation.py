@@ -5,13 +5,16 @@ import logging
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from raydg.errors import InputError
 from raydg.models.backbones import build_backbone, is_timm, timm_name
 from raydg.models.blueprint import Blueprint
 from raydg.models.checkpoint import read_about, read_checkpoint
 from raydg.models.network import IMAGENET
 from raydg.models.timm_settings import authors_arguments
 from raydg.spec.paths import file_and_network, is_weight_file
+from raydg.spec.pretraining import members_of
 from raydg.spec.schema import TrainSpec
 
 log = logging.getLogger(__name__)
@@ -61,9 +64,16 @@ def _of_weights(name: str, file: Path | None = None) -> Blueprint:
 
 def _of_saved_model(path: Path) -> Blueprint | None:
     """A model that a search saved is normalised as it was in its run."""
-    card = json.loads(read_about(path) or "{}")
-    if "classes" not in card:
-        return None
+    first, *others = [_of_member(card) for card in members_of(read_about(path) or "{}")] or [None]
+    if any(other != first for other in others):
+        raise InputError(
+            f"The members of {path} have different backbones or normalisations. As train.weights, "
+            "name one of the models that it was made from."
+        )
+    return first
+
+
+def _of_member(card: dict[str, Any]) -> Blueprint:
     run = card["config"]
     if card.get("blueprint"):
         return Blueprint(**card["blueprint"])

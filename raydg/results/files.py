@@ -33,6 +33,11 @@ def combination_file(method: str, way: str, target: str, trial: int, members: in
     return f"{study}/trial-{trial}-of-{members}-runs.safetensors"
 
 
+def frozen_file(name: str) -> str:
+    """A frozen backbone or styles, which models share. No method's folder has a dot in its name."""
+    return f"models/frozen.parts/{name}.safetensors"
+
+
 def decoder_file(key: str) -> str:
     return f"decoders/{key}.safetensors"
 

@@ -30,8 +30,6 @@ class SearchState:
         """Failures of other jobs than runs. The search ends by raising the first."""
         self.settled: set[object] = set()
         """The keys of jobs that need not be made again."""
-        self.combining: list[Study] = []
-        """Once for each of its combinations that is under way."""
         # Methods alternate, so that a method that cannot run shows early.
         targets = list(dict.fromkeys(study.plan.target for study in self.studies))
         turns = sorted(self.studies, key=lambda s: (len(s.trials), targets.index(s.plan.target)))

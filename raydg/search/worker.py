@@ -95,6 +95,8 @@ class Worker(tune.Trainable):
             return _failure(error)
         for product in filter(None, [report.product, report.by_product]):
             transfer.send(entry_name(*product))
+        for part in report.frozen_parts:
+            transfer.send(entry_name("models", part))
         return report
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from raydg.data.cache.decode import RgbImage, decode_image
 from raydg.data.layouts.samples import ImageReader, Sample
 from raydg.errors import InputError, suggest
 from raydg.shipping.escaping import escaped
@@ -15,7 +14,7 @@ from raydg.spec.data import DataSpec
 from raydg.spec.load import load_spec
 from raydg.spec.names import name_key
 from raydg.spec.overrides import Overrides
-from raydg.training.saved import SavedModel
+from raydg.training.saved.model import Pixels, SavedModel
 from raydg.wording import counted, some_of
 
 log = logging.getLogger(__name__)
@@ -26,8 +25,9 @@ def evaluate_model(model: SavedModel, root: str, overrides: Overrides = ()) -> d
     data, classes = _data_at(root, model, overrides), model.card.classes
     samples, reader = labelled_images(data, classes)
     label_of = _labels((sample.label for sample in samples), classes)
-    sources = {name_key(source) for source in model.card.config.sources}
-    if seen := sorted({s.domain for s in samples if name_key(s.domain) in sources}):
+    sources = {name_key(name) for member in model.card.members for name in member.config.sources}
+    seen = sorted({sample.domain for sample in samples if name_key(sample.domain) in sources})
+    if seen:
         log.info(
             "The model was trained on %s, so these may be images that it has seen.",
             escaped(some_of(seen)),
@@ -39,7 +39,8 @@ def evaluate_model(model: SavedModel, root: str, overrides: Overrides = ()) -> d
         right = int(probabilities.argmax()) == label and not probabilities.isnan().any()
         by_class[label].append(right)
         by_domain[sample.domain].append(right)
-    if not (everything := [right for answers in by_class.values() for right in answers]):
+    everything = [right for answers in by_class.values() for right in answers]
+    if not everything:
         raise InputError(f"No image in {root} can be read.")
     per_class = {classes[label]: fmean(by_class[label]) for label in sorted(by_class)}
     return {
@@ -52,7 +53,8 @@ def evaluate_model(model: SavedModel, root: str, overrides: Overrides = ()) -> d
 
 
 def _data_at(root: str, model: SavedModel, overrides: Overrides) -> DataSpec:
-    kept = model.card.config.data.model_dump(include={"unreadable", "keep_truncated", "unlabelled"})
+    trained_on = model.card.members[0].config.data
+    kept = trained_on.model_dump(include={"unreadable", "keep_truncated", "unlabelled"})
     data = {"root": root, **kept}
     plain, given = (load_spec({"data": data, "methods": "erm"}, o) for o in ((), overrides))
     may_differ = {"data": {"unreadable", "keep_truncated", "columns", "unlabelled"}}
@@ -77,12 +79,11 @@ def _labels(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
 
 def _decoded(
     model: SavedModel, data: DataSpec, samples: Sequence[Sample], reader: ImageReader
-) -> Iterator[tuple[Sample, RgbImage]]:
-    skipped, size = [], model.card.config.data.image_size
-    decoding = model.card.decoding.model_copy(update={"keep_truncated": data.keep_truncated})
+) -> Iterator[tuple[Sample, Pixels]]:
+    skipped = []
     for index, source in reader.read(samples):
         try:
-            pixels = decode_image(source, size, decoding)
+            pixels = model.decode(source, data.keep_truncated)
         except InputError as error:
             if data.unreadable == "stop":
                 place = f"{samples[index].path}: " if isinstance(source, bytes) else ""

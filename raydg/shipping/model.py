@@ -1,12 +1,14 @@
-"""`raydg.load_model`."""
+"""`raydg.load_model` and `raydg.combine_models`."""
 
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from raydg.atomic import atomically
 from raydg.errors import InputError
 from raydg.shipping.evaluation import evaluate_model
 from raydg.shipping.images import image_files
@@ -14,11 +16,16 @@ from raydg.spec.class_file import class_file
 from raydg.spec.overrides import Overrides
 from raydg.training.device import claim_device, named_device
 from raydg.training.saved import SavedModel
+from raydg.training.saved.card import ModelCard
+from raydg.training.saved.members import Member
+from raydg.training.saved.saving import file_bytes
+from raydg.wording import some_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 AnyPath = str | os.PathLike[str]
+AnyPaths = AnyPath | Iterable[AnyPath]
 
 
 class Model(SavedModel):
@@ -29,12 +36,11 @@ class Model(SavedModel):
         """The names of its classes, in the order of its probabilities."""
         return self.card.classes
 
-    def predict(self, paths: AnyPath | Iterable[AnyPath]) -> "pd.DataFrame":
+    def predict(self, paths: AnyPaths) -> "pd.DataFrame":
         """Probabilities: a row per image and a column per class. A path may be a folder."""
         import pandas as pd
 
-        several = [paths] if isinstance(paths, str | os.PathLike) else paths
-        files = image_files([Path(path).expanduser() for path in several])
+        files = image_files(_as_paths(paths))
         rows = [row.numpy() for row in self.probabilities(files)]
         # As objects, since Arrow's strings refuse a name that is not UTF-8.
         index = pd.Index([str(file) for file in files], dtype=object, name="image")
@@ -50,16 +56,24 @@ class Model(SavedModel):
 
         return export_model(self, Path(out).expanduser(), plain=plain)
 
+    def save(self, out: AnyPath) -> None:
+        """Write it as one `.safetensors` file that works alone, frozen backbones included."""
+        _write(out, self.card, self.members)
+
 
 def load_model(
-    model: AnyPath, method_file: AnyPath | type | None = None, *, device: str | torch.device = "cpu"
+    model: AnyPath,
+    method_file: AnyPath | type | Sequence[AnyPath | type] | None = None,
+    *,
+    device: str | torch.device = "cpu",
 ) -> Model:
     """`model` is a model file, or DIR/models/METHOD/TARGET for that study's winner.
 
-    A model of your own method needs `method_file`: that method's file, or its class.
+    A model of your own method needs `method_file`: that method's file, or its class. For
+    members of several such methods, give a list.
     """
-    if isinstance(method_file, type):
-        method_file = class_file(method_file)
+    named = [method_file] if isinstance(method_file, str | os.PathLike | type) else method_file
+    method_files = [class_file(one) if isinstance(one, type) else one for one in named or []]
     if "://" in os.fspath(model):
         raise InputError(f"{model} is not on this machine. Copy the model's file here.")
     path = Path(model).expanduser()
@@ -72,11 +86,48 @@ def load_model(
         from raydg.results.winner_model import winner_model
 
         path = winner_model(path)
-    return Model(
-        path, Path(method_file).expanduser() if method_file else None, named_device(device)
-    )
+    return Model(path, *_as_paths(method_files), device=named_device(device))
 
 
-def load_for_command(model: AnyPath, method_file: AnyPath | None) -> Model:
+def load_for_command(model: AnyPath, method_file: Sequence[Path] | None) -> Model:
     """A command has its process to itself, and computes on the best device that it finds."""
     return load_model(model, method_file, device=claim_device(torch.get_num_threads()))
+
+
+def combine_models(
+    models: Sequence[Model], out: AnyPath, weights: Sequence[float] | None = None
+) -> None:
+    """Save one model that gives the weighted mean of these loaded models' probabilities.
+
+    They may differ in method, backbone and image size. `weights` are equal by default.
+    """
+    if not models or not all(isinstance(model, SavedModel) for model in models):
+        raise InputError("combine_models takes a list of models from raydg.load_model.")
+    weights = [1.0] * len(models) if weights is None else [float(weight) for weight in weights]
+    if len(weights) != len(models) or not all(0 < weight < math.inf for weight in weights):
+        raise InputError(f"Give one weight above 0 for each model, not {weights}.")
+    classes, members, cards = models[0].classes, [], []
+    for model, weight in zip(models, weights, strict=True):
+        if model.classes != classes:
+            raise InputError(
+                f"Only models of the same classes can be combined. One has {some_of(classes, 10)}, "
+                f"and another has {some_of(model.classes, 10)}."
+            )
+        for member in model.members:
+            share = member.card.weight * weight / sum(weights)
+            cards.append(member.card.model_copy(update={"weight": share}))
+            members.append(member)
+    _write(out, ModelCard(classes=classes, members=cards), members)
+
+
+def _write(out: AnyPath, card: ModelCard, members: Sequence[Member]) -> None:
+    path = Path(out).expanduser()
+    if path.suffix != ".safetensors" or path.is_dir() or "://" in os.fspath(out):
+        raise InputError(f"A model is saved as a local .safetensors file, not as {out}.")
+    with atomically(path) as draft:
+        draft.write_bytes(file_bytes(card, members))
+
+
+def _as_paths(paths: AnyPaths) -> list[Path]:
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [Path(path).expanduser() for path in several]

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import safetensors
 
@@ -12,13 +13,20 @@ from raydg.spec.paths import file_and_network
 from raydg.wording import listed
 
 
+def members_of(about: str) -> list[dict[str, Any]]:
+    """The members' cards in a file's metadata, if it is a model. An older card is one member's."""
+    card = json.loads(about)
+    return list(card.get("members", [card])) if "classes" in card else []
+
+
 def domains_seen(weights: str) -> list[str]:
-    """The domains that a model saved by raydg, or its own starting weights, were trained on."""
+    """The domains that a raydg model's members, or their starting weights, were trained on."""
     path = file_and_network(weights)[0]
     try:
         with safetensors.safe_open(os.path.expanduser(path), "numpy") as file:  # noqa: PTH111
-            run = json.loads((file.metadata() or {})["raydg"])["config"]
-        return [*run["sources"], *run.get("pretrained_on", [])]
+            runs = [one["config"] for one in members_of((file.metadata() or {})["raydg"])]
+        seen = [name for run in runs for name in [*run["sources"], *run.get("pretrained_on", [])]]
+        return list(dict.fromkeys(seen))
     except (OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError):
         return []  # The file is not a raydg model. If it is damaged, loading it will say so.
 

@@ -4,8 +4,9 @@ import json
 import logging
 import platform
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -40,21 +41,25 @@ class Outcome(NamedTuple):
     predictions: pa.Table | None = None
 
 
-def run(config: RunConfig, device: torch.device | None = None) -> Outcome:
-    """Train and score. Whatever goes wrong becomes the outcome's `error`."""
+Work = Callable[[RunConfig, torch.device], Outcome]
+
+
+def run(config: RunConfig, device: torch.device | None = None, work: Work | None = None) -> Outcome:
+    """Train and score, or do other `work`. Whatever goes wrong becomes the outcome's `error`."""
     started, device = time.perf_counter(), claim_device(config.threads, device)
-    outcome = recomputing_if_needed(lambda one: _attempt(one, device), config, device.type)
+    attempt = partial(_attempt, work or _train_and_score, device=device)
+    outcome = recomputing_if_needed(attempt, config, device.type)
     outcome.measured.update(node=platform.node(), versions=_versions(config))
     outcome.measured.update(seconds=time.perf_counter() - started)
     return outcome
 
 
-def _attempt(config: RunConfig, device: torch.device) -> Outcome:
+def _attempt(work: Work, config: RunConfig, device: torch.device) -> Outcome:
     place = {}
     try:
         place["device"] = device_name(device)
         with fresh_globals():
-            outcome = _train_and_score(config, device)
+            outcome = work(config, device)
     except (Exception, SystemExit) as error:
         log.debug("The run failed.", exc_info=True)
         outcome = Outcome({"error": describe(error, config.method_file)}, fault=fault_of(error))

@@ -15,7 +15,7 @@ from raydg.results.files import combination_file, model_file
 from raydg.results.folder import Folder
 from raydg.results.manifest import read_manifest
 from raydg.results.winner_model import winner_model
-from raydg.training.model_file import read_model
+from raydg.training.saved.file import read_model
 from tests.analysis.folders import Search
 from tests.results.test_format_1 import STORED, write_shapes
 
@@ -99,7 +99,7 @@ def test_a_folder_gives_its_images_in_every_format(raydg, models, image):
 
 
 def test_names_stay_on_one_line_and_stay_text(raydg, models, image, monkeypatch):
-    card, tensors = read_model(models / "trial-1.safetensors")
+    _, card, tensors = read_model(models / "trial-1.safetensors")
     card.classes = ["a\nb\x1b[2J", "a\nb\x1b[2J "]
     monkeypatch.chdir(image.parent)
     Path("odd.safetensors").write_bytes(serialise(tensors, card.model_dump_json()))

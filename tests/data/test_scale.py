@@ -7,17 +7,16 @@ import pytest
 import torch
 from PIL import Image
 
-from raydg.cache import entry_path
 from raydg.data.cache.dataset import is_intact
 from raydg.data.cache.decode import Decoding, decode_image
 from raydg.errors import InputError
 from raydg.results.folder import Folder
 from raydg.search.replay import gather_inputs
 from raydg.spec.run import RunConfig
-from raydg.training.saved import SavedModel, cache_model
+from raydg.training.saved import SavedModel
 from tests.data.copies import IMAGES, dataset_of, pixels_of, plain, put, read_for
 from tests.data.pictures import PIXELS, as_grey, deep, png, tiff
-from tests.methods.runs import configured, trained
+from tests.methods.runs import configured, file_of, trained
 from tests.search.searches import search_here
 
 SCORES = {"val_acc": 0.5, "val_shifted": 0.5, "test_acc": 0.5}
@@ -126,7 +125,7 @@ def test_ordinary_data_keeps_its_released_fingerprint(tmp_path):
 def test_a_saved_model_reads_new_images_at_its_datas_scale(tmp_path):
     root = scans(tmp_path, deep(COLOUR, 12))
     method = trained(configured("erm", f"data.root={root}", "targets=art"))
-    model = SavedModel(entry_path("models", cache_model(method, SCORES)))
+    model = SavedModel(file_of(method, SCORES))
     dim = PIXELS // 4
     (found,) = model.probabilities([put(tmp_path / "new.png", png(deep(dim, 12)))])
     assert torch.equal(found, next(model.probabilities([put(tmp_path / "8.png", png(dim))])))

@@ -11,7 +11,8 @@ import torch
 from PIL import Image
 from torch.testing import assert_close
 
-from raydg.cache import cache_root, entry_path
+from raydg import load_model
+from raydg.cache import cache_root
 from raydg.data.feed.arrays import cached_arrays
 from raydg.errors import InputError
 from raydg.spec.bank import View, ViewBank, plan_bank
@@ -26,13 +27,13 @@ from raydg.training.frozen import parts
 from raydg.training.frozen.extractor import cached_extractor
 from raydg.training.frozen.parts import extraction_of, parts_of
 from raydg.training.run import run
-from raydg.training.saved import SavedModel, cache_model
 from tests.fake_gpu import CUDA, card  # noqa: F401
 from tests.methods.exceptions import SLOW
 from tests.methods.runs import (
     CPU,
     class_of,
     configured,
+    file_of,
     methods_where,
     own_file,
     planned,
@@ -62,13 +63,13 @@ def test_it_learns_and_its_saved_model_gives_the_cached_answers_from_files(
     assert (guesses == train.labels).float().mean() > least
     assert outcome.method.network.backbone.narrow.weight.any(), "the neck trains"
 
-    model = entry_path("models", cache_model(outcome.method, outcome.measured))
+    model = file_of(outcome.method, outcome.measured)
     splits, cached = splits_of(config), on_target(outcome.method)
     paths = [tmp_path / f"{row}.png" for row in splits.test(config.target).rows.tolist()]
     for path in paths:
         Image.fromarray(np.array(splits.dataset.images[int(path.stem)])).save(path)
     monkeypatch.setenv("RAYDG_CACHE", str(tmp_path / "empty"))
-    uncached = torch.stack(list(SavedModel(model, own_file(name)).probabilities(paths)))
+    uncached = torch.stack(list(load_model(model, own_file(name)).probabilities(paths)))
     assert_close(uncached, cached, rtol=0, atol=1e-4)
 
 

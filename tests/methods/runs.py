@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from raydg.cache import add_entry, entry_path
 from raydg.data.feed.batches import training_steps
 from raydg.data.feed.images import Query
 from raydg.spec import plugin
@@ -14,6 +15,7 @@ from raydg.spec.load import load_spec
 from raydg.spec.methods import BUILT_IN
 from raydg.training.build import build_method, build_splits, method_class
 from raydg.training.inputs import make_plan
+from raydg.training.saved import model_bytes
 from raydg.training.single import first_run
 from raydg.training.trainer import Trainer
 
@@ -94,6 +96,11 @@ def trained(config):
     for _ in range(trainer.total_steps):
         trainer.step()
     return method
+
+
+def file_of(method, measured=None):
+    """The method's model, as a file that works alone."""
+    return entry_path("models", add_entry("models", model_bytes(method, measured or {})))
 
 
 def update(method, batch):

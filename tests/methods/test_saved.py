@@ -6,16 +6,17 @@ import torch
 from PIL import Image
 from torch.testing import assert_close
 
-from raydg.cache import entry_path
+from raydg import load_model
 from raydg.data.feed.images import to_bytes
 from raydg.errors import InputError
 from raydg.models.weights import read_weights, serialise
-from raydg.training.saved import SavedModel, cache_model
+from raydg.training.saved import SavedModel
 from tests.methods.runs import (
     BATCH_NORM,
     METHODS,
     OWN_METHOD,
     configured,
+    file_of,
     own_file,
     predicted,
     target_images,
@@ -38,7 +39,7 @@ def shipped(tmp_path, monkeypatch):
         for path, pixels in zip(paths, to_bytes(images).numpy(), strict=True):
             Image.fromarray(pixels).save(path)
         model = tmp_path / "model.safetensors"
-        shutil.copy(entry_path("models", cache_model(method, SCORES)), model)
+        shutil.copy(file_of(method, SCORES), model)
         assert_private(model, method.config)
         monkeypatch.setenv("RAYDG_CACHE", str(tmp_path / "empty"))
         return model, paths, expected
@@ -53,7 +54,7 @@ def shipped(tmp_path, monkeypatch):
 )
 def test_a_saved_model_predicts_as_trained_without_the_training_data(shipped, settings):
     model, paths, expected = shipped(*settings)
-    saved = SavedModel(model, own_file(settings[0]))
+    saved = load_model(model, own_file(settings[0]))
     assert_close(torch.stack(list(saved.probabilities(paths))), expected)
     assert saved.card.scores == {"val_acc": 0.5, "val_shifted": 0.25}
 
@@ -84,7 +85,7 @@ def test_a_model_file_cannot_name_code_outside_the_cache(shipped, tmp_path):
     (tmp_path / "beside.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
     tensors, about = read_weights(model)
     card = json.loads(about)
-    card["config"]["fingerprints"]["code"] = "../../beside"
+    card["members"][0]["config"]["fingerprints"]["code"] = "../../beside"
     (edited := tmp_path / "edited.safetensors").write_bytes(serialise(tensors, json.dumps(card)))
     with pytest.raises(InputError):
         SavedModel(edited)

@@ -21,10 +21,10 @@ from raydg.errors import InputError
 from raydg.hashing import fingerprint_of
 from raydg.models.weights import cache_weights, cached_blueprint, pretrained_backbone, serialise
 from raydg.spec.load import load_spec
+from raydg.spec.pretraining import domains_seen
 from raydg.spec.schema import TrainSpec
 from raydg.training.run import run
-from raydg.training.saved import cache_model
-from tests.methods.runs import configured, keys
+from tests.methods.runs import configured, file_of, keys
 
 NET = "test_resnet"
 
@@ -293,15 +293,15 @@ def test_dassls_convnet_loads(save):
     assert_close(list(got.values()), list(state.values()), rtol=0, atol=0)
 
 
-def test_a_saved_model_gives_its_backbone_and_its_normalisation(tmp_path, caplog):
+def test_a_saved_model_gives_its_backbone_and_its_normalisation(tmp_path):
     save_file(timm.create_model(NET).state_dict(), start := tmp_path / "start.safetensors")
     config = f'{{"architecture": "{NET}", "pretrained_cfg": {{"mean": [0,0,0], "std": [1,1,1]}}}}'
     (tmp_path / "config.json").write_text(config)
     for weights, mean in ((start, 0), ("none", 0.5)):
         outcome = run(configured("erm", *keys("train", backbone=NET, weights=weights, steps=1)))
-        saved = entry_path("models", cache_model(outcome.method, outcome.measured))
+        saved = file_of(outcome.method, outcome.measured)
         again = cache_weights(TrainSpec(backbone=NET, weights=str(saved)), 16)
         trained = outcome.method.network.backbone.state_dict()
         assert_same(load_file(entry_path("weights", again)), trained)
         assert cached_blueprint(again).mean == (mean,) * 3
-    assert "was trained on fonts, handwriting" in caplog.text
+        assert domains_seen(str(saved)) == ["fonts", "handwriting"]

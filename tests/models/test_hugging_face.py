@@ -21,8 +21,8 @@ from raydg.models.weights import cache_weights
 from raydg.spec.load import load_spec
 from raydg.spec.schema import TrainSpec
 from raydg.training.run import run
-from raydg.training.saved import SavedModel, cache_model
-from tests.methods.runs import configured, predicted, trained
+from raydg.training.saved import SavedModel
+from tests.methods.runs import configured, file_of, predicted, trained
 from tests.models.folders import (
     HALVES,
     IMAGES,
@@ -109,7 +109,7 @@ def test_a_search_on_a_classifiers_pooled_output_predicts_as_before_and_is_not_e
         search_here(out := tmp_path / "out", *spec)
     with pytest.raises(InputError, match="did not yet take the features that its own classifier"):
         search_here(out, *spec, "search.seeds=2")
-    stored = SavedModel(next((out / "models").rglob("*.safetensors"))).extractor
+    stored = SavedModel(next(out.glob("models/erm/*/*.safetensors"))).members[0].extractor
     pooled = model.vision_model(stored.normalise(IMAGES)).pooler_output
     assert_close(stored.features(IMAGES), pooled)
 
@@ -163,7 +163,7 @@ def test_runs_and_saved_models_need_neither_folder_nor_hub(tmp_path):
     shutil.rmtree(folder)
     outcome = run(config)
     assert "transformers" in json.loads(outcome.measured["versions"])
-    path = entry_path("models", cache_model(outcome.method, outcome.measured))
+    path = file_of(outcome.method, outcome.measured)
     entry_path("weights", config.fingerprints.weights).unlink()
     Image.fromarray(PIXELS[0, :16, :16]).save(image := tmp_path / "image.png")
     expected = predicted(outcome.method, to_float(torch.from_numpy(PIXELS[:1, :16, :16])))

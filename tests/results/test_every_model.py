@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from raydg import class_table, domain_table, load_curves, load_model, load_runs
+from raydg import class_table, combine_models, domain_table, load_curves, load_model, load_runs
 from tests.results.test_format_1 import write_shapes
 from tests.search.searches import search_here
 
@@ -66,6 +66,14 @@ def test_each_model_predicts_as_it_did_without_its_backbones_files(model, copy):
     shutil.rmtree("dinov2")
     shutil.rmtree("resnet")
     assert_predicts_as_it_did(model)
+
+
+def test_all_of_them_become_the_members_of_one_model(copy):
+    names, code = PREDICTED.index.unique("model"), "label_smoothing.py"
+    combine_models([load_model(name, code) for name in names], "all.safetensors")
+    mean = PREDICTED.groupby("image").mean()
+    predicted = load_model("all.safetensors", code).predict(mean.index)
+    assert predicted.to_numpy() == pytest.approx(mean.to_numpy(), abs=1e-4)
 
 
 def test_a_search_of_single_models_resumes_and_gains_a_trial(copy):

@@ -12,8 +12,8 @@ import torch
 from raydg.cache import cache_root
 from raydg.errors import InputError, RaydgError
 from raydg.models.convnet import convnet
-from raydg.training import combine
 from raydg.training import run as training
+from raydg.training.saved import combine
 from tests.search.searches import KEY, search_here, write_images
 
 VALIDATION = ["val_acc", "val_loss", "val_shifted", "val_worst", "val_balanced", "source_acc"]
@@ -107,10 +107,13 @@ def test_a_finished_search_can_be_combined_later(tmp_path, combining, combined):
     assert_same_combinations(tmp_path, combined)
 
 
-def test_a_damaged_member_is_trained_again(tmp_path, combining, combined):
+def test_a_damaged_member_is_trained_again_once_removed(tmp_path, combining, combined):
     search_here(tmp_path, *combining, "methods=erm", jobs=3)
     member = next(tmp_path.glob("models/erm/photos/members/*"))
     member.write_bytes(member.read_bytes()[:-10])
+    with pytest.raises(InputError, match="is damaged"):
+        search_here(tmp_path, *combining, "methods=erm")
+    member.unlink()
     search_here(tmp_path, *combining, "methods=erm")
     assert_same_combinations(tmp_path, combined)
 

@@ -1,15 +1,17 @@
 """Tiny trained models, as files."""
 
-from functools import cache
+import json
+from functools import cache, partial
 
 import torch
 from PIL import Image
 
-from raydg.cache import entry_path
 from raydg.data.feed.images import to_bytes
-from raydg.training.combine import combine
+from raydg.models.weights import serialise
+from raydg.training.run import run
 from raydg.training.saved import cache_model
-from tests.methods.runs import CPU, configured, target_images, trained
+from raydg.training.saved.combine import combine
+from tests.methods.runs import CPU, configured, file_of, target_images, trained
 
 SMALL = ("train.width=8", "style.steps=3", "train.head_init=zero")
 FROZEN = ("train.frozen=true", "style.alphas=[1.0]", "train.precision=float32")
@@ -23,8 +25,8 @@ def member(name, *overrides, seed=0):
 @cache
 def combined(way, name, *overrides):
     methods = [member(name, *overrides, seed=seed) for seed in (0, 1)]
-    members = [cache_model(method, {}, member=True) for method in methods]
-    outcome = combine(methods[0].config, members, way, CPU)
+    members = [cache_model(method, {})[0] for method in methods]
+    outcome = run(methods[0].config, CPU, partial(combine, way, members))
     assert outcome.method, outcome.measured
     return outcome
 
@@ -33,8 +35,16 @@ def combined(way, name, *overrides):
 def model_path(name, *overrides, way=None):
     if way:
         outcome = combined(way, name, *overrides)
-        return entry_path("models", cache_model(outcome.method, outcome.measured))
-    return entry_path("models", cache_model(member(name, *overrides), {"val_acc": 0.5}))
+        return file_of(outcome.method, outcome.measured)
+    return file_of(member(name, *overrides), {"val_acc": 0.5})
+
+
+def write_older(path, card, tensors, **changes):
+    """As files were before they had members: the card is the one run's."""
+    own = card.members[0].model_dump(mode="json", exclude={"weight", "backbone", "styles"})
+    about = card.model_dump(exclude={"members"}) | own | changes
+    path.write_bytes(serialise(tensors, json.dumps(about)))
+    return path
 
 
 def images(n=7):

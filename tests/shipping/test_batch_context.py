@@ -8,11 +8,9 @@ from torch import nn
 from torch.testing import assert_close
 
 from raydg import load_model
-from raydg.cache import entry_path
 from raydg.errors import InputError
 from raydg.training.evaluate import _predict_all, evaluate
-from raydg.training.saved import cache_model
-from tests.methods.runs import configured, splits_of, trained
+from tests.methods.runs import configured, file_of, splits_of, trained
 from tests.shipping.models import SMALL, images, model_path, write_image
 
 
@@ -23,7 +21,7 @@ def mtl():
     head = method.network.classifier
     nn.init.normal_(head.weight, std=10, generator=torch.Generator().manual_seed(0))
     head.of_mean.weight.data = -head.weight.data
-    return method, load_model(entry_path("models", cache_model(method, {})))
+    return method, load_model(file_of(method))
 
 
 @torch.no_grad()

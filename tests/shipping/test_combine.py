@@ -1,15 +1,18 @@
+from functools import partial
+
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
 
-from raydg.cache import entry_path
+from raydg.cache import add_entry
 from raydg.errors import InputError
-from raydg.training.combine import combine
-from raydg.training.model_file import read_model
-from raydg.training.saved import SavedModel, cache_model
+from raydg.training.run import run
+from raydg.training.saved import SavedModel
+from raydg.training.saved.combine import combine
+from raydg.training.saved.file import read_model
 from tests.methods.runs import BATCH_NORM, CPU, splits_of
-from tests.shipping.models import FROZEN, combined, member, model_path, probabilities
+from tests.shipping.models import FROZEN, combined, member, model_path, probabilities, write_older
 from tests.shipping.private import assert_private
 
 KINDS = [["fagt-ccm"], ["fast-reused"], ["fagt", *FROZEN]]
@@ -69,13 +72,17 @@ def test_frozen_statistics_stay_as_they_are():
         assert not layer.running_mean.any()
 
 
-def test_a_member_leaves_out_a_frozen_backbone():
-    path = entry_path("models", cache_model(member("fagt", *FROZEN), {}, member=True))
-    assert {name.partition("/")[0] for name in read_model(path)[1]} == {"method"}
+def test_an_older_member_has_no_frozen_backbone_and_can_still_be_combined(tmp_path):
+    method, card = member("fagt", *FROZEN), read_model(model_path("fagt", *FROZEN)).card
+    older = write_older(tmp_path / "m.safetensors", card, method.state_dict(prefix="method/"))
     with pytest.raises(InputError, match="only for combining"):
-        SavedModel(path)
+        SavedModel(older)
+    models = [add_entry("models", older.read_bytes()), model_path("fagt", *FROZEN).stem]
+    ensemble = combine("ensemble", models, method.config, CPU).method
+    target = target_of(method)
+    assert_close(probabilities(ensemble, target), probabilities(method, target))
 
 
 def test_a_missing_member_is_a_failed_outcome():
-    outcome = combine(member("erm").config, ["0" * 16], "soup", CPU)
+    outcome = run(member("erm").config, CPU, partial(combine, "soup", ["0" * 16]))
     assert outcome.method is None and "does not exist" in outcome.measured["error"]

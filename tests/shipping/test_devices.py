@@ -11,7 +11,7 @@ from raydg.data.feed import splits
 from raydg.errors import InputError
 from raydg.training.run import run
 from raydg.training.saved import SavedModel, cache_model
-from raydg.training.target_sample import cache_target_sample
+from raydg.training.saved.target_sample import cache_target_sample
 from tests.fake_gpu import CUDA, card  # noqa: F401
 from tests.methods.runs import configured
 from tests.shipping.models import FROZEN, images, model_path, write_image
@@ -44,7 +44,7 @@ def test_a_model_computes_where_asked_and_leaves_the_process_as_it_was(
     before = process_state()
     with gpu:
         model = load_model(path) if device == "cpu" else load_model(path, device=device)
-        assert {tensor.device.type for tensor in model.method.state_dict().values()} == {device}
+        assert {tensor.device.type for tensor in model.network.state_dict().values()} == {device}
         assert model.of_images(batch).shape == (7, 10)
     assert (process_state(), seeds) == (before, [])
 
@@ -54,7 +54,7 @@ def test_on_a_gpu_its_convolutions_are_in_full_float32(request, monkeypatch):
     monkeypatch.setattr(CUDNN, "allow_tf32", True)
     with request.getfixturevalue("card"):
         model = load_model(path, device="cuda")
-        backbone = model.method.network.backbone
+        backbone = model.members[0].method.network.backbone
         backbone.register_forward_hook(lambda *_: seen.append(CUDNN.conv.fp32_precision))
         model.of_images(batch)
     assert seen == ["ieee"]

@@ -42,8 +42,7 @@ def test_the_manuals_program_gives_predicts_probabilities(raydg, tmp_path, monke
     program["session"] = session = MagicMock()
     for bits, resize in [(16, "squash"), (12, "squash"), (4, "squash"), (16, "crop")]:
         decoding = Decoding(bit_depth=bits, resize=resize)
-        described = decoding_steps(decoding)
-        program.update(WHITE=described["white"], RESIZE=described["resize"])
+        program["about"]["inputs"]["images"]["decoding"] = decoding_steps(decoding)
         for picture in write_pictures(decoding.bit_depth):
             program["probabilities"](picture)
             given = session.run.call_args.args[1]["images"][0].transpose(1, 2, 0)
@@ -87,7 +86,8 @@ def test_a_pt2_file_runs_on_another_device(tmp_path):
 )
 def test_a_pt2_file_gives_the_models_probabilities_for_any_batch(tmp_path, kind, way):
     model = load_model(model_path(*kind, way=way))
-    model.card.decoding = Decoding(bit_depth=12, resize="crop")
+    for one in model.card.members:
+        one.decoding = Decoding(bit_depth=12, resize="crop")
     about = json.loads(model.export(out := tmp_path / "model.pt2").read_text())
     assert (about["classes"], about["image_size"]) == (list("0123456789"), 16)
     assert about["decoding"]["white"] == {"8-bit": 255, "deeper integers": 4095, "float": 1}

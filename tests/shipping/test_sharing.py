@@ -9,20 +9,20 @@ import pytest
 import safetensors.torch
 from torch.testing import assert_close
 
-from raydg import load_model, train
-from raydg.data.cache.dataset import open_dataset
+from raydg import combine_models, load_model, train
+from raydg.data.cache.usable import usable_data
 from raydg.data.feed.images import generator_for, to_bytes
 from raydg.errors import InputError
 from raydg.models.blueprint import Blueprint
-from raydg.models.weights import serialise
 from raydg.spec.run import RunConfig
-from raydg.training.frozen.extractor import style_images
+from raydg.training.frozen.extractor import cached_extractor, style_images
 from raydg.training.frozen.parts import extraction_of
-from raydg.training.model_file import read_model, shareable, shareable_blueprint
-from tests.methods.runs import OWN_METHOD, configured, splits_of
+from raydg.training.saved.card import shareable, shareable_blueprint
+from raydg.training.saved.file import prefixed, read_model
+from tests.methods.runs import CPU, OWN_METHOD, configured, splits_of
 from tests.search.searches import SPEC, search_here, write_images
-from tests.shipping.models import FROZEN, images, member, model_path, write_image
-from tests.shipping.private import assert_private, images_in
+from tests.shipping.models import FROZEN, images, member, model_path, write_image, write_older
+from tests.shipping.private import assert_private, content_of, images_in
 
 ONE = SPEC | {"methods": ["erm"], "space": {}, "search": {"seeds": 1, "save_models": True}}
 
@@ -45,7 +45,7 @@ def test_a_searchs_models_are_the_same_bytes_whatever_the_target_and_wherever_th
 def test_the_figures_features_are_in_the_search_folder(tmp_path):
     runs = search_here(tmp_path, spec=ONE)
     sample = safetensors.torch.load_file(tmp_path / "features/erm/photos/trial-0.safetensors")
-    method = load_model(tmp_path / "models/erm/photos").method
+    method = load_model(tmp_path / "models/erm/photos").members[0].method
     right = method.classify(sample["target/features"]).argmax(dim=1) == sample["target/labels"]
     assert right.double().mean().item() == pytest.approx(runs.test_acc[0])
 
@@ -66,8 +66,9 @@ def test_no_key_of_a_card_keeps_a_path():
 def pixel_pools(config):
     """As models once held them."""
     if config.train.frozen:
-        source, dataset = extraction_of(config), open_dataset(config.fingerprints.data)
-        return {
+        source, dataset = extraction_of(config), usable_data(config.reading)
+        extractor = cached_extractor(source, CPU)
+        return extractor.state_dict(prefix="frozen/") | {
             f"styles/{i}": style_images(source, dataset, d) for i, d in enumerate(config.sources)
         }
     training = splits_of(config).train()
@@ -77,17 +78,22 @@ def pixel_pools(config):
 
 
 @pytest.mark.parametrize("kind", [["faft"], ["fagt", *FROZEN]], ids=["fine-tuned", "frozen"])
-def test_an_older_models_pixels_predict_the_same_and_stay_out_of_its_export(tmp_path, kind):
-    config, (card, tensors) = member(*kind).config, read_model(model_path(*kind))
-    tensors = {name: tensors[name] for name in tensors if not name.startswith("styles/")}
-    card.config, older = config, tmp_path / "older.safetensors"
-    older.write_bytes(serialise(tensors | pixel_pools(config), card.model_dump_json()))
+def test_an_older_models_pixels_predict_the_same_and_stay_out_of_what_is_made_of_it(tmp_path, kind):
+    config, file = member(*kind).config, read_model(model_path(*kind))
+    tensors = prefixed("method/", file.member(0)) | pixel_pools(config)
+    card = {"config": config.model_dump(mode="json"), "scores": {"val_acc": 0.5, "test_acc": 0.2}}
+    older = write_older(tmp_path / "older.safetensors", file.card, tensors, **card)
     assert images_in(older.read_bytes(), config) > 0
     expected = load_model(model_path(*kind)).of_images(images())
     assert_close((model := load_model(older)).of_images(images()), expected, rtol=0, atol=0)
     model.export(tmp_path / "model.pt2")
-    assert_private(tmp_path / "model.pt2", config)
-    assert_private(model_path(*kind), config)
+    model.save(tmp_path / "saved.safetensors")
+    combine_models([model, model], tmp_path / "both.safetensors")
+    for name in ("model.pt2", "saved.safetensors", "both.safetensors"):
+        assert_private(tmp_path / name, config)
+    assert (tmp_path / "saved.safetensors").read_bytes() == model_path(*kind).read_bytes()
+    exported = content_of(tmp_path / "model.pt2")
+    assert not [source for source in config.sources if source.encode() in exported]
 
 
 @pytest.fixture

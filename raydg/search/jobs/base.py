@@ -43,6 +43,8 @@ class Report:
     """Set if the fault came from the worker's GPU. That worker has retired."""
     by_product: tuple[Kind, str] | None = None
     """A second cache entry that it made."""
+    frozen_parts: tuple[str, ...] = ()
+    """The entries of the cache's `models` that its model shares with other models."""
 
 
 class Halted(RaydgError):

@@ -1,16 +1,18 @@
-"""Training a winner's seed 0 again, to keep its weights."""
+"""Training a stored run again, to keep its model."""
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
+from raydg.cache import add_entry
 from raydg.results.files import features_file, model_file
 from raydg.results.trials import ON_TARGET, score_gap
 from raydg.search.jobs.base import Report
-from raydg.search.jobs.run import RunJob, move_product
+from raydg.search.jobs.run import RunJob, keep_model, move_product, with_model
 from raydg.search.state import SearchState
 from raydg.search.study import Study
-from raydg.spec.run import RunConfig, Slot
+from raydg.spec.run import Slot
 
 if TYPE_CHECKING:
     import torch
@@ -20,56 +22,63 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ModelJob(RunJob):
-    """Its product is the saved model, and its by-product the target's features. It adds no row."""
+    """Keeps the model of a winner's seed 0, or of a combination's member. It adds no row."""
 
     @property
     def key(self) -> str:
+        """The model's file in the search folder."""
+        if self.is_member:
+            return self.member_file
         return model_file(self.config.method, self.config.target, self.config.trial)
 
+    def stored(self, search: SearchState) -> Report | None:
+        """Put the folder's file into the cache, where a combination reads it."""
+        if not search.folder.exists(self.key):
+            return None
+        return Report(product=("models", add_entry("models", search.folder.read(self.key))))
+
     def perform(self, device: "torch.device | None") -> Report:
-        from raydg.training.combine import combine
-        from raydg.training.global_state import fresh_globals
         from raydg.training.run import run
-        from raydg.training.saved import cache_model
-        from raydg.training.target_sample import cache_target_sample
+        from raydg.training.saved.combine import combine
+        from raydg.training.saved.target_sample import cache_target_sample
 
         outcome = run(self.config, device)
+        report = with_model(Report(outcome.measured, fault=outcome.fault), outcome)
+        if self.is_member or not (outcome.method and report.product):
+            return report
+        sample = cache_target_sample(outcome.method)
+        # A user's method may keep state that its file lacks, so the file is what is scored.
+        if self.config.fingerprints.code:
+            outcome = run(self.config, device, partial(combine, "ensemble", [report.product[1]]))
         if not outcome.method:
             return Report(outcome.measured, fault=outcome.fault)
-        with fresh_globals():
-            model = cache_model(outcome.method, outcome.measured)
-            sample = cache_target_sample(outcome.method)
-            # A user's method may keep state that its file lacks, so the file is what is scored.
-            if self.config.fingerprints.code:
-                outcome = combine(self.config, [model], "ensemble", device)
-        if not outcome.method:
-            return Report(outcome.measured, fault=outcome.fault)
-        report = Report(outcome.measured, product=("models", model))
-        return replace(report, by_product=("models", sample)) if sample else report
+        by_product = ("models", sample) if sample else None
+        return replace(report, measured=outcome.measured, by_product=by_product)
 
     def store(self, report: Report, search: SearchState) -> None:
-        if report.product:
-            warn_of_gap(self.config, report, search, self.key)
-            features = features_file(self.config.method, self.config.target, self.config.trial)
-            move_product(report.by_product, search, features)
-            move_product(report.product, search, self.key)  # Last, since it marks the job as done.
-        else:
-            study, error = f"{self.config.method} on {self.config.target}", report.measured["error"]
-            search.problems.append(f"Could not save the model of {study}: {error}")
-
-
-def warn_of_gap(config: RunConfig, report: Report, search: SearchState, path: str) -> None:
-    row = search.study_of(config).rows[Slot(config.trial, config.seed, config.phase)]
-    if gap := score_gap(row, report.measured):
-        log.warning(
-            "%s does not give its row's scores: %s. A GPU, another CPU or thread count, unseeded "
-            "draws, or state outside a method's state_dict can cause that.",
-            *(path, gap),
-        )
+        config = self.config
+        if not report.product:
+            if not self.is_member:  # A member's failure is reported by its combination.
+                study, error = f"{config.method} on {config.target}", report.measured["error"]
+                search.problems.append(f"Could not save the model of {study}: {error}")
+            return
+        row = search.study_of(config).rows[Slot(config.trial, config.seed, config.phase)]
+        gap = score_gap(row, report.measured)
+        if gap:
+            log.warning(
+                "%s does not give its row's scores: %s. A GPU, another CPU or thread count, "
+                "unseeded draws, or state outside a method's state_dict can cause that.",
+                *(self.key, gap),
+            )
+        features = features_file(config.method, config.target, config.trial)
+        move_product(report.by_product, search, features)
+        keep_model(report, search, self.key)
+        if self.is_member:
+            self.stored(search)  # A combination is waiting for it.
 
 
 def is_missing(search: SearchState, study: Study) -> bool:
-    """A search that holds nothing out is run for its model."""
+    """A search that holds nothing out is run for its model, so that is always saved."""
     if not (study.winner and (study.search.save_models or not study.plan.scored)):
         return False
     path = model_file(study.plan.method, study.plan.target, study.winner.number)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 from raydg.cache import Kind, entry_name, entry_path
 from raydg.hashing import fingerprint_of
-from raydg.results.files import member_file
+from raydg.results.files import frozen_file, member_file
 from raydg.results.predictions import as_parquet
 from raydg.results.schema import run_row
 from raydg.search.jobs.base import Report, Unmet, WorkerJob
@@ -20,6 +20,8 @@ from raydg.training.frozen.parts import Part, parts_of
 
 if TYPE_CHECKING:
     import torch
+
+    from raydg.training.run import Outcome
 
 
 @dataclass(frozen=True)
@@ -81,22 +83,16 @@ class RunJob(WorkerJob):
         return parts_of(self.config) if self.config.train.frozen else []
 
     def perform(self, device: "torch.device | None") -> Report:
-        from raydg.training.global_state import fresh_globals
         from raydg.training.run import run
-        from raydg.training.saved import cache_model
 
         outcome = run(self.config, device)
         predictions = outcome.predictions and as_parquet(outcome.predictions)
         measured = outcome.measured | {"predictions": predictions}
         report = Report(measured, outcome.curve, fault=outcome.fault)
-        if not (self.is_member and outcome.method):
-            return report
-        with fresh_globals():
-            model = cache_model(outcome.method, outcome.measured, member=True)
-        return replace(report, product=("models", model))
+        return with_model(report, outcome) if self.is_member else report
 
     def store(self, report: Report, search: SearchState) -> None:
-        move_product(report.product, search, self.member_file)
+        keep_model(report, search, self.member_file)
         # Tune keeps every trial's last report, so the predictions are taken out of this one.
         predictions = report.measured.pop("predictions", None)
         row = run_row(self.config, report.measured | {"run": self.name})
@@ -106,6 +102,26 @@ class RunJob(WorkerJob):
     def member_file(self) -> str:
         config = self.config
         return member_file(config.method, config.target, config.trial, config.seed)
+
+
+def with_model(report: Report, outcome: "Outcome") -> Report:
+    """On a worker: the report with the outcome's model as its product, if there is a model."""
+    from raydg.training.global_state import fresh_globals
+    from raydg.training.saved import cache_model
+
+    if not outcome.method:
+        return report
+    with fresh_globals():
+        model, frozen_parts = cache_model(outcome.method, outcome.measured)
+    return replace(report, product=("models", model), frozen_parts=frozen_parts)
+
+
+def keep_model(report: Report, search: SearchState, path: str) -> None:
+    """On the driver. The model is written last, since its file marks the job as done."""
+    for part in report.frozen_parts:
+        if not search.folder.exists(frozen_file(part)):
+            search.folder.write(frozen_file(part), entry_path("models", part).read_bytes())
+    move_product(report.product, search, path)
 
 
 def move_product(product: tuple[Kind, str] | None, search: SearchState, path: str) -> None:

@@ -8,16 +8,22 @@ import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 
-Runner = Callable[[Tensor], Tensor]
-_ANY_BATCH = ({0: torch.export.Dim.DYNAMIC},)
+# A model takes a batch for each of its inputs.
+Batches = tuple[Tensor, ...]
+Runner = Callable[..., Tensor]
 
 
-def traced(module: nn.Module, example: Tensor) -> ExportedProgram:
+def input_names(count: int) -> list[str]:
+    return ["images"] if count == 1 else [f"images_{number}" for number in range(count)]
+
+
+def traced(module: nn.Module, example: Batches) -> ExportedProgram:
     """It raises if what the module does depends on the batch's size."""
-    return torch.export.export(module, (example,), dynamic_shapes=_ANY_BATCH)
+    any_batch = tuple({0: torch.export.Dim.DYNAMIC} for _ in example)
+    return torch.export.export(module, example, dynamic_shapes=(any_batch,))
 
 
-def write_pt2(module: nn.Module, example: Tensor, path: Path) -> Runner:
+def write_pt2(module: nn.Module, example: Batches, path: Path) -> Runner:
     program = traced(module, example)
     _forget_origins(program)
     _accept_any_device(program)
@@ -45,18 +51,19 @@ def _accept_any_device(program: ExportedProgram) -> None:
         graph_module.recompile()
 
 
-def write_onnx(module: nn.Module, example: Tensor, path: Path) -> Runner:
+def write_onnx(module: nn.Module, example: Batches, path: Path) -> Runner:
     """Over 1.5 GB, the weights go into FILE.data beside it."""
     import onnxruntime
     from onnxscript.ir.passes import common
     from onnxscript.optimizer import fold_constants
 
+    names = input_names(len(example))
     program = torch.onnx.export(
         module,
-        (example,),
-        input_names=["images"],
+        example,
+        input_names=names,
         output_names=["probabilities"],
-        dynamic_shapes=({0: "n"},),
+        dynamic_shapes=(tuple({0: "n"} for _ in example),),
         optimize=False,  # Its rewrites break FAGT's graph, and runtimes make their own.
         verbose=False,
     )
@@ -68,7 +75,12 @@ def write_onnx(module: nn.Module, example: Tensor, path: Path) -> Runner:
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return lambda images: torch.from_numpy(session.run(None, {"images": images.numpy()})[0])
+
+    def run(*batches: Tensor) -> Tensor:
+        given = {name: batch.numpy() for name, batch in zip(names, batches, strict=True)}
+        return torch.from_numpy(session.run(None, given)[0])
+
+    return run
 
 
 WRITERS = {".onnx": write_onnx, ".pt2": write_pt2}

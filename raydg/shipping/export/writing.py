@@ -1,5 +1,6 @@
 """Exporting: trace, check the file against the model, and only then put it in its place."""
 
+import copy
 import io
 import json
 import logging
@@ -18,10 +19,11 @@ from raydg.data.feed.images import generator_for, to_bytes, to_float
 from raydg.errors import InputError, no_library_warnings
 from raydg.methods.parts.front_door import mixtures_in, without_mixture
 from raydg.shipping.export.decoding import decoding_steps
-from raydg.shipping.export.formats import WRITERS, traced
-from raydg.shipping.export.graph import Probabilities
+from raydg.shipping.export.formats import WRITERS, Batches, Runner, input_names, traced
+from raydg.training.device import CPU
 from raydg.training.global_state import fresh_globals
 from raydg.training.saved import SavedModel
+from raydg.training.saved.members import WeightedMean
 from raydg.wording import printable
 
 log = logging.getLogger(__name__)
@@ -32,18 +34,22 @@ _TRIAL_BATCHES = [1, 4]
 def export_model(model: SavedModel, out: Path, *, plain: bool = False) -> Path:
     """Returns the path of FILE.json."""
     if out.suffix.lower() not in WRITERS or out.is_dir():
-        raise InputError(f"A model is exported as a .onnx or .pt2 file, not as {out}.")
-    mixes = bool(mixtures_in(model.method))
+        raise InputError(
+            f"A model is exported as a .onnx or .pt2 file, not as {out}. `raydg export` without "
+            "--plain, or `model.save` in Python, also writes a .safetensors file."
+        )
+    mixes = bool(mixtures_in(model.network))
     if plain and not mixes:
         raise InputError("--plain is for a front-door mixture, and this model has none.")
-    graph, about = Probabilities(model, plain), out.with_name(f"{out.name}.json")
-    images = _trial_images(model.card.config.data.image_size)
+    about = out.with_name(f"{out.name}.json")
+    images = tuple(_trial_images(size) for size, _ in model.card.inputs)
     # Before tracing, which needs the tables of draws that a first prediction makes.
-    with without_mixture(model.method) if plain else nullcontext():
-        expected = torch.cat([model.of_images(batch) for batch in images.split(_TRIAL_BATCHES)])
+    with without_mixture(model.network) if plain else nullcontext():
+        expected = _in_trial_batches(model.of_images, images)
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".export-", dir=out.parent) as drafts:
-        if fault := _write(graph, images, expected, Path(drafts, out.name)):
+        fault = _write(model, plain, images, expected, Path(drafts, out.name))
+        if fault:
             advice = " --plain exports its classifier without the mixture." * (mixes and not plain)
             raise InputError(f"This model cannot be exported as {out.suffix}: {fault}.{advice}")
         described = json.dumps(_description(model, plain), indent=2)
@@ -66,17 +72,30 @@ def _trial_images(size: int) -> Tensor:
     return to_float(to_bytes(blotches + 0.05 * grain)).contiguous()
 
 
+def _in_trial_batches(run: Runner, images: Batches) -> Tensor:
+    batches = zip(*(one.split(_TRIAL_BATCHES) for one in images), strict=True)
+    return torch.cat([run(*batch) for batch in batches])
+
+
+def _copy_to_trace(model: SavedModel, plain: bool) -> WeightedMean:
+    members = copy.deepcopy(model.members)
+    for member in members:
+        member.drop_unused_views(plain)
+    return WeightedMean(members).to(CPU).eval().requires_grad_(False)
+
+
 @fresh_globals()
 @torch.no_grad()
-def _write(graph: Probabilities, images: Tensor, expected: Tensor, path: Path) -> str:
+def _write(model: SavedModel, plain: bool, images: Batches, expected: Tensor, path: Path) -> str:
     """Returns what is wrong, if anything. The file is tried on batches of other sizes."""
     os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"  # ONNX cannot express its assertions.
+    graph, example = _copy_to_trace(model, plain), tuple(batch[:2] for batch in images)
     try:
         with _silence():
-            if graph.method.predicts_from_batch:
-                traced(graph, images[:2])  # ONNX's exporter would keep the example's way, unasked.
-            run = WRITERS[path.suffix.lower()](graph, images[:2], path)
-            found = torch.cat([run(batch) for batch in images.split(_TRIAL_BATCHES)])
+            if model.predicts_from_batch:
+                traced(graph, example)  # ONNX's exporter would keep the example's way, unasked.
+            run = WRITERS[path.suffix.lower()](graph, example, path)
+            found = _in_trial_batches(run, images)
     except (OSError, MemoryError, ImportError):
         raise
     except Exception as error:  # Exporters raise many kinds, with pages of advice for developers.
@@ -103,15 +122,22 @@ def _silence() -> Iterator[None]:
 
 
 def _description(model: SavedModel, plain: bool) -> dict[str, Any]:
-    card, size = model.card, model.card.config.data.image_size
+    card = model.card
+    inputs = {
+        name: {
+            "image_size": size,
+            "input": f"float32 RGB [n, 3, {size}, {size}] in [0, 1]",
+            "decoding": decoding_steps(decoding),
+        }
+        for name, (size, decoding) in zip(input_names(len(card.inputs)), card.inputs, strict=True)
+    }
     return {
         "classes": card.classes,
-        "image_size": size,
-        "input": f"float32 RGB [n, 3, {size}, {size}] in [0, 1]",
+        **inputs.get("images", {}),  # A model's only input is also described at the top.
+        "inputs": inputs,
         "output": f"probabilities [n, {len(card.classes)}], in the order of `classes`",
-        "decoding": decoding_steps(card.decoding),
         "plain": plain,
-        "predicts_from_batch": model.method.predicts_from_batch,
+        "predicts_from_batch": model.predicts_from_batch,
         "val_acc": card.plain_val_acc if plain else card.scores.get("val_acc"),
     }
 

@@ -50,18 +50,18 @@ class Extractor(nn.Module):
         self, images: Tensor, view: View, pool: Tensor | None = None, precision: str | None = None
     ) -> Tensor:
         """`pool` holds the `styles` of the view's style images."""
-        return self._in_batches(
+        return self.in_batches(
             lambda batch: self.features(self.redrawn(batch, view, pool)), images, precision
         )
 
     @torch.no_grad()
     def styles(self, kind: str, pixels: Tensor, precision: str | None = None) -> Tensor:
         """What views of this kind read of the style images in `pixels`."""
-        return self._in_batches(
+        return self.in_batches(
             lambda batch: styles_of(kind, to_float(batch), self.adain), pixels, precision
         )
 
-    def _in_batches(
+    def in_batches(
         self, function: Callable[[Tensor], Tensor], rows: Tensor, precision: str | None
     ) -> Tensor:
         device, precision = rows.device, precision or self.source.train.precision

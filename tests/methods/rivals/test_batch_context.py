@@ -11,8 +11,8 @@ from torch.testing import assert_close
 from raydg.data.feed.images import CHUNK, ImageSet, shuffled_batches
 from raydg.errors import InputError
 from raydg.methods.arm import group_means
-from raydg.training.ensemble import Ensemble
 from raydg.training.evaluate import predict_and_score
+from raydg.training.saved.combine import Ensemble
 from tests.analysis.folders import Search
 from tests.methods.runs import (
     BATCH_NORM,

@@ -8,13 +8,15 @@ from raydg.methods import Method
 from raydg.models.weights import serialise
 from raydg.training.build import build_splits
 from raydg.training.device import device_of
+from raydg.training.global_state import fresh_globals
 
 _MOST_IMAGES = 2000
 
 
+@fresh_globals()
 @torch.no_grad()
 def cache_target_sample(method: Method) -> str | None:
-    """Its fingerprint among the cache's `models`, if the run has a target.
+    """Returns the sample's fingerprint among the cache's `models`, if the run has a target.
 
     The images are in random order. `domains` are places among the scored domains.
     """

@@ -1,14 +1,11 @@
 """An ensemble or a soup of a winner's confirmation runs, with no more training."""
 
 import math
-import platform
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Literal
+from typing import Self, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from raydg.cache import entry_path
@@ -16,69 +13,58 @@ from raydg.data.feed.images import CHUNK, ImageSet, Query, generator_for
 from raydg.data.feed.splits import Splits
 from raydg.methods import Method
 from raydg.spec.run import RunConfig
+from raydg.spec.schema import Way
 from raydg.style.draws import InferenceDraws
 from raydg.style.fourier import FourierViews
 from raydg.training.build import build_splits, method_class
-from raydg.training.device import (
-    autocast,
-    claim_device,
-    device_name,
-    place,
-    release_memory,
-    set_tf32,
-)
-from raydg.training.ensemble import Ensemble
-from raydg.training.faults import describe, fault_of
-from raydg.training.global_state import fresh_globals
-from raydg.training.model_file import below, blank_adain, blank_method, read_model, restore
+from raydg.training.device import autocast, place, set_tf32
 from raydg.training.run import Outcome
+from raydg.training.saved.file import read_model
+from raydg.training.saved.loading import blank_adain, blank_method, restore
 from raydg.training.scoring import score
 
-Way = Literal["ensemble", "soup"]
+
+class Ensemble(Method):
+    """The mean of several runs' probabilities (Arpit et al., 2022), to be scored like one run."""
+
+    def __init__(self, members: Sequence[Method]) -> None:
+        nn.Module.__init__(self)  # An ensemble has no network of its own.
+        self.config, self.class_count = members[0].config, members[0].class_count
+        self.members = nn.ModuleList(members)
+
+    def __iter__(self) -> Iterator[Method]:
+        return cast(Iterator[Method], iter(self.members))
+
+    def predict(self, query: Query) -> Tensor:
+        log_p = torch.stack([member.predict(query) for member in self])
+        return log_p.logsumexp(dim=0) - math.log(len(log_p))
+
+    def train(self, mode: bool = True) -> Self:
+        nn.Module.train(self, mode)
+        return self
 
 
-def combine(
-    config: RunConfig, members: Sequence[str], way: Way, device: torch.device | None = None
-) -> Outcome:
-    """`members` are entries of the `models` cache, and `config` is the first one's.
-
-    As with a run, whatever goes wrong becomes the outcome's `error`.
-    """
-    started, device = time.perf_counter(), claim_device(config.threads, device)
-    where = {"node": platform.node()}
-    try:
-        where["device"] = device_name(device)
-        with fresh_globals():
-            outcome = _combine_and_score(config, members, way, device)
-    except (Exception, SystemExit) as error:
-        outcome = Outcome({"error": describe(error, config.method_file)}, fault=fault_of(error))
-    with suppress(RuntimeError):  # A broken device raises here too.
-        release_memory(device)
-    outcome.measured.update(where, seconds=time.perf_counter() - started)
-    return outcome
-
-
-def _combine_and_score(
-    config: RunConfig, members: Sequence[str], way: Way, device: torch.device
-) -> Outcome:
+def combine(way: Way, models: Sequence[str], config: RunConfig, device: torch.device) -> Outcome:
+    """Combine and score the runs' `models`, which are in the cache. `config` is the first run's."""
     set_tf32(config.train.precision)
     splits = build_splits(config, device)
-    methods = _restored(config, members, splits)
+    methods = _restored(config, models, splits)
     method = Ensemble(list(methods)) if way == "ensemble" else soup(methods, splits.train())
     return Outcome(score(method, splits).measured, method=method)
 
 
-def _restored(config: RunConfig, members: Sequence[str], splits: Splits) -> Iterator[Method]:
-    """One at a time, and as a shipped model is: with no training images or views attached."""
+def _restored(config: RunConfig, models: Sequence[str], splits: Splits) -> Iterator[Method]:
+    """The runs' methods one at a time. As in a saved model, no training images are attached."""
     adain = None
-    for fingerprint in members:
-        card, tensors = read_model(entry_path("models", fingerprint))
+    width = splits.pixels.array.shape[-1] if config.train.frozen else None
+    for fingerprint in models:
+        file = read_model(entry_path("models", fingerprint))
+        (card,) = file.card.members
         # The card does not name the target, on which the combination is to be scored.
         card.config = config.model_copy(update={"seed": card.config.seed})
-        adain = adain or blank_adain(card)  # All have the same, so one copy serves.
-        width = splits.pixels.array.shape[-1] if config.train.frozen else None
-        method = blank_method(card, method_class(config), adain, width)
-        restore(method, below("method/", tensors), card)
+        adain = adain or blank_adain(card)  # All the runs have the same, so one copy serves.
+        method = blank_method(card, len(file.card.classes), method_class(config), adain, width)
+        restore(method, file.member(0), card)
         place(method.eval(), splits.device)
         yield method
 
@@ -88,7 +74,7 @@ def soup(members: Iterator[Method], train: ImageSet) -> Method:
     """The first member, given the mean of all their weights (DiWA; Ramé et al., 2022)."""
     first, count = next(members), 1
     weights = _weights(first)
-    # In float64, so that what the members share stays exactly as it is.
+    # The sums are in float64, so that what the members share stays exactly as it is.
     totals = {name: weight.to("cpu", torch.float64, copy=True) for name, weight in weights.items()}
     for member in members:
         count += 1
@@ -109,7 +95,7 @@ def soup(members: Iterator[Method], train: ImageSet) -> Method:
 
 
 def _weights(method: Method) -> dict[str, Tensor]:
-    """What can be averaged: not counts, Fourier styles, or the random draws that pick those."""
+    """The tensors to average. Counts, Fourier styles and the draws that pick styles are not."""
     drawn = tuple(
         f"{name}."
         for name, module in method.named_modules()
@@ -123,12 +109,12 @@ def _weights(method: Method) -> dict[str, Tensor]:
 
 
 def _estimate_statistics(method: Method, layers: list[_BatchNorm], train: ImageSet) -> None:
-    """By predicting, which reaches the network that predicts, be it a moving average."""
+    """Predict the training images, so that a moving average's layers are reached too."""
     for layer in layers:
         layer.train().momentum = None  # Every batch counts equally, from a count of 0.
         assert layer.num_batches_tracked is not None
         layer.num_batches_tracked.zero_()
-    # Shuffled, since a batch of one domain would hide the variance between domains.
+    # The images are shuffled, since a batch of one domain would hide the variance between them.
     order = torch.randperm(len(train), generator=generator_for("soup"))
     with autocast(train.pixels.device, method.config.train.precision):
         for index in order.tensor_split(math.ceil(len(train) / CHUNK)):

@@ -1,0 +1,149 @@
+"""A model as a torch module: from images to the weighted mean of its members' probabilities."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from raydg.data.feed.features import FeatureArray
+from raydg.data.feed.images import ImageSet, Query, to_float
+from raydg.methods import Method
+from raydg.methods.parts.front_door import FrontDoor
+from raydg.models.checkpoint import State
+from raydg.spec.bank import View
+from raydg.style.adain import AdaIN
+from raydg.style.bank import render, styles_of
+from raydg.style.draws import pixel_hashes
+from raydg.training.frozen.extractor import Extractor
+from raydg.training.frozen.parts import views_of
+from raydg.training.saved.card import MemberCard
+
+
+def _pool_name(view: View) -> str:
+    return f"{view.kind}/{view.style}"
+
+
+@torch.no_grad()
+def style_pools(
+    views: Sequence[View],
+    pixels_of: Callable[[str], Tensor],
+    extractor: Extractor,
+    adain: AdaIN | None,
+) -> State:
+    """What the views read of their style images. `pixels_of` gives a source's style images."""
+    pools = {}
+    for name, view in {_pool_name(view): view for view in views}.items():
+        read = partial(styles_of, view.kind, adain=adain)
+        pools[name] = extractor.in_batches(read, to_float(pixels_of(view.style)), "float32").cpu()
+    return pools
+
+
+class Styles(nn.Module):
+    """Renders a frozen front door's views, as they were rendered for the cache of features."""
+
+    def __init__(self, pools: State, per_source: int, adain: AdaIN | None) -> None:
+        """`pools` are what `style_pools` gives."""
+        super().__init__()
+        self.per_source, self.adain = per_source, adain
+        # The pools are numbered, since an export holds the tensors' names and no source's name.
+        self.names = sorted(pools)
+        self.pools = nn.ParameterList(nn.Parameter(pools[name], False) for name in self.names)
+
+    def forward(self, images: Tensor, view: View) -> Tensor:
+        pool = self.pools[self.names.index(_pool_name(view))]
+        return render(view, self.per_source, images, pixel_hashes(images), pool, self.adain)
+
+
+@dataclass
+class Member:
+    """A trained method, with the frozen parts that it reads. Members may share those modules."""
+
+    card: MemberCard
+    method: Method
+    extractor: Extractor | None = None
+    styles: Styles | None = None
+
+    def drop_unused_views(self, plain: bool) -> None:
+        """If `plain`, a front door predicts from the image alone from now on."""
+        doors = [module for module in self.method.modules() if isinstance(module, FrontDoor)]
+        for door in doors:
+            if plain or not door.mixes:
+                door.drop_views()
+        if doors and not any(door.mixes for door in doors):
+            self.styles = None
+
+
+class _Column(NamedTuple):
+    """The features of one view of the images. A module is named by its place in `WeightedMean`."""
+
+    extractor: int
+    styles: int | None = None
+    view: View = View()
+
+
+class WeightedMean(nn.Module):
+    """Takes a batch for each of the card's `inputs`, as [n, 3, size, size] in [0, 1]."""
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        super().__init__()
+        inputs = list(dict.fromkeys(member.card.input for member in members))
+        extractors = list(dict.fromkeys(one.extractor for one in members if one.extractor))
+        styles = list(dict.fromkeys(one.styles for one in members if one.styles))
+        self.methods = nn.ModuleList(member.method for member in members)
+        self.extractors, self.styles = nn.ModuleList(extractors), nn.ModuleList(styles)
+        # Tracing wraps each module, so `forward` knows the shared ones by number.
+        self._plans: list[tuple[float, int, list[_Column]]] = []
+        for member in members:
+            columns = [_Column(extractors.index(member.extractor))] if member.extractor else []
+            if member.styles:
+                number, views = styles.index(member.styles), views_of(member.card.config)[1:]
+                columns += [_Column(columns[0].extractor, number, view) for view in views]
+            self._plans.append((member.card.weight, inputs.index(member.card.input), columns))
+
+    def forward(self, *batches: Tensor) -> Tensor:
+        features: dict[_Column, Tensor] = {}
+        shares = []
+        for method, (weight, batch, columns) in zip(self.methods, self._plans, strict=True):
+            images = batches[batch]
+            query = Query(images)
+            if columns:
+                if columns[0] not in features:
+                    features |= self._features(columns[0].extractor, images)
+                query = _as_if_cached(images, torch.stack([features[c] for c in columns], dim=1))
+            shares.append(weight * cast(Method, method).predict(query).exp())
+        return torch.stack(shares).sum(dim=0)
+
+    def _features(self, number: int, images: Tensor) -> dict[_Column, Tensor]:
+        """Each column that any member reads from this extractor, computed once."""
+        extractor = cast(Extractor, self.extractors[number])
+        wanted = (column for _, _, columns in self._plans for column in columns)
+        columns = dict.fromkeys(column for column in wanted if column.extractor == number)
+
+        def redrawn(column: _Column, batch: Tensor) -> Tensor:
+            if column.styles is None:
+                return batch
+            return self.styles[column.styles](batch, column.view)
+
+        def features(column: _Column, batch: Tensor) -> Tensor:
+            return extractor.features(redrawn(column, batch))
+
+        if torch.compiler.is_exporting():  # One pass, so that the graph holds the backbone once.
+            views = torch.stack([redrawn(column, images) for column in columns], dim=1)
+            together = extractor.features(views.flatten(0, 1)).unflatten(0, (-1, len(columns)))
+            return dict(zip(columns, together.unbind(dim=1), strict=True))
+        return {
+            column: extractor.in_batches(partial(features, column), images, "float32")
+            for column in columns
+        }
+
+
+def _as_if_cached(images: Tensor, features: Tensor) -> Query:
+    """The query that a frozen run gives its method. `features` is [images, columns, width]."""
+    n = images.shape[0]  # `len` would fix an export's batch size.
+    rows = torch.arange(n)
+    array = FeatureArray(features, pixel_hashes(images), rows)
+    unlabelled = ImageSet("", array, rows, torch.zeros_like(rows), torch.full((1,), n))
+    return Query(unlabelled.take(rows), unlabelled, rows)

@@ -1,0 +1,117 @@
+"""A saved model, opened for prediction."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raydg.data.cache.decode import RgbImage, decode_image
+from raydg.data.feed.images import CHUNK, shuffled_batches, to_float
+from raydg.training.device import CPU, autocast, convolutions_in, place
+from raydg.training.global_state import fresh_globals
+from raydg.training.saved.file import read_model
+from raydg.training.saved.loading import load_members
+from raydg.training.saved.members import WeightedMean
+from raydg.training.saved.saving import NOT_WHOLE
+
+log = logging.getLogger(__name__)
+Key = TypeVar("Key")
+# One image, decoded for each of a model's inputs.
+Pixels = list[RgbImage]
+
+FROM_BATCH = (
+    "This model's answer for an image depends on the other images. Give it many of one domain at "
+    "once, of all classes."
+)
+
+
+class SavedModel:
+    """A model file, opened for prediction. It computes in float32, so all machines agree.
+
+    Opening it and predicting leave the process's switches and random generators as they were.
+    """
+
+    @torch.random.fork_rng(devices=[])
+    @fresh_globals()
+    def __init__(self, path: Path, *method_files: Path, device: torch.device = CPU) -> None:
+        file = read_model(path)
+        self.card, self.device = file.card, device
+        self.members = load_members(file, method_files)
+        self.network = WeightedMean(self.members).eval()
+        place(self.network, device)
+        if not self.card.whole:
+            log.warning(NOT_WHOLE)
+        if self.predicts_from_batch:
+            log.warning(FROM_BATCH)
+
+    @property
+    def predicts_from_batch(self) -> bool:
+        return any(member.method.predicts_from_batch for member in self.members)
+
+    def decode(self, source: Path | bytes, keep_truncated: bool | None = None) -> Pixels:
+        """Decode an image as each member's training images were."""
+        changed = {} if keep_truncated is None else {"keep_truncated": keep_truncated}
+        return [
+            decode_image(source, size, decoding.model_copy(update=changed))
+            for size, decoding in self.card.inputs
+        ]
+
+    def probabilities(self, paths: Iterable[Path]) -> Iterator[Tensor]:
+        """For each image file, the probability of each class."""
+        return (row for _, row in self.classified((path, self.decode(path)) for path in paths))
+
+    def classified(
+        self, images: Iterator[tuple[Key, Pixels]], domain: Callable[[Key], str] = lambda _: ""
+    ) -> Iterator[tuple[Key, Tensor]]:
+        """Each key with its image's probabilities. Only a few images are in memory at a time."""
+        if self.predicts_from_batch:
+            yield from self._classified_in_context(images, domain)
+            return
+        while chunk := list(islice(images, CHUNK)):
+            keys, pixels = zip(*chunk, strict=True)
+            rows = self._of_pixels([np.stack(batch) for batch in zip(*pixels, strict=True)])
+            yield from zip(keys, rows, strict=True)
+
+    def _classified_in_context(
+        self, images: Iterator[tuple[Key, Pixels]], domain: Callable[[Key], str]
+    ) -> Iterator[tuple[Key, Tensor]]:
+        """Classify shuffled batches of one domain, as a run is scored. The pixels wait on disk."""
+        keys: list[Key] = []
+        places: dict[str, list[int]] = {}
+        seed = next(m.card.config.seed for m in self.members if m.method.predicts_from_batch)
+        with ExitStack() as stack:
+            spools = [stack.enter_context(TemporaryFile()) for _ in self.card.inputs]
+            for key, pixels in images:
+                places.setdefault(domain(key), []).append(len(keys))
+                keys.append(key)
+                for spool, image in zip(spools, pixels, strict=True):
+                    spool.write(image.tobytes())
+                    spool.flush()
+            if not keys:
+                return
+            arrays = [
+                np.memmap(spool, np.uint8, "r", shape=(len(keys), size, size, 3))
+                for spool, (size, _) in zip(spools, self.card.inputs, strict=True)
+            ]
+            rows = torch.empty(len(keys), len(self.card.classes))
+            for own in map(torch.tensor, places.values()):
+                for batch in shuffled_batches([len(own)], seed):
+                    taken = [np.array(array[own[batch].numpy()]) for array in arrays]
+                    rows[own[batch]] = self._of_pixels(taken)
+        yield from zip(keys, rows, strict=True)
+
+    def _of_pixels(self, batches: Sequence[RgbImage]) -> Tensor:
+        return self.of_images(*(to_float(torch.from_numpy(batch)) for batch in batches))
+
+    @torch.no_grad()
+    def of_images(self, *batches: Tensor) -> Tensor:
+        """[n, classes] probabilities, for one [n, 3, size, size] in [0, 1] per input."""
+        with convolutions_in(self.device, "float32"), autocast(self.device, "float32"):
+            return self.network(*(batch.to(self.device) for batch in batches)).cpu()

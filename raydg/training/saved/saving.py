@@ -1,0 +1,185 @@
+"""Writing a model's file. It holds no code, path or image, and nothing of a target."""
+
+import logging
+from collections.abc import Sequence
+from functools import lru_cache
+from importlib.metadata import version
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+
+from raydg.cache import add_entry, entry_path, is_usable
+from raydg.data.cache.usable import usable_data
+from raydg.data.feed.images import Query
+from raydg.data.feed.splits import Splits
+from raydg.errors import machine_fault
+from raydg.hashing import fingerprint_of
+from raydg.methods import Method
+from raydg.methods.parts.front_door import mixtures_in, without_mixture
+from raydg.models.checkpoint import State
+from raydg.models.stored_names import stored_state
+from raydg.models.weights import cached_blueprint, serialise
+from raydg.spec.bank import View
+from raydg.spec.paths import transformers_source
+from raydg.spec.run import Reading
+from raydg.style.adain import AdaIN
+from raydg.training.build import build_splits, method_class
+from raydg.training.device import autocast, device_of, place
+from raydg.training.evaluate import evaluate
+from raydg.training.frozen.extractor import Extractor, cached_extractor, style_images
+from raydg.training.frozen.parts import Extraction, extraction_of, views_of
+from raydg.training.global_state import fresh_globals
+from raydg.training.saved.card import (
+    MemberCard,
+    ModelCard,
+    shareable,
+    shareable_blueprint,
+    shareable_scores,
+)
+from raydg.training.saved.combine import Ensemble
+from raydg.training.saved.file import prefixed
+from raydg.training.saved.loading import blank_adain, blank_method
+from raydg.training.saved.members import Member, Styles, style_pools
+
+log = logging.getLogger(__name__)
+FrozenPart = Extractor | Styles
+
+NOT_WHOLE = (
+    "This model does not predict as it did when it was scored: its method reads something that is "
+    "not saved, or predicts at random. Keep what `predict` reads in parameters or buffers."
+)
+# A worker saves many runs on one backbone, and hashes that only once.
+_part_names: WeakKeyDictionary[FrozenPart, str] = WeakKeyDictionary()
+
+
+def model_bytes(method: Method, measured: dict[str, Any]) -> bytes:
+    """The file of a trained method or an ensemble, which works alone."""
+    return file_bytes(*_as_model(method, measured))
+
+
+def cache_model(method: Method, measured: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
+    """Put the file and each of its frozen parts into the cache's `models`, for a search folder.
+
+    Returns the fingerprints of the file and of the parts.
+    """
+    card, members = _as_model(method, measured)
+    parts = _frozen_parts(members)
+    for name, part in parts.items():
+        if not is_usable(entry_path("models", name)):
+            add_entry("models", serialise(_tensors_of(part)))
+    return add_entry("models", file_bytes(card, members, with_parts=False)), tuple(parts)
+
+
+def file_bytes(card: ModelCard, members: Sequence[Member], *, with_parts: bool = True) -> bytes:
+    """`card` describes `members`, and may hold more than a file can: this leaves that out."""
+    tensors: State = {}
+    for number, member in enumerate(members):
+        tensors |= prefixed(f"members.{number}.", stored_state(member.method))
+    if with_parts:
+        for name, part in _frozen_parts(members).items():
+            tensors |= prefixed(f"frozen.{name}.", _tensors_of(part))
+    stored = [_stored_card(*pair) for pair in zip(card.members, members, strict=True)]
+    card = card.model_copy(update={"members": stored, "scores": shareable_scores(card.scores)})
+    return serialise(tensors, card.model_dump_json())
+
+
+def _stored_card(card: MemberCard, member: Member) -> MemberCard:
+    is_transformers = transformers_source(card.config.train.backbone)
+    changes = {
+        "config": shareable(card.config),
+        "blueprint": shareable_blueprint(card.blueprint),
+        "backbone": member.extractor and _name_of(member.extractor),
+        "styles": member.styles and _name_of(member.styles),
+        "transformers_version": version("transformers") if is_transformers else None,
+    }
+    return card.model_copy(update=changes)
+
+
+def _frozen_parts(members: Sequence[Member]) -> dict[str, FrozenPart]:
+    parts = (part for member in members for part in (member.extractor, member.styles) if part)
+    return {_name_of(part): part for part in parts}
+
+
+def _name_of(part: FrozenPart) -> str:
+    if part not in _part_names:
+        _part_names[part] = fingerprint_of(serialise(_tensors_of(part)))
+    return _part_names[part]
+
+
+def _tensors_of(part: FrozenPart) -> State:
+    if isinstance(part, Extractor):
+        return stored_state(part.backbone)
+    pools = prefixed("pools.", dict(zip(part.names, part.pools, strict=True)))
+    return pools | (part.adain.state_dict(prefix="adain.") if part.adain else {})
+
+
+@torch.no_grad()
+def _as_model(method: Method, measured: dict[str, Any]) -> tuple[ModelCard, list[Member]]:
+    splits = build_splits(method.eval().config, device_of(method))
+    methods = list(method) if isinstance(method, Ensemble) else [method]
+    members = [_as_member(one, 1 / len(methods), splits) for one in methods]
+    card = ModelCard(
+        classes=splits.dataset.classes,
+        members=[member.card for member in members],
+        scores=shareable_scores(measured),
+    )
+    if mixtures_in(method):
+        with without_mixture(method):
+            card.plain_val_acc = evaluate(method, splits.val()).acc
+    if not card.whole:
+        log.warning(NOT_WHOLE)
+    return card, members
+
+
+def _as_member(method: Method, weight: float, splits: Splits) -> Member:
+    config, extractor, styles = method.config, None, None
+    if config.train.frozen:
+        source, views = extraction_of(config), views_of(config)[1:]
+        extractor = cached_extractor(source, splits.device)
+        styles = _styles(source, config.reading, views, splits.device) if views else None
+    modules = [*method.modules(), styles and styles.adain]
+    card = MemberCard(
+        config=shareable(config),
+        weight=weight,
+        decoding=splits.dataset.decoding,
+        blueprint=cached_blueprint(config.fingerprints.weights),
+        adain=next((one.provenance for one in modules if isinstance(one, AdaIN)), None),
+    )
+    if config.fingerprints.code:
+        card.whole = _reads_back(method, card, splits)
+    return Member(card, method, extractor, styles)
+
+
+@lru_cache(maxsize=1)
+def _styles(
+    source: Extraction, reading: Reading, views: tuple[View, ...], device: torch.device
+) -> Styles:
+    """A study's runs all have the same styles, so a worker keeps the last ones."""
+    extractor, dataset = cached_extractor(source, device), usable_data(reading)
+    pools = style_pools(
+        views,
+        lambda domain: style_images(source, dataset, domain).to(device),
+        extractor,
+        extractor.adain,
+    )
+    return Styles(pools, source.per_source, extractor.adain)
+
+
+def _reads_back(method: Method, card: MemberCard, splits: Splits) -> bool:
+    """Whether the state dict is all that the method predicts from."""
+    query, frozen = next(splits.val().chunks()), card.config.train.frozen
+    width = query.images.shape[1] if frozen else None
+    with fresh_globals(), autocast(splits.device, card.config.train.precision):
+        expected = method.predict(query).exp()
+        try:
+            kind = method_class(card.config)
+            again = blank_method(card, method.class_count, kind, blank_adain(card), width)
+            again.load_state_dict(method.state_dict())
+            place(again.eval(), splits.device)
+            found = again.predict(query if frozen else Query(query.images)).exp()
+        except Exception as error:  # The user's code can raise anything.
+            if machine_fault(error):
+                raise
+            return False
+    return found.cpu().allclose(expected.cpu(), atol=0.01)
