@@ -166,7 +166,8 @@ def _digests(
     """The domain and digest of each readable row, and of each image beyond `data.max_per_class`,
     since a source's sample may hold images of the target that the target's own sample lacks."""
     places, chosen = {name: i for i, name in enumerate(listing.domains)}, set(rows.samples)
-    rest = [sample for sample in listing.samples if sample not in chosen]
+    # The demo's images are all different, and drawing the rest of them would take seconds.
+    rest = [] if listing.demo else [sample for sample in listing.samples if sample not in chosen]
     remarks: dict[int, Remarks] = {}
     if rest:
         log.info("Looking for copies among the %s other images.", f"{len(rest):,}")
