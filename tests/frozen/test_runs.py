@@ -50,13 +50,22 @@ def on_target(method):
     return _predict_all(method.eval(), target).exp()
 
 
+@torch.no_grad()
+def accuracy(method, images):
+    guesses = _predict_all(method.eval(), images).argmax(dim=1)
+    return (guesses == images.labels).double().mean().item()
+
+
 @methods_where(lambda declared: not declared.cannot_freeze)
 def test_it_learns_and_its_saved_model_gives_the_cached_answers_from_files(
     name, tmp_path, monkeypatch
 ):
     config = configured(name, *FROZEN, "train.steps=60", "train.eval_every=60")
     outcome = run(config)
-    assert outcome.curve, outcome.measured
+    assert outcome.measured.get("error") is None
+    scored = {"val_acc": splits_of(config).val(), "test_acc": splits_of(config).test("photos")}
+    for column, images in scored.items():
+        assert outcome.measured[column] == pytest.approx(accuracy(outcome.method, images))
     train = splits_of(config).train()
     guesses = torch.cat([outcome.method.predict(query) for query in train.chunks()]).argmax(dim=1)
     least = 0.15 if name in SLOW else 0.3  # chance is 0.1
@@ -76,7 +85,7 @@ def test_it_learns_and_its_saved_model_gives_the_cached_answers_from_files(
 def test_cached_features_are_the_backbones_of_the_very_images_of_each_split(monkeypatch):
     monkeypatch.setattr(parts, "PART_IMAGES", 64)
     for split in ("official", "domainbed"):
-        settings = ("data.max_per_class=9", f"data.split={split}")
+        settings = ("data.max_per_class=9", f"data.split={split}", "train.steps=60")
         config = configured("erm", *FROZEN, *settings, seed=3)
         frozen, plain = splits_of(config), splits_of(configured("erm", *settings, seed=3))
         backbone, arrays = cached_extractor(extraction_of(config), CPU), cached_arrays(CPU, 1)
@@ -87,7 +96,10 @@ def test_cached_features_are_the_backbones_of_the_very_images_of_each_split(monk
             index = torch.arange(len(pick(plain)))
             assert_close(pick(frozen).take(index), backbone(pick(plain).take(index), View()))
             assert torch.equal(pick(frozen).labels, pick(plain).labels)
-        assert run(config).measured["val_shifted"] >= 0
+        outcome = run(config)
+        shifted = accuracy(outcome.method, frozen.shifted_val(arrays))
+        assert outcome.measured["val_shifted"] == pytest.approx(shifted)
+        assert 0.1 < shifted < outcome.measured["val_acc"]  # Chance is 0.1.
 
 
 @pytest.mark.parametrize(
@@ -161,7 +173,8 @@ def test_an_own_method_that_touches_pixels_is_found_out(images, refusal, tmp_pat
         with pytest.raises(InputError, match=refusal):
             configured("erm", *FROZEN, f"methods={path}", "train.steps=100", "space.noise=[0, 1]")
     else:
-        assert run(configured("erm", *FROZEN, f"methods={path}")).curve
+        curve = run(configured("erm", *FROZEN, f"methods={path}", "train.steps=60")).curve
+        assert curve["train_loss"][-1] < 0.9 * curve["train_loss"][0]
 
 
 @pytest.mark.parametrize("name", ["erm", "fagt-ccm"])
