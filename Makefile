@@ -1,7 +1,9 @@
 PYTHON ?= python3
 OUT ?= results/quickstart
+# The tests' networks are too small to gain from threads, so each of two processes has one.
+PYTEST = OMP_NUM_THREADS=1 PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install quickstart test test-slurm lint
+.PHONY: install quickstart test test-cluster test-all test-slurm lint
 
 install: .venv/.installed
 
@@ -14,7 +16,13 @@ quickstart: install
 	.venv/bin/raydg search quickstart --out '$(OUT)'
 
 test: install
-	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(PYTEST) -m 'not cluster' $(ARGS)
+
+test-cluster: install
+	$(PYTEST) -m cluster $(ARGS)
+
+test-all: install
+	$(PYTEST) $(ARGS)
 
 test-slurm: install
 	.venv/bin/python tests/cluster/slurm.py

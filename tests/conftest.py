@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import sys
@@ -9,6 +10,8 @@ from raydg.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+# torch and transformers leave millions of objects, which the collector would keep walking through.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -45,6 +45,7 @@ def test_text_keeps_markup_and_control_codes_inert():
     assert "[bold]title" in text and ":smile:" in text and "[red]a [2Jb" in text
 
 
+@pytest.mark.cluster
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_latex_compiles_and_keeps_names_as_text(folders, raydg, tmp_path):
     commands = [("table", folders[0]), ("table", *folders, "--published"), ("compare", folders[0])]

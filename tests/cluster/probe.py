@@ -30,7 +30,7 @@ class Probe(Method):
             "run": [run.target, run.trial, run.seed],
             "at": time.time(),
             "pid": os.getpid(),
-            "node": ray.get_runtime_context().get_node_id(),
+            "node": ray.get_runtime_context().get_node_id() if ray.is_initialized() else None,
             "gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
         }
         with (FOLDER / "starts").open("a") as starts:

@@ -62,6 +62,7 @@ def test_embedded_ray_keeps_to_itself_and_leaves_nothing(tmp_path, silent_server
 
 
 @pytest.mark.ray
+@pytest.mark.cluster
 def test_a_search_makes_no_outbound_request_and_ray_says_nothing(search):
     if not shutil.which("strace") or not has_only_loopback():
         pytest.skip("needs strace, and a network namespace in which a request could go nowhere")

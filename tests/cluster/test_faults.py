@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 import pandas as pd
@@ -67,33 +68,28 @@ def test_a_full_disk_stops_the_search_and_keeps_its_runs(small_disk, search):
     assert "2 of 4 runs done" in raydg("status", search.out).stdout
 
 
-def test_a_failure_is_a_row_and_harms_no_other_run(search):
-    search.set_faults({0: "out of memory", 2: "broken cuda", 4: "crash"})
-    search.start("search.seeds=5", "resources.retries=1")
+def test_each_fault_of_a_worker_is_a_row_and_harms_no_other_run(search):
+    search.set_faults({0: "out of memory", 1: "bug", 3: "broken cuda", 5: "hang", 7: "crash"})
+    search.start("search.seeds=8", "resources.retries=1", "resources.max_run_minutes=0.25")
     said = search.ends_with(1)
-    assert "3 of 5 runs failed" in said and "--retry-failed" in said
-    runs = search.runs()
-    assert list(runs.status) == ["failed", "ok", "failed", "ok", "failed"]
-    out_of_memory, _, broken, _, lost = runs.error
+    assert "5 of 8 runs failed" in said and "--retry-failed" in said
+    runs = search.runs().droplevel(["target", "trial"])
+    assert list(runs.index[runs.status == "ok"]) == [2, 4, 6]
+    out_of_memory, bug, broken, hung, lost = runs.error[runs.status == "failed"]
     assert out_of_memory.startswith("Out of GPU memory: raise resources.gpus_per_run")
+    assert "ValueError: shapes differ at seed 1" in bug
     assert "illegal memory access" in broken
+    assert hung == "Ended after resources.max_run_minutes (0.25)."
     assert lost.startswith("Lost its worker on each of 2 attempts") and "has died" in lost
 
-    assert seeds_started(search) == [0, 1, 2, 3, 4, 4]
+    assert seeds_started(search) == [0, 1, 2, 3, 4, 5, 6, 7, 7]
     pids = [start["pid"] for start in search.starts()]
-    assert len(set(pids[:5])) == 1, "without a GPU, only a crash calls for a new process"
+    runs_per_process = [len(list(same)) for _, same in groupby(pids)]
+    assert runs_per_process == [6, 2, 1], "without a GPU, only a hang or a crash ends a process"
     assert {start["gpus"] for start in search.starts()} == {""}, "a CPU run must see no GPU"
 
 
-def test_a_run_that_hangs_is_ended_as_a_failed_row(search):
-    search.set_faults({1: "hang"})
-    search.start("search.seeds=3", "resources.max_run_minutes=0.25")
-    search.ends_with(1)
-    runs = search.runs()
-    assert list(runs.status) == ["ok", "failed", "ok"] and seeds_started(search) == [0, 1, 2]
-    assert runs.error.iloc[1] == "Ended after resources.max_run_minutes (0.25)."
-
-
+@pytest.mark.cluster
 def test_a_worker_that_ray_kills_for_memory_does_not_end_the_search(search, monkeypatch):
     monkeypatch.setenv("RAY_memory_usage_threshold", "0.0001")
     search.start("search.seeds=2", "resources.retries=0")
@@ -120,6 +116,7 @@ def test_a_request_that_no_node_can_meet_is_refused(search):
     assert "No node has the 3 CPUs and 0 GPUs of a run (nodes: 1 with 2 CPUs" in search.ends_with(2)
 
 
+@pytest.mark.cluster
 def test_a_busy_cluster_is_reported_and_waiting_runs_keep_their_turn(search, monkeypatch):
     """Another job holds both CPUs, and then one of them, so that one run always waits."""
     others = []

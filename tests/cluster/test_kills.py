@@ -10,17 +10,16 @@ import psutil
 import pytest
 
 from tests.cluster.searches import is_alive, wait_until
+from tests.search.searches import search_here
 
-SEEDS = 10
 GRID = [
     "targets=all",
     "space.smoothing=[0.0, 0.1, 0.2, 0.3]",
-    f"search.seeds={SEEDS}",
     "resources.max_concurrent=2",
     "resources.retries=30",
 ]
-TOTAL = 3 * 4 * SEEDS
-LIVES = int(os.environ.get("RAYDG_TEST_LIVES", 2))  # Each has five kills, and takes a minute.
+RUNS_PER_SEED = 3 * 4
+MANY_LIVES = int(os.environ.get("RAYDG_TEST_LIVES", 2))
 
 
 def workers(search):
@@ -32,28 +31,37 @@ def workers(search):
     return found
 
 
-def kill_a_worker(search, chance):
-    victim = chance.choice(search.wait_for(lambda: workers(search)))
+def workers_that_have_trained(search):
+    pids = {start["pid"] for start in search.starts()}
+    return [worker for worker in workers(search) if worker.pid in pids]
+
+
+def kill_a_worker(search, chance, among=workers):
+    victim = chance.choice(search.wait_for(lambda: among(search)))
     victim.kill()
     wait_until(lambda: not is_alive(victim))
     return [victim]
 
 
-def kills(search, chance):
-    """Yields the processes that each kill must end. They come at random moments, while the driver
-    or a worker starts and in mid-search."""
-    for _ in range(LIVES):
-        search.start(*GRID)
-        time.sleep(chance.uniform(0, 4))
-        yield search.kill_driver()
-        search.start(*GRID)  # The dead driver's lock is still there.
-        for _ in range(2):
-            in_mid_search(search, chance)
-            yield kill_a_worker(search, chance)
-        time.sleep(chance.uniform(0, 1))
-        yield kill_a_worker(search, chance)
-        in_mid_search(search, chance)
-        yield search.kill_driver()
+def one_life(search, grid, chance):
+    """Kills five times, and yields the processes that each kill must end.
+
+    One kill is sure to hit a run. The others come at random moments, while the driver or a worker
+    starts and in mid-search.
+    """
+    search.start(*grid)
+    time.sleep(chance.uniform(0, 4))
+    yield search.kill_driver()
+    search.hold(from_seed=0)
+    search.start(*grid)  # The dead driver's lock is still there.
+    yield kill_a_worker(search, chance, among=workers_that_have_trained)
+    search.release()
+    in_mid_search(search, chance)
+    yield kill_a_worker(search, chance)
+    time.sleep(chance.uniform(0, 1))
+    yield kill_a_worker(search, chance)
+    in_mid_search(search, chance)
+    yield search.kill_driver()
 
 
 def in_mid_search(search, chance):
@@ -64,24 +72,28 @@ def in_mid_search(search, chance):
 
 @pytest.mark.ray
 @pytest.mark.timeout(900)
-def test_kills_lose_nothing_and_repeat_nothing(search):
-    search.set_faults(dict.fromkeys(range(SEEDS), "slow"))
-    seen, doomed = [], []
-    for left in kills(search, random.Random(0)):
-        doomed += left
-        seen.append(search.runs())
-        assert len(seen[-1]) < TOTAL, "this kill came too late"
-    assert len(seen) == 5 * LIVES
-    search.start(*GRID)
+@pytest.mark.parametrize("lives", [1, pytest.param(MANY_LIVES, marks=pytest.mark.cluster)])
+def test_kills_lose_nothing_and_repeat_nothing(search, lives):
+    seeds = 5 * lives
+    grid, total = [*GRID, f"search.seeds={seeds}"], RUNS_PER_SEED * seeds
+    search.set_faults(dict.fromkeys(range(seeds), "slow"))
+    chance, seen, doomed = random.Random(0), [], []
+    for _ in range(lives):
+        for left in one_life(search, grid, chance):
+            doomed += left
+            seen.append(search.runs())
+            assert len(seen[-1]) < total, "this kill came too late"
+    assert len(seen) == 5 * lives
+    search.start(*grid)
     search.ends_with(0)
     wait_until(lambda: not any(map(is_alive, doomed)))
 
     runs = search.runs()
-    assert len(runs) == TOTAL and runs.index.is_unique
+    assert len(runs) == total and runs.index.is_unique
     for earlier in seen:
         assert list(runs.finished_at[earlier.index]) == list(earlier.finished_at)
     starts = search.starts()
-    assert len(starts) > TOTAL, "no kill hit a run"
+    assert len(starts) > total, "no kill hit a run"
     for start in starts:
         assert start["at"] < runs.finished_at[tuple(start["run"])].timestamp(), "a stored run reran"
     assert pd.read_parquet(search.out / "attempts").empty
@@ -89,8 +101,7 @@ def test_kills_lose_nothing_and_repeat_nothing(search):
     curves = pd.read_parquet(search.out / "curves")
     search.set_faults({})
     search.out = search.folder / "undisturbed"
-    search.start(*GRID)
-    search.ends_with(0)
+    search_here(search.out, *grid, spec=search.spec)
     costs = ["seconds", "finished_at"]
     undisturbed = search.runs().drop(columns=costs)
     pd.testing.assert_frame_equal(runs.drop(columns=costs), undisturbed, check_exact=True)

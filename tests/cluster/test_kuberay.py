@@ -63,6 +63,7 @@ def kubernetes(tmp_path, monkeypatch):
 
 
 @pytest.mark.ray
+@pytest.mark.cluster
 def test_a_search_waits_for_a_gpu_worker_that_arrives_later(search, cluster, add_node, kubernetes):
     search.start(f"--address={cluster.address}", "resources.gpus_per_run=auto", "search.seeds=2")
     search.wait_for(lambda: "Waiting for the autoscaler to start a worker" in search.said())

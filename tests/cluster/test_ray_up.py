@@ -10,6 +10,7 @@ TOOLS = ["sshd", "ssh", "rsync", "ip", "unshare"]
 
 
 @pytest.mark.ray
+@pytest.mark.cluster
 @pytest.mark.timeout(900)
 def test_ray_up_submit_lose_the_worker_and_get_the_table():
     if os.geteuid() != 0:

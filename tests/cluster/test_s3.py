@@ -22,6 +22,7 @@ Folder(sys.argv[1]).write("file", b"new")
 
 
 @pytest.mark.ray
+@pytest.mark.cluster
 def test_a_search_on_s3_is_killed_resumed_and_tabled(search, monkeypatch, raydg):
     with s3_folder(monkeypatch) as uri:
         search.out = uri

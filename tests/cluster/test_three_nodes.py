@@ -21,6 +21,7 @@ def preempt(cluster, node):
 
 
 @pytest.mark.ray
+@pytest.mark.cluster
 def test_runs_fill_late_nodes_share_gpus_and_outlive_nodes(search, cluster, add_node):
     first = add_node("first", cpus=1)
     search.hold(from_seed=0)
@@ -52,6 +53,7 @@ def test_runs_fill_late_nodes_share_gpus_and_outlive_nodes(search, cluster, add_
 
 
 @pytest.mark.ray
+@pytest.mark.cluster
 def test_broken_gpus_are_taken_out_and_spoil_no_run(search, cluster, add_node):
     """torch cannot use the first. The second passes its check, and then fails every run."""
     add_node("unusable", 1, RAYDG_LOGICAL_GPUS="0", CUDA_VISIBLE_DEVICES="63")
@@ -81,6 +83,7 @@ def test_broken_gpus_are_taken_out_and_spoil_no_run(search, cluster, add_node):
 
 
 @pytest.mark.ray
+@pytest.mark.cluster
 def test_on_the_only_gpu_a_device_error_is_tried_in_new_processes(search, cluster, add_node):
     add_node("only", 1)
     search.set_faults({0: "broken cuda"})
@@ -92,6 +95,7 @@ def test_on_the_only_gpu_a_device_error_is_tried_in_new_processes(search, cluste
 
 
 @pytest.mark.ray
+@pytest.mark.cluster
 def test_with_no_usable_gpu_the_search_stops_with_no_row_and_the_doctor_says_why(
     search, cluster, add_node, monkeypatch
 ):

@@ -9,7 +9,7 @@ import yaml
 
 from raydg import best_configs
 from tests.cluster.searches import raydg
-from tests.search.searches import KEY, SPEC, write_images
+from tests.search.searches import KEY, SPEC, search_here, write_images
 
 pytestmark = pytest.mark.ray
 
@@ -23,14 +23,6 @@ OVERRIDES = [
 ]
 
 
-def search(folder, scrambled=None):
-    root = write_images(folder / "digits", scrambled)
-    (spec := folder / "spec.yaml").write_text(yaml.safe_dump(SPEC))
-    done = raydg("search", spec, f"data.root={root}", *OVERRIDES, "--out", folder / "out")
-    assert done.returncode == 0, done.stderr
-    return done, folder / "out"
-
-
 def runs_of(out):
     return pd.read_parquet(out / "runs").sort_values(KEY, ignore_index=True)
 
@@ -38,7 +30,11 @@ def runs_of(out):
 def test_a_search_from_spec_to_prediction(tmp_path, monkeypatch):
     """One test, because each step needs the search and a search takes a while to start."""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    done, out = search(tmp_path / "real")
+    root = write_images(tmp_path / "real/digits")
+    spec, out = tmp_path / "spec.yaml", tmp_path / "out"
+    spec.write_text(yaml.safe_dump(SPEC))
+    done = raydg("search", spec, f"data.root={root}", *OVERRIDES, "--out", out)
+    assert done.returncode == 0, done.stderr
     runs = runs_of(out)
     assert done.stdout == raydg("table", out).stdout
     assert f"{len(runs)} of {len(runs)} runs done" in done.stderr
@@ -49,7 +45,9 @@ def test_a_search_from_spec_to_prediction(tmp_path, monkeypatch):
     assert searched.decoder_fingerprint.nunique() == 1
 
     # Scrambling the target changes no proposal, decoder, validation score or winner.
-    _, scrambled = search(tmp_path / "scrambled", scrambled="photos")
+    # Neither does doing without Ray.
+    noisy, scrambled = write_images(tmp_path / "noisy/digits", "photos"), tmp_path / "scrambled"
+    search_here(scrambled, f"data.root={noisy}", *OVERRIDES)
     blind = [*KEY, "params", "decoder_fingerprint", "val_acc", "val_loss", "val_shifted"]
     pd.testing.assert_frame_equal(runs_of(scrambled)[blind], runs[blind], check_exact=True)
     assert list(best_configs(scrambled).trial) == list(best_configs(out).trial)
