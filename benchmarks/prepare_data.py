@@ -20,8 +20,8 @@ import numpy as np
 from PIL import Image
 
 from raydg.data.cache.prepare import prepare_data
+from raydg.machine import peak_resident_bytes
 from raydg.spec.schema import DataSpec
-from raydg.training.memory import peak_resident_bytes
 
 DOMAINS, CLASSES = 4, 7
 SHARES = (0.1, 0.3, 1.0)

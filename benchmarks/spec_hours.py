@@ -17,8 +17,8 @@ from raydg.spec.benchmarks import BENCHMARKS, Benchmark
 from raydg.spec.load import load_spec, ready_specs
 from raydg.spec.names import name_key
 from raydg.spec.schema import Spec
+from raydg.spec.size import trained_and_validated
 from raydg.spec.studies import StudyPlan, plan_studies
-from raydg.training.length import trained_and_validated
 
 OPERATIONS_PER_HOUR = 20e12 * 3600
 COSTS = json.loads(Path(__file__).with_name("method_costs.json").read_text())

@@ -17,7 +17,7 @@ from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 
-from raydg.training.memory import peak_resident_bytes
+from raydg.machine import peak_resident_bytes
 
 MAX_SECONDS, MAX_MEGABYTES = 5, 1000
 METHODS = ["fast", "faft", "fagt", "ccm", "fagt-ccm"]

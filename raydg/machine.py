@@ -1,6 +1,8 @@
 """The part of this machine that is ours: a Slurm job's or a container's, or else all of it."""
 
 import os
+import resource
+import sys
 
 
 def usable_cores() -> int:
@@ -27,6 +29,12 @@ def allotted_memory() -> int | None:
         or _number("SLURM_MEM_PER_GPU") * (allotted_gpus() or 0)
     )
     return megabytes * 2**20 or None
+
+
+def peak_resident_bytes(usage: resource.struct_rusage | None = None) -> int:
+    """The peak memory of the process that `usage` describes, or else of this one."""
+    usage = usage or resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _number(variable: str) -> int:

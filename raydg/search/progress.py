@@ -14,7 +14,6 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from raydg.search.feature_progress import FeatureProgress
 from raydg.search.study import Study
 from raydg.search.under_way import StartedRun, slow_runs
 from raydg.wording import duration, listed
@@ -90,6 +89,35 @@ def study_table(studies: Sequence[Study]) -> Table:
         ]
         table.add_row(*(Text(str(cell)) for cell in cells))
     return table
+
+
+class FeatureProgress:
+    """How far a frozen backbone's features are, which runs wait for.
+
+    Each view of an image counts as one more image. More become due as decoders are trained.
+    """
+
+    def __init__(self) -> None:
+        self._due = self._done = 0
+        self._started_at = 0.0
+
+    def expect(self, images: int) -> None:
+        if not self._due:
+            self._started_at = time.monotonic()
+        self._due += images
+
+    def finish(self, images: int) -> None:
+        self._done += images
+
+    def line(self) -> str:
+        """The line to show, which is empty when no features are due."""
+        if self._done == self._due:
+            return ""
+        line = f"Features of {self._done:,} of {self._due:,} images and views due so far"
+        if self._done:
+            left = (time.monotonic() - self._started_at) * (self._due / self._done - 1)
+            line += f"; about {duration(left)} left for those"
+        return line
 
 
 class Progress(ExitStack):

@@ -10,7 +10,7 @@ from raydg.results.schema import Row
 from raydg.results.trials import Trial
 from raydg.results.writer import SearchWriter
 from raydg.search.failures import FailureWatch
-from raydg.search.feature_progress import FeatureProgress
+from raydg.search.progress import FeatureProgress
 from raydg.search.proposals import Proposer
 from raydg.search.sharing import StoredRuns
 from raydg.search.study import Study, read_studies

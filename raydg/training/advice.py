@@ -1,30 +1,37 @@
-"""Noticing at its start that a search on CPUs would take days. A short one imports no torch."""
+"""Warning at its start that a search on CPUs would take days. A short search imports no torch."""
 
 import logging
 from collections.abc import Callable
 
 from raydg.data.cache.dataset import open_dataset
 from raydg.spec.run import RunConfig
-from raydg.training.length import trained_and_validated
+from raydg.spec.size import trained_and_validated
 from raydg.wording import counted
 
 log = logging.getLogger(__name__)
 
 _DAY_SECONDS = 24 * 3600
-# For each pixel trained on, more than one slow core takes: for the ConvNet at width 64 or the tiny
-# style encoder, and for a ViT-L or VGG-19.
+# Training on one pixel takes a slow core less than this: first for the ConvNet at width 64 or the
+# tiny style encoder, and then for a ViT-L or VGG-19.
 _SMALL_SECONDS, _LARGE_SECONDS = 5e-6, 2e-4
 
 PerImage = Callable[[RunConfig], float]
 
 
 def warn_if_long(runs_left: list[tuple[RunConfig, int]], workers: int) -> None:
-    """By the training passes of backbones and decoders alone, so the search takes longer still."""
+    """Only the training of backbones and decoders is counted, so the search takes longer still."""
     if _days(runs_left, _backbone_at_most, _decoder_at_most) <= workers:
         return
-    from raydg.training.passes import backbone_seconds, decoder_seconds
+    import torch
 
-    if (days := _days(runs_left, backbone_seconds, decoder_seconds) / workers) > 1:
+    from raydg.training.device import CPU
+    from raydg.training.global_state import fresh_globals
+    from raydg.training.timing import backbone_seconds, style_seconds
+
+    # The driver may be a user's own program, which keeps its threads and random numbers.
+    with fresh_globals(), torch.random.fork_rng(devices=[]):
+        days = _days(runs_left, backbone_seconds, lambda run: style_seconds(run, 0, CPU)) / workers
+    if days > 1:
         log.warning(
             "With no GPU, this search would take about %s if no trial stopped early. With "
             "train.frozen=true the backbone's features are computed once, and a run takes "
@@ -35,21 +42,20 @@ def warn_if_long(runs_left: list[tuple[RunConfig, int]], workers: int) -> None:
 
 
 def _days(runs_left: list[tuple[RunConfig, int]], backbone: PerImage, decoder: PerImage) -> float:
-    """On one worker."""
+    """The days on one worker. `backbone` and `decoder` give the seconds to train on one image."""
     per_image: dict[object, float] = {}
     decoders: dict[object, float] = {}
     total = 0.0
-    for run, count in (pair for pair in runs_left if pair[1]):
-        if not run.train.frozen:
-            if (
-                alike := (run.train.backbone, run.train.width, run.train.precision)
-            ) not in per_image:
-                per_image[alike] = backbone(run)
-            total += count * _images_trained_on(run) * per_image[alike]
-        if (style := run.style) and style.steps:
-            if (model := repr(style)) not in per_image:
-                per_image[model] = decoder(run)
-            decoders[model, *run.sources] = style.steps * style.batch_size * per_image[model]
+    for run, count in runs_left:
+        if count and not run.train.frozen:
+            network = (run.train.backbone, run.train.width, run.train.precision)
+            per_image[network] = per_image.get(network) or backbone(run)
+            total += count * _images_trained_on(run) * per_image[network]
+        if count and run.style and run.style.steps:
+            model = repr(run.style)
+            per_image[model] = per_image.get(model) or decoder(run)
+            images = run.style.steps * run.style.batch_size
+            decoders[model, *run.sources] = images * per_image[model]
     return (total + sum(decoders.values())) / _DAY_SECONDS
 
 

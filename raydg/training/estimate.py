@@ -1,8 +1,8 @@
-"""A search's hours and memory, from a few timed steps of each method."""
+"""A search's hours and memory for `raydg plan --measure`: images counted, times seconds timed."""
 
 import logging
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from functools import cache
 from multiprocessing import get_context
 from statistics import fmean
 from typing import Any
@@ -10,90 +10,71 @@ from typing import Any
 import numpy as np
 import torch
 
+from raydg.cache import look_up
 from raydg.data.cache.usable import usable_data
 from raydg.data.feed.splits import Splits
 from raydg.spec.parameters import declaration_of
-from raydg.spec.run import RunConfig, Slot, configure_run
-from raydg.spec.schema import SearchSpec, TrainSpec
+from raydg.spec.run import (
+    DecoderKey,
+    RunConfig,
+    Slot,
+    configure_decoder,
+    configure_run,
+    with_decoder,
+)
+from raydg.spec.size import trained_and_validated
 from raydg.spec.space import Params, Range, count, values_of
 from raydg.spec.studies import StudyPlan
 from raydg.training.compiler import require_compiler
-from raydg.training.device import CPU
-from raydg.training.frozen.estimate import estimate_features
+from raydg.training.device import CPU, device_name
+from raydg.training.frozen.parts import parts_of
 from raydg.training.inputs import Inputs, Plan
-from raydg.training.length import trained_and_validated
-from raydg.training.rates import Rates, measure
 from raydg.training.single import local_device, local_threads
+from raydg.training.timing import FeatureCost, Speed, feature_cost, method_speed, style_seconds
 from raydg.wording import duration
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Cost:
-    """Seconds, but for `memory_gb`."""
-
-    run: float
-    views: float
-    """Rendering the reused views of one α."""
-    decoder: float
-    memory_gb: float
-    device: str
-
-
 def estimate_search(plan: Plan) -> dict[str, Any]:
     """Each method is timed on its first target, and its other targets are taken to be as fast."""
-    inputs, search = Inputs(plan), plan.spec.search
-    threads = max(local_threads(plan.spec, study) for study in plan.studies)
     require_compiler(plan.studies)
-    device, method_count = local_device(plan.spec), len({study.method for study in plan.studies})
+    inputs, search, device = Inputs(plan), plan.spec.search, local_device(plan.spec)
+    threads = max(local_threads(plan.spec, study) for study in plan.studies)
 
     def configured(study: StudyPlan, params: Params, holdout: str | None = None) -> RunConfig:
         slot = Slot(0, 0, holdout=holdout)
         return configure_run(plan.spec, study, slot, params, inputs.fingerprints(study), threads)
 
-    rates: dict[str, Rates] = {}
-    per_run: dict[str, float] = {}
-    decoders: dict[tuple[object, ...], float] = {}
-    total, frozen = 0.0, []
+    speeds: dict[str, Speed] = {}
+    total, folds, methods = 0.0, [], []
     for study in plan.studies:
-        folds = [configured(study, study.first, out) for out in [None, *study.holdouts(search)]]
-        if (method := study.method) not in rates:
-            log.info("Timing %s, method %d of %d.", method, len(rates) + 1, method_count)
-            rates[method] = _measured(folds[0], configured(study, _largest(study)), device)
-            per_run[method] = _cost(study, folds[0], rates[method]).run
-            log.info("A run of %s takes about %s.", method, duration(per_run[method]))
-        for fold in folds:
-            cost = _cost(study, fold, rates[method])
-            total += _runs(study, fold, search) * cost.run + _alphas(study) * cost.views
-            decoders[*fold.sources, repr(study.style)] = cost.decoder
-        frozen += folds if study.train.frozen else []
-    features = estimate_features(frozen, device) if frozen else None
-    hours = (total + sum(decoders.values())) / 3600
-    return {
-        "device": rates[method].device,
-        "threads": threads,
-        "hours": hours + (features["hours"] if features else 0),
-        "features": features,
-        "methods": [
-            {
-                "method": method,
-                "seconds_per_run": per_run[method],
-                "memory_gb": measured.memory_gb,
-                "scaled": measured.scaled,
-            }
-            for method, measured in rates.items()
-        ],
-    }
+        runs = [configured(study, study.first, out) for out in [None, *study.holdouts(search)]]
+        if study.method not in speeds:
+            log.info("Timing %s.", study.method)
+            speed = _in_own_process(runs[0], configured(study, _largest(study)), device)
+            speeds[study.method], per_run = speed, _run_seconds(study, runs[0], speed)
+            log.info("A run of %s takes about %s.", study.method, duration(per_run))
+            memory = {"memory_gb": speed.memory_gb, "scaled": speed.scaled}
+            methods.append({"method": study.method, "seconds_per_run": per_run} | memory)
+        for run in runs:
+            repeats = study.trials * search.seeds + (0 if run.holdout else search.confirm_seeds)
+            total += repeats * _run_seconds(study, run, speeds[study.method])
+            folds.append((study, run))
+    features = _missing_features([run for _, run in folds], device)
+    hours = (total + _style_seconds(folds, device)) / 3600 + (features["hours"] if features else 0)
+    machine = {"device": device_name(device), "threads": threads}
+    return machine | {"hours": hours, "features": features, "methods": methods}
 
 
-def _measured(first: RunConfig, largest: RunConfig, device: torch.device) -> Rates:
-    """In a process of its own, so that its peak memory is this method's alone."""
+def _in_own_process(first: RunConfig, largest: RunConfig, device: torch.device) -> Speed:
+    """The process's peak memory is then this method's alone."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(measure, first, largest, device).result()
+        return pool.submit(method_speed, first, largest, device).result()
 
 
 def _largest(study: StudyPlan) -> Params:
+    """The point of the study's space that needs the most memory."""
     params = declaration_of(study.algorithm, study.file).all_params(study.train.average)
     largest = study.first | {
         name: values.high if isinstance(values, Range) else max(values)
@@ -106,37 +87,65 @@ def _largest(study: StudyPlan) -> Params:
     return largest
 
 
-def _runs(study: StudyPlan, fold: RunConfig, search: SearchSpec) -> int:
-    return study.trials * search.seeds + (0 if fold.holdout else search.confirm_seeds)
-
-
-def _alphas(study: StudyPlan) -> float:
-    return min(study.trials, count(study.space.get("alpha", [0])))
-
-
-def _cost(study: StudyPlan, run: RunConfig, rates: Rates) -> Cost:
+def _image_counts(run: RunConfig) -> tuple[int, int, int]:
+    """The images of training, of validation, and of the domains that the run does not train on."""
     splits = Splits(usable_data(run.reading), run.data, run.sources, run.seed, CPU)
-    train, val = len(splits.train()), len(splits.val())
-    test = sum(len(splits.test(domain)) for domain in run.scored)
+    unseen = sum(len(splits.test(domain)) for domain in splits.dataset.besides(run.sources))
+    return len(splits.train()), len(splits.val()), unseen
 
-    def run_seconds(settings: TrainSpec) -> float:
+
+def _run_seconds(study: StudyPlan, run: RunConfig, speed: Speed) -> float:
+    """Where `epochs` is searched, this is the mean over what a random sampler would propose."""
+    train, val, unseen = _image_counts(run)
+    lengths = study.space.get("epochs") if "epochs" in study.train_keys else None
+    if isinstance(lengths, Range):
+        spread = np.geomspace if lengths.log else np.linspace
+        lengths = spread(lengths.low, lengths.high, 100).round().astype(int).tolist()
+    times = []
+    for epochs in lengths or [run.train.epochs]:
+        settings = run.train.model_copy(update={"epochs": epochs})
         trained, validations = trained_and_validated(settings, train, len(run.sources))
-        return trained * rates.training + ((validations + 1) * val + test) * rates.prediction
-
-    return Cost(
-        run=fmean(map(run_seconds, _lengths(study, run.train))),
-        views=train * rates.training_views + (2 * val + test) * rates.prediction_views,
-        decoder=run.style.steps * run.style.batch_size * rates.decoder if run.style else 0,
-        memory_gb=rates.memory_gb,
-        device=rates.device,
-    )
+        predicted = (validations + 1) * val + unseen  # Shifted validation is one more pass.
+        times.append(trained * speed.training + predicted * speed.prediction)
+    return fmean(times)
 
 
-def _lengths(study: StudyPlan, train: TrainSpec) -> list[TrainSpec]:
-    """Where `epochs` is searched, with values that are spread as a random sampler's would be."""
-    if "epochs" not in study.train_keys or not (epochs := study.space.get("epochs")):
-        return [train]
-    if isinstance(epochs, Range):
-        spread = np.geomspace if epochs.log else np.linspace
-        epochs = spread(epochs.low, epochs.high, 100).round().astype(int).tolist()
-    return [train.model_copy(update={"epochs": value}) for value in epochs]
+def _style_seconds(folds: list[tuple[StudyPlan, RunConfig]], device: torch.device) -> float:
+    """Training each decoder once, and rendering the reused views once for each α."""
+    first_runs = {study.method: run for study, run in reversed(folds)}
+    per_image = cache(lambda method, views: style_seconds(first_runs[method], views, device))
+    decoders, rendering = {}, 0.0
+    for study, run in folds:
+        decoder = configure_decoder(run)
+        if decoder and decoder.style.steps:
+            images = decoder.style.steps * decoder.style.batch_size
+            decoders[decoder.key] = images * per_image(run.method, 0)
+        if decoder and decoder.style.reuse and not run.bank:
+            train, val, unseen = _image_counts(run)
+            one_alpha = train * per_image(run.method, decoder.style.reuse * len(run.sources))
+            one_alpha += (2 * val + unseen) * int(run.params["k"]) * per_image(run.method, 1)
+            rendering += one_alpha * min(study.trials, count(study.space.get("alpha", [0])))
+    return sum(decoders.values()) + rendering
+
+
+def _missing_features(runs: list[RunConfig], device: torch.device) -> dict[str, float] | None:
+    """The cost of the frozen features that the cache lacks, or None if no run reads any."""
+    costs: dict[object, FeatureCost] = {}
+    total: dict[str, float] = {"images": 0, "hours": 0, "disk_gb": 0}
+    seen = set()
+    for run in runs:
+        decoder = configure_decoder(run)
+        # Until a decoder is trained, the name of its file stands in for its fingerprint.
+        trained = with_decoder(run, look_up(DecoderKey(decoder)) or decoder.key) if decoder else run
+        for part in parts_of(trained):
+            if part.name not in seen and not part.path.exists():
+                alike = (run.fingerprints.weights, run.train.precision, part.view.kind)
+                if alike not in costs:
+                    log.info("Timing the features of %s views.", part.view.kind)
+                    costs[alike] = feature_cost(run, part.view, device)
+                cost = costs[alike]
+                total["images"] += part.images
+                total["hours"] += (part.images * cost.per_image + cost.per_part) / 3600
+                total["disk_gb"] += part.images * cost.bytes_per_image / 1e9
+            seen.add(part.name)
+    return total if seen else None

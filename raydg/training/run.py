@@ -6,7 +6,7 @@ import platform
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -20,8 +20,7 @@ from raydg.spec.run import RunConfig
 from raydg.training.build import build_method, build_splits
 from raydg.training.device import claim_device, device_name, release_memory
 from raydg.training.evaluate import Evaluation
-from raydg.training.faults import Fault, describe, fault_of
-from raydg.training.fitting import recomputing_if_needed
+from raydg.training.faults import Fault, describe, fault_of, may_fit_by_recomputing
 from raydg.training.global_state import fresh_globals
 from raydg.training.loop import fit, logged_terms
 from raydg.training.scoring import score
@@ -47,8 +46,11 @@ Work = Callable[[RunConfig, torch.device], Outcome]
 def run(config: RunConfig, device: torch.device | None = None, work: Work | None = None) -> Outcome:
     """Train and score, or do other `work`. Whatever goes wrong becomes the outcome's `error`."""
     started, device = time.perf_counter(), claim_device(config.threads, device)
-    attempt = partial(_attempt, work or _train_and_score, device=device)
-    outcome = recomputing_if_needed(attempt, config, device.type)
+    work = work or _train_and_score
+    outcome = _attempt(work, config, device)
+    if may_fit_by_recomputing(outcome.fault, config, device.type):
+        log.info("The run does not fit the GPU. Starting again, recomputing activations.")
+        outcome = _attempt(work, config.model_copy(update={"recompute": True}), device)
     outcome.measured.update(node=platform.node(), versions=_versions(config))
     outcome.measured.update(seconds=time.perf_counter() - started)
     return outcome
@@ -72,8 +74,7 @@ def _attempt(work: Work, config: RunConfig, device: torch.device) -> Outcome:
 
 def _train_and_score(config: RunConfig, device: torch.device) -> Outcome:
     splits = build_splits(config, device)
-    if config.train.frozen:
-        torch.set_num_threads(1)  # The features are in, and a neck is too small to share.
+    torch.set_num_threads(splits.threads)
     method = build_method(config, splits)
     chosen, history = fit(method, splits.train(), splits.val())
     validated = None if chosen.log_p is None else Evaluation(chosen.val, chosen.log_p)

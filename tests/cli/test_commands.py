@@ -1,4 +1,5 @@
 import json
+import re
 from importlib.metadata import version
 
 import pytest
@@ -46,12 +47,12 @@ def test_version(raydg):
     assert raydg("--version")[:2] == (0, f"raydg {version('raydg')}\n")
 
 
-def test_plan_measures_each_method(raydg):
-    measured = ["methods=[fagt-ccm]", "style.reuse=1", "--measure", "--json"]
-    plan = json.loads(raydg("plan", "quickstart", *TINY, *measured)[1])
-    (method,) = plan["estimate"]["methods"]
-    assert 3600 * plan["estimate"]["hours"] > plan["runs"] * method["seconds_per_run"] > 0
-    assert method["memory_gb"] > 0
+def test_plan_prints_each_methods_measurements(raydg):
+    """The times are checked against a real search in tests/training/test_estimate.py."""
+    printed = raydg("plan", "quickstart", *TINY, "methods=[erm]", "--measure")[1]
+    (memory_gb,) = re.findall(r"# erm: about .+ a run, ([\d.]+) GB at the space's largest", printed)
+    assert 0.1 <= float(memory_gb) < 20  # torch alone takes more than 0.1 GB.
+    assert printed.endswith("on one such worker, before any racing\n")
 
 
 def test_train_prints_the_row_of_the_first_configuration(raydg):

@@ -2,8 +2,7 @@ import logging
 from types import SimpleNamespace
 
 from raydg.search import progress
-from raydg.search.feature_progress import FeatureProgress
-from raydg.search.progress import Progress
+from raydg.search.progress import FeatureProgress, Progress
 from tests.search.searches import search_here
 from tests.search.simulated import new_study, row
 

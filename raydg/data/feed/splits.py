@@ -1,7 +1,7 @@
 """What one run trains, validates and tests on."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -40,13 +40,16 @@ class Splits:
     sources: Sequence[str]
     seed: int
     device: torch.device
+    most_per_source: int | None = field(default=None, kw_only=True)
+    """A limit on each source's training images, for timing a few steps."""
 
     @property
     def pixels(self) -> Rows:
         return _pixels(self.dataset.fingerprint, self.device)
 
     def train(self) -> ImageSet:
-        return self._image_set([self.split(source)[0] for source in self.sources])
+        rows = [self.split(source)[0][: self.most_per_source] for source in self.sources]
+        return self._image_set(rows)
 
     def val(self) -> ImageSet:
         return self._image_set([self.split(source)[1] for source in self.sources])

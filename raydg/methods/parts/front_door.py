@@ -100,8 +100,9 @@ class FrontDoor(Method):
         """Whether prediction is the mixture."""
         self.adain: AdaINViews | None = None
         self.fourier: FourierViews | None = None
-        self.banked = nn.ModuleList(_banked_views(config, params))
+        self.banked = nn.ModuleList()
         if config.train.frozen:
+            self.banked.extend(_banked_views(config, params))
             return
         if setup.adain and config.style and config.style.reuse:
             self.adain = ReusedAdaINViews(
@@ -177,8 +178,6 @@ def without_mixture(model: nn.Module) -> Iterator[None]:
 
 
 def _banked_views(config: RunConfig, params: dict[str, Any]) -> Iterator[BankedViews]:
-    if not config.train.frozen:
-        return
     if not config.bank:
         raise InputError("A front door must declare front_door=True to get cached views.")
     shared = (config.bank, config.sources, params["k"], params["sampling"])

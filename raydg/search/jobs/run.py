@@ -16,7 +16,7 @@ from raydg.search.sharing import run_name
 from raydg.search.state import SearchState
 from raydg.search.study import Study
 from raydg.spec.run import RunConfig, Slot, configure_decoder, with_decoder
-from raydg.training.frozen.parts import Part, parts_of
+from raydg.training.frozen.parts import parts_of
 
 if TYPE_CHECKING:
     import torch
@@ -60,7 +60,7 @@ class RunJob(WorkerJob):
             runs = (search.configure(study, Slot(0, 0, holdout=holdout)) for holdout in holdouts)
             decoders = filter(None, map(configure_decoder, runs))
             return [DecoderJob(decoder, self.config.train.frozen) for decoder in decoders]
-        return [] if self.has_features else [FeatureJob(part) for part in self._parts()]
+        return [] if self.has_features else [FeatureJob(part) for part in parts_of(self.config)]
 
     def given(self, reports: Mapping[object, Report]) -> Self:
         if self._lacks_decoder and (decoder := configure_decoder(self.config)):
@@ -72,15 +72,12 @@ class RunJob(WorkerJob):
         return replace(self, has_features=True)
 
     def cache_entries(self) -> list[str]:
-        features = [entry_name("features", part.name) for part in self._parts()]
+        features = [entry_name("features", part.name) for part in parts_of(self.config)]
         return self.config.fingerprints.cache_entries() + features
 
     @property
     def _lacks_decoder(self) -> bool:
         return bool(self.config.style) and not self.has_decoder
-
-    def _parts(self) -> list[Part]:
-        return parts_of(self.config) if self.config.train.frozen else []
 
     def perform(self, device: "torch.device | None") -> Report:
         from raydg.training.run import run

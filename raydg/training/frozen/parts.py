@@ -111,7 +111,8 @@ def views_of(run: RunConfig) -> tuple[View, ...]:
 
 
 def parts_of(run: RunConfig) -> list[Part]:
-    return _parts(extraction_of(run), run.reading, views_of(run))
+    """The parts that a run reads. A run on pixels has none."""
+    return _parts(extraction_of(run), run.reading, views_of(run)) if run.train.frozen else []
 
 
 def covered_rows(reading: Reading, domain: str, shifted: bool) -> NDArray[np.intp]:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -13,21 +14,36 @@ from raydg.data.cache.usable import usable_data
 from raydg.data.feed.arrays import Arrays
 from raydg.data.feed.features import FeatureArray
 from raydg.data.feed.images import ImageSet, generator_for
-from raydg.data.feed.splits import Splits
+from raydg.models.neck import Standardise, frozen_network
+from raydg.models.network import Network
 from raydg.spec.run import RunConfig
 from raydg.style.draws import HASHES
 from raydg.training.frozen.extractor import compute_part
 from raydg.training.frozen.parts import Part, covered_rows, parts_of, views_of
+from raydg.training.splits import RunSplits
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class FrozenSplits(Splits):
-    """The same rows as `Splits` gives."""
+class FrozenSplits(RunSplits):
+    """The same images as `RunSplits` gives, each as the frozen backbone's features."""
 
-    run: RunConfig
     read: Callable[[Part], dict[str, Tensor]]
+
+    @property
+    def feature_width(self) -> int:
+        return self.pixels.array.shape[-1]
+
+    @property
+    def threads(self) -> int:
+        return 1  # A neck is too small to share between threads.
+
+    def network(self, config: RunConfig) -> Network:
+        network = frozen_network(self.feature_width, config.train.neck, len(self.dataset.classes))
+        train = self.train()
+        cast(Standardise, network.normalise).fit(train.take(torch.arange(len(train))))
+        return network
 
     def shifted_val(self, arrays: Arrays) -> ImageSet:
         val = self.val()
@@ -45,7 +61,7 @@ class FrozenSplits(Splits):
             for domain in dict.fromkeys(part.domain for part in parts)
         }
         held = torch.cat(list(rows.values()))
-        places = torch.full((len(self.dataset.labels),), len(held))  # out of range unless held
+        places = torch.full((len(self.dataset.labels),), len(held))  # Other rows are out of range.
         places[held] = torch.arange(len(held))
         width = self.read(parts[0])["features"].shape[1]
         features, hashes = torch.empty(len(held), len(columns), width), torch.empty_like(held)
@@ -66,7 +82,7 @@ def frozen_splits(run: RunConfig, device: torch.device) -> FrozenSplits:
 
 
 def random_splits(run: RunConfig, device: torch.device, width: int) -> FrozenSplits:
-    """Of the right size and no meaning, for trying a method before any feature exists."""
+    """Random features of the right size, for trying a method before any real ones exist."""
 
     def made_up(part: Part) -> dict[str, Tensor]:
         generator = generator_for(part.name)
