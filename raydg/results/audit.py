@@ -18,7 +18,7 @@ _BUILT_ON_HOOKS = {"mixstyle", "arm"}
 
 
 class Audit:
-    """The faults of a folder's studies. Those of the images show only where the data is at hand."""
+    """Finds the faults of a folder's studies. Faults of the images need the data to be at hand."""
 
     def __init__(self, manifest: Manifest, root: str | None = None) -> None:
         """`root` says where the data is now."""
@@ -35,7 +35,7 @@ class Audit:
             return [*self._of_images(study), *self._of_weights(study), *self._of_method(study)]
 
     def require_sound(self, studies: Sequence[StudyPlan], folder: object) -> None:
-        """New runs would be free of the fault, and so unlike the stored ones."""
+        """Refuse to add to a faulty study, since new runs would not match its stored ones."""
         for study in studies:
             if faults := self.faults(study):
                 raise InputError(
@@ -47,11 +47,12 @@ class Audit:
     def _data(self) -> StudyData | None:
         stored = self._manifest.spec["data"]
         if not self._root and stored["root"].startswith("hf://"):
-            return None  # A table downloads nothing.
+            return None  # Making a table must not download a data set.
         # A folder that predates the key read 16 bits.
         data = DataSpec(**{"bit_depth": 16} | stored | {"root": self._root or stored["root"]})
         with _quietly(), suppress(RaydgError, OSError):
-            if (found := StudyData(data)).whole.fingerprint == self._manifest.data.fingerprint:
+            found = StudyData(data)
+            if found.whole.fingerprint == self._manifest.data.fingerprint:
                 return found
         return None
 
@@ -92,7 +93,7 @@ class Audit:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The search has said all that there is to say of its data."""
+    """Silence the data's warnings, which the search has already given."""
     log = logging.getLogger("raydg.data")
     level = log.level
     log.setLevel(logging.ERROR)

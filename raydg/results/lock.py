@@ -1,4 +1,4 @@
-"""One driver per search folder. A dead driver's lock does not block the next."""
+"""Allows one driver per search folder. The lock of a driver that has died blocks no other."""
 
 import copy
 import errno
@@ -26,14 +26,15 @@ LEASE_SECONDS = 20.0
 
 @contextmanager
 def locked(folder: Folder) -> Iterator[None]:
-    """While this holds, writing to `folder` raises if the lock has been lost."""
+    """Hold the folder's lock. If another driver takes it over, writing to `folder` raises."""
     with ExitStack() as held:
         try:
             system_lock = None
             if folder.local:
                 folder.local.mkdir(parents=True, exist_ok=True)
-                if _can_be_locked(path := folder.local / _LOCK):
-                    # The system frees it when its process dies.
+                path = folder.local / _LOCK
+                if _can_be_locked(path):
+                    # The operating system frees this lock when its process dies.
                     system_lock = held.enter_context(FileLock(path, timeout=1))
             lease = held.enter_context(_Lease(copy.copy(folder), bool(system_lock)))
         except Timeout:
@@ -84,7 +85,7 @@ class _Lease:
     def _create(self, path: Path) -> bool:
         """A file system lets only one machine create a file, so there is nothing to wait for."""
         if self._has_system_lock and self._read().startswith(self._machine):
-            path.unlink()  # Its holder is dead, or we would not have that lock.
+            path.unlink()  # A living holder on this machine would still have the system lock.
         with suppress(FileExistsError), path.open("x") as file:
             file.write(self._holder)
             return True
@@ -111,7 +112,7 @@ class _Lease:
                 self._folder.delete(self._name)
 
     def check(self) -> None:
-        # By the wall clock, which also runs while a laptop sleeps.
+        # The wall clock is used because it also runs while a laptop sleeps.
         if abs(time.time() - self._renewed_at) > LEASE_SECONDS / 2:
             self._renew()
 
@@ -123,7 +124,7 @@ class _Lease:
     def _renew(self) -> None:
         with self._renewing:
             if not self._read().startswith(self._holder):
-                self._renewed_at = 0.0  # So that the very next write asks again.
+                self._renewed_at = 0.0  # This makes the very next write check again.
                 raise RaydgError(f"Another search has taken over {self._folder}.")
             if not self._released.is_set():
                 self._write()

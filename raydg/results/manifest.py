@@ -1,4 +1,4 @@
-"""`search.json`: what a folder's runs are runs of."""
+"""`search.json`, which holds a search's spec, a summary of its data and the plan of each study."""
 
 import json
 from typing import Any, Self
@@ -54,9 +54,9 @@ class Budget(BaseModel):
     """How much a search was to run."""
 
     search: dict[str, Any]
-    """That section of its spec."""
+    """The `search` section of its spec."""
     trials: dict[str, dict[str, int]] = {}
-    """By method and target, for the studies that it had. A time limit may have cut them short."""
+    """Each study's number of trials, by method and target. A time limit may have lowered it."""
 
 
 class Manifest(BaseModel):
@@ -71,9 +71,9 @@ class Manifest(BaseModel):
     earlier: list[dict[str, Any]] = []
     """The `search` sections of earlier commands. Their rows stay, even beyond today's budget."""
     standing: Budget | None = None
-    """What tables showed when the latest command began, if that had another budget."""
+    """The budget whose results stood when the latest command began, if that command changed it."""
     awaits: SearchSpec | None = Field(None, exclude=True)
-    """Set when it is read under `standing`: the budget that has yet to take over."""
+    """If results are still shown under `standing`, this is the budget that has yet to take over."""
 
     @property
     def search(self) -> SearchSpec:
@@ -86,10 +86,11 @@ class Manifest(BaseModel):
 
     @property
     def searches(self) -> list[SearchSpec]:
-        """Each budget that it has had."""
+        """The `search` section of every command so far, ending with the latest."""
         return [*(SearchSpec(**search) for search in self.earlier), self.search]
 
     def under(self, budget: Budget) -> Self:
+        """This manifest as it would be with another budget."""
         most, studies = SearchSpec(**budget.search).trials, []
         for plan in self.studies:
             trials = budget.trials.get(plan.method, {}).get(plan.target, most)
@@ -118,7 +119,7 @@ def read_manifest(folder: Folder) -> Manifest:
                 f"up to {FORMAT}. Upgrade raydg."
             )
         manifest = Manifest.model_validate(values)
-        # Every reader needs these parts of the spec.
+        # Every reader needs these parts of the spec, so damage to them is reported here.
         _ = manifest.searches, manifest.spec["recipe"], dict(manifest.spec["data"])
         _ = manifest.standing and manifest.under(manifest.standing)
         return manifest

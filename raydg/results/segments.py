@@ -46,7 +46,7 @@ def read_segments(
     """Each segment by its path. A column that a segment predates is null there."""
     wanted = pa.schema([schema.field(name) for name in columns or schema.names])
     files = _files(folder, table, schema)
-    segments = {path: _as(wanted, file, folder, path) for path, file in files}
+    segments = {path: _read_as(wanted, file, folder, path) for path, file in files}
     if segments and table in KEYS and set(KEYS[table]) <= set(wanted.names):
         _refuse_repeats(folder, segments, KEYS[table])
     return segments
@@ -88,7 +88,7 @@ def _files(folder: Folder, table: str, schema: pa.Schema) -> Iterator[tuple[str,
         yield path, file
 
 
-def _as(schema: pa.Schema, file: pq.ParquetFile, folder: Folder, path: str) -> pa.Table:
+def _read_as(schema: pa.Schema, file: pq.ParquetFile, folder: Folder, path: str) -> pa.Table:
     with naming_if_damaged(folder, path):
         stored, rows = file.read(schema.names), file.metadata.num_rows
         found = dict(zip(stored.column_names, stored.columns, strict=True))
@@ -97,6 +97,7 @@ def _as(schema: pa.Schema, file: pq.ParquetFile, folder: Folder, path: str) -> p
 
 @contextmanager
 def naming_if_damaged(folder: Folder, path: str) -> Iterator[None]:
+    """Turn an error in reading this segment into one that names it and the remedy."""
     try:
         yield
     except (OSError, pa.ArrowException, KeyError, TypeError, ValueError) as error:
@@ -115,7 +116,10 @@ def read_table(
 
 
 class SegmentWriter:
-    """Adds rows to a table, or replaces the row with the same key."""
+    """Adds rows to a table, or replaces the row with the same key.
+
+    It keeps the table in memory, and rewrites one segment for each row.
+    """
 
     def __init__(self, folder: Folder, table: str, schema: pa.Schema, key: Sequence[str]) -> None:
         files = dict(_files(folder, table, schema))
@@ -125,8 +129,12 @@ class SegmentWriter:
             [*schema, *(stored[name] for name in stored if name not in schema.names)]
         )
         self._folder, self._table, self._schema, self._key = folder, table, schema, key
-        self._segments = {path: _as(schema, file, folder, path) for path, file in files.items()}
-        self._narrow = [p for p, file in files.items() if file.schema_arrow.names != schema.names]
+        self._segments = {
+            path: _read_as(schema, file, folder, path) for path, file in files.items()
+        }
+        self._lacking_columns = [
+            p for p, file in files.items() if file.schema_arrow.names != schema.names
+        ]
         self._places = {
             tuple(row.values()): (path, position)
             for path, segment in self._segments.items()
@@ -138,14 +146,17 @@ class SegmentWriter:
 
     def get(self, row: Row) -> Row | None:
         """The stored row with the key of `row`."""
-        if (place := self._places.get(self._key_of(row))) is None:
+        key = self._key_of(row)
+        if key not in self._places:
             return None
-        return dict(self._segments[place[0]].slice(place[1], 1).to_pylist()[0])
+        path, position = self._places[key]
+        return dict(self._segments[path].slice(position, 1).to_pylist()[0])
 
     def put(self, row: Row) -> None:
         # pandas takes a folder's columns from its first file, so all files must have them all.
-        while self._narrow:
-            self._write(path := self._narrow.pop(), self._segments[path])
+        while self._lacking_columns:
+            path = self._lacking_columns.pop()
+            self._write(path, self._segments[path])
         key = self._key_of(row)
         path, position = self._places.get(key) or (self._open_segment(), None)
         old = self._segments.get(path, self._schema.empty_table())
@@ -159,7 +170,7 @@ class SegmentWriter:
         return tuple(row[name] for name in self._key)
 
     def _open_segment(self) -> str:
-        """Where a store limits the writes to one file, several segments take turns."""
+        """A segment with room. Where a store limits the writes to a file, several take turns."""
         for path, segment in self._segments.items():
             if len(segment) < SEGMENT_ROWS and not self._folder.wait_for(path):
                 return path

@@ -1,7 +1,8 @@
 """Which budget a folder's results are shown under.
 
-A raised budget opens every trial again. So the results that stood before it are shown, for all
-studies alike, until the new budget would hide none of them.
+Raising the seeds makes every trial unfinished again, and raising the trials can change a winner.
+So the results that stood before are shown, for all studies alike, until the new budget has given
+every result that the old one had.
 """
 
 from raydg.results.details import Details
@@ -17,9 +18,10 @@ Trials = dict[StudyKey, list[Trial]]
 
 
 def read_standing(folder: Folder, runs: Columns) -> tuple[Manifest, Trials]:
-    """As `read_trials`, for all that shows or uses results."""
+    """Like `read_trials`, under the budget whose results stand. Tables and `predict` use this."""
     manifest, trials = read_trials(folder, runs)
-    if not (budget := manifest.standing):
+    budget = manifest.standing
+    if not budget:
         return manifest, trials
     before, trials_before = read_trials(folder, runs, budget)
     details = Details(folder)
@@ -39,8 +41,8 @@ def _results(
     """Each result that the budget is to give the study, and whether the folder has it."""
     best = own_winner(trials)
     out_of_time = bool(search.max_hours and trials)
-    decided = _is_settled(trials, len(trials) if out_of_time else plan.trials)
-    if not best:  # If it is decided, its failures are the result.
+    decided = _have_ended(trials, len(trials) if out_of_time else plan.trials)
+    if not best:  # Once its trials have ended, their failures are the study's result.
         return {"winner": decided, "decision": decided}
     results, members = {"winner": True, "decision": decided}, search.confirm_seeds
     results["scores"] = best.has(ON_TARGET)
@@ -55,22 +57,22 @@ def _results(
     return results
 
 
-def _is_settled(trials: list[Trial], due: int) -> bool:
+def _have_ended(trials: list[Trial], due: int) -> bool:
     return sum(trial.state != "open" for trial in trials) >= due
 
 
 def finished_studies(folder: Folder, manifest: Manifest) -> set[StudyKey]:
-    """Those whose trials have all ended, under any budget that the search has had."""
+    """The studies whose trials have all ended under some budget that the search has had."""
     runs, finished = read_runs(folder, TRIAL_COLUMNS), set()
     for search in [*manifest.earlier, manifest.spec["search"]]:
         under, trials = read_trials(folder, runs, Budget(search=search))
         due = {(plan.method, plan.target): plan.trials for plan in under.studies}
-        finished |= {study for study in due if _is_settled(trials[study], due[study])}
+        finished |= {study for study in due if _have_ended(trials[study], due[study])}
     return finished
 
 
-def succeeding(folder: Folder, stored: Manifest, new: Manifest) -> Manifest:
-    """`new`, with the budgets and dropped studies of the search that it carries on."""
+def with_history(folder: Folder, stored: Manifest, new: Manifest) -> Manifest:
+    """The `new` manifest, with the budgets and dropped studies of the search that it resumes."""
     searches = [*stored.earlier, stored.spec["search"]]
     earlier = [
         one for i, one in enumerate(searches) if one not in [*searches[:i], new.spec["search"]]
@@ -84,7 +86,8 @@ def succeeding(folder: Folder, stored: Manifest, new: Manifest) -> Manifest:
 
 
 def retire_standing(folder: Folder, manifest: Manifest) -> None:
-    """Once the present budget has taken over, not even a model that is moved away undoes that."""
+    """Forget the old budget once the new one has taken over. Otherwise, moving a model away would
+    bring the old results back."""
     if manifest.standing and not read_standing(folder, read_runs(folder, TRIAL_COLUMNS))[0].awaits:
         write_manifest(folder, manifest.model_copy(update={"standing": None}))
 
@@ -99,11 +102,12 @@ def _budget_of(manifest: Manifest, cut_short: Trials) -> Budget:
 
 def awaiting_note(manifest: Manifest) -> str:
     """What a reader must know of results that `read_standing` gave under an earlier budget."""
-    if not (due := manifest.awaits):
+    if not manifest.awaits:
         return ""
     nouns = {"trials": "trial", "seeds": "seed", "confirm_seeds": "fresh seed"}
-    was, now = manifest.search.model_dump(), due.model_dump()
-    if not (changed := [key for key in nouns if was[key] != now[key]]):
+    was, now = manifest.search.model_dump(), manifest.awaits.model_dump()
+    changed = [key for key in nouns if was[key] != now[key]]
+    if not changed:
         return "provisional: as it stood before the search's latest command, which is unfinished"
     before, after = (listed(counted(one[key], nouns[key]) for key in changed) for one in (was, now))
     return f"provisional: with {before}, until the search is finished with {after}"

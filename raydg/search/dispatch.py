@@ -12,7 +12,7 @@ from raydg.cluster.capacity import Allocation
 from raydg.errors import RaydgError
 from raydg.search.jobs.base import Gpu, Report, WorkerJob
 from raydg.search.schedule import Schedule
-from raydg.search.under_way import StartedRun
+from raydg.search.under_way import RUN_FIELDS, StartedRun
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ class Dispatch:
     def start(self, ticket: str, node: str) -> None:
         sent = self._sent[ticket]
         if sent.job.run:
-            key = sent.job.run.model_dump(include={"method", "target", "trial", "seed", "holdout"})
+            key = sent.job.run.model_dump(include=set(RUN_FIELDS))
             sent.started = StartedRun(**key, node=node, started_at=datetime.now(UTC))
 
     def finish(self, ticket: str, report: Report) -> None:

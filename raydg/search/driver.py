@@ -19,7 +19,7 @@ from raydg.results.folder import Folder, Location
 from raydg.results.lock import locked
 from raydg.results.manifest import DataRecord, Manifest, StudyRecord
 from raydg.results.predictions import write_image_paths
-from raydg.results.standing import retire_standing, succeeding
+from raydg.results.standing import retire_standing, with_history
 from raydg.results.writer import SearchWriter
 from raydg.search.jobs import has_work
 from raydg.search.progress import Progress
@@ -123,7 +123,7 @@ def _open_writer(folder: Folder, spec: Spec, manifest: Manifest) -> SearchWriter
     # Another search may have written to it before the lock was ours.
     if stored := check_folder(folder) if stored_manifest(folder) else None:
         _require_resumable(folder, stored.manifest, spec, manifest)
-        manifest = succeeding(folder, stored.manifest, manifest)
+        manifest = with_history(folder, stored.manifest, manifest)
     writer = SearchWriter(folder, manifest)
     for code in filter(None, {study.fingerprints.code for study in manifest.studies}):
         folder.write(code_file(code), entry_path("methods", code).read_bytes())

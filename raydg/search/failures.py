@@ -12,7 +12,10 @@ _ENOUGH_CONFIGURATIONS = 3
 
 
 class FailureWatch:
-    """One bad configuration fails on all its seeds, so it takes several to stop a search."""
+    """Stops a search in which every run fails alike.
+
+    One bad configuration fails on all its seeds, so it waits for several, and for every method.
+    """
 
     def __init__(self, plans: Sequence[StudyPlan]) -> None:
         self._needed = min(_ENOUGH_CONFIGURATIONS, sum(plan.trials for plan in plans))

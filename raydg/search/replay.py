@@ -40,8 +40,9 @@ def stored_run(
 
 
 def gather_code(folder: Folder, config: RunConfig, method_file: Path | None) -> None:
-    """Have the run's own method in this node's cache, if this user has run it or now names it."""
-    if not (code := config.fingerprints.code):
+    """Put the run's method file in this node's cache, if this user has run it or now names it."""
+    code = config.fingerprints.code
+    if not code:
         return
     kept = code_file(code)
     stored = folder.read(kept) if folder.exists(kept) else b""
@@ -58,9 +59,10 @@ def gather_inputs(folder: Folder, config: RunConfig, overrides: Sequence[str]) -
         if assignment.partition("=")[0] not in _MOVABLE:
             raise InputError(f"A replay can only change {', '.join(_MOVABLE)}: {assignment}")
     # A run that predates these keys read 16 bits, and took every label for a class.
-    given = config.data.model_fields_set
-    earlier = {k: v for k, v in {"bit_depth": 16, "unlabelled": []}.items() if k not in given}
-    stored = {"data": config.data.model_dump() | earlier, "train": config.train.model_dump()}
+    then_in_force = {"bit_depth": 16, "unlabelled": []}
+    lacking = then_in_force.keys() - config.data.model_fields_set
+    stored_data = config.data.model_dump() | {key: then_in_force[key] for key in lacking}
+    stored = {"data": stored_data, "train": config.train.model_dump()}
     moved, wanted = load_spec(stored | {"methods": "erm"}, overrides), config.fingerprints
     if moved.train.backbone != config.train.backbone and not config.train.backbone.startswith("/"):
         raise InputError("A replay can only change train.backbone where it is a folder.")

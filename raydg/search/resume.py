@@ -19,14 +19,14 @@ from raydg.spec.recipes import SUITED_TO_THE_DATA
 from raydg.spec.schema import DataSpec, Spec, TrainSpec
 from raydg.wording import listed, some_of
 
-# What these do to the images shows in their fingerprint.
+# These keys may change, because what they do to the images shows in the data's fingerprint.
 _FREE_DATA_KEYS = {"root", "unreadable", "columns", "bit_depth", "unlabelled"}
 _BACKBONE_KEYS = {"backbone", "width", "weights", "frozen"}
 _FREE_SEARCH_KEYS = {"trials", "seeds", "confirm_seeds", "max_hours", "save_models", "combine"}
 
 
 def stored_manifest(folder: Folder) -> Manifest | None:
-    """None for a folder that is new or empty."""
+    """The folder's manifest, or None if the folder is new or empty."""
     if folder.local and folder.local.is_file():
         raise InputError(f"{folder} is a file, not a folder.")
     try:
@@ -55,7 +55,8 @@ def continuing(spec: Spec, stored: Manifest) -> Spec:
 
 def check_resumable(old: Manifest, new: Manifest, folder: Folder) -> None:
     found = [*_changes(old, new), *_reductions(old, new, folder), *_changed_code(old, new, folder)]
-    if changes := list(dict.fromkeys(found)):
+    changes = list(dict.fromkeys(found))
+    if changes:
         lines = "".join(f"\n  {change}" for change in changes[:8])
         raise InputError(
             f"This spec cannot carry on the search in {folder}:{lines}\n"
@@ -74,8 +75,10 @@ def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
         yield from _changed_names(old.data, new.data)
     studies = {(study.method, study.target): study for study in new.studies}
     for before in old.all_studies:
-        if after := studies.get((before.method, before.target)):
-            if not before.space and before.first == after.first:  # Its one trial stays trial 0.
+        after = studies.get((before.method, before.target))
+        if after:
+            # An untuned study may gain a space, as long as its only trial stays trial 0.
+            if not before.space and before.first == after.first:
                 before = before.model_copy(update={"space": after.space})
             differences = _differences(_study_settings(before), _study_settings(after))
             yield from (f"{difference} (in {before.method})" for difference in differences)
@@ -94,38 +97,39 @@ def _changed_backbone(before: StudyRecord, after: StudyRecord) -> Iterator[str]:
 def _changed_names(old: DataRecord, new: DataRecord) -> Iterator[str]:
     if old.domains.keys() != new.domains.keys():
         yield f"the domains were {listed(old.domains)} and are now {listed(new.domains)}"
-    if gone := [name for name in old.classes if name not in new.classes]:
+    gone = [name for name in old.classes if name not in new.classes]
+    if gone:
         how = " (data.unlabelled=[] keeps it)" if any(map(marks_no_label, gone)) else ""
         yield f"the data no longer has the class {some_of(gone)}{how}"
 
 
 def _reductions(old: Manifest, new: Manifest, folder: Folder) -> Iterator[str]:
-    """An extension may be taken back. What has finished is not cut to a part that looks better."""
-    had, kept = ([(plan.method, plan.target) for plan in one.studies] for one in (old, new))
+    """An extension may be taken back, but finished results may not be cut down to a part of them,
+    which could be chosen for looking better."""
+    had = [(plan.method, plan.target) for plan in old.studies]
+    kept = {(plan.method, plan.target) for plan in new.studies}.intersection(had)
     finished = finished_studies(folder, old)
     for key in ("trials", "seeds"):
         least, now = min(getattr(search, key) for search in old.searches), getattr(new.search, key)
-        if now < least and finished.issuperset(study for study in had if study in kept):
+        if now < least and kept <= finished:
             yield (
                 f"search.{key} was {least} and is now {now}; a finished search cannot go below "
                 "the least that it has had"
             )
+    methods = {plan.method for plan in new.studies}
     for method, target in had:
-        # With none kept, it would be another search in the same folder.
-        if (method, target) not in kept and ((method, target) in finished or not {*had} & {*kept}):
-            has_method = any(method == other for other, _ in kept)
-            yield (
-                f"targets no longer has {target}"
-                if has_method
-                else f"methods no longer has {method}"
-            )
+        # A spec that keeps no study would be another search in the same folder.
+        if not kept or (method, target) in finished - kept:
+            key, name = ("targets", target) if method in methods else ("methods", method)
+            yield f"{key} no longer has {name}"
 
 
 def _changed_code(old: Manifest, new: Manifest, folder: Folder) -> Iterator[str]:
-    """A user's file may be mended for as long as none of its runs has succeeded."""
+    """A user's method file may be corrected for as long as none of its runs has succeeded."""
     now = {study.method: study.fingerprints.code for study in new.studies}
     for method, was in {study.method: study.fingerprints.code for study in old.all_studies}.items():
-        if not was or not (code := now.get(method)) or code == was:
+        code = now.get(method)
+        if not was or not code or code == was:
             continue
         kept = code_file(was)
         source = folder.read(kept) if folder.exists(kept) else b""

@@ -1,4 +1,4 @@
-"""One Tuner, fed one job at a time by the schedule."""
+"""Runs a search's jobs as the trials of one Ray Tuner, which gets them one at a time."""
 
 import logging
 import re
@@ -152,8 +152,8 @@ class _Scheduler(FIFOScheduler):
         self._jobs.lose(trial.trial_id, _cause(Path(trial.error_file).read_text()))
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        """The oldest trial with no worker. Tune would give each free worker to the newest, and
-        those that await a node would hold their studies up."""
+        """The oldest trial that has no worker. By default Tune gives a free worker to the newest
+        trial, so older trials that wait for a node would hold their studies up."""
         self._waiting = [
             trial
             for trial in self._waiting
@@ -169,7 +169,7 @@ class _Scheduler(FIFOScheduler):
 
 
 def _cause(error_file: str) -> str:
-    """The telling line of what Tune recorded, which is a heading and then Ray's message."""
+    """The line of Tune's error file that says why the worker died. Its first line is a heading."""
     lines = [line.strip() for line in error_file.splitlines()[1:] if line.strip()]
-    telling = lines[0] if "low on memory" in lines[0] else lines[-1]
-    return textwrap.shorten(re.sub(r"\x1b\[\d+m", "", telling), 300)
+    cause = lines[0] if "low on memory" in lines[0] else lines[-1]
+    return textwrap.shorten(re.sub(r"\x1b\[\d+m", "", cause), 300)

@@ -1,4 +1,4 @@
-"""The runs that are training now, and which of them are far slower than their fellows."""
+"""The runs that are training now, and which of them are far slower than similar runs."""
 
 import math
 import time
@@ -15,10 +15,11 @@ from raydg.wording import duration, printable
 
 _FILE = ".under-way.json"
 _WRITE_SECONDS = 10
-_STALE = timedelta(minutes=2)  # Its driver was killed.
+_STALE = timedelta(minutes=2)  # An older note was left by a driver that was killed.
 _SLOW_FACTOR = 4
 _LEAST_DELAY_SECONDS = 20
 _MOST_SHOWN = 5
+RUN_FIELDS = ("method", "target", "trial", "seed", "holdout")
 
 
 class StartedRun(BaseModel, frozen=True):
@@ -37,14 +38,14 @@ class StartedRun(BaseModel, frozen=True):
 
 
 class _Note(BaseModel):
-    """The file's content."""
+    """The content of `.under-way.json`."""
 
     written_at: AwareDatetime
     runs: list[StartedRun]
 
 
 class UnderWayNote(ExitStack):
-    """Tells `raydg status`, through the folder. The search does not depend on it."""
+    """A file that tells `raydg status` which runs are training. The search never reads it."""
 
     def __init__(self, folder: Folder) -> None:
         super().__init__()
@@ -72,20 +73,19 @@ def read_under_way(folder: Folder) -> list[StartedRun]:
 
 
 def unfinished(studies: Sequence[Study], runs: Sequence[StartedRun]) -> list[StartedRun]:
-    """The note is some seconds old, so a run in it may have been stored since."""
+    """The `runs` that are not stored yet. The note that lists them may be some seconds old."""
     ends = {
-        (row["method"], row["target"], row["trial"], row["seed"], row["holdout"]): row[
-            "finished_at"
-        ]
+        tuple(row[name] for name in RUN_FIELDS): row["finished_at"]
         for study in studies
         for row in study.rows.values()
     }
-    return [
-        run
-        for run in runs
-        if ends.get((run.method, run.target, run.trial, run.seed, run.holdout), run.started_at)
-        <= run.started_at
-    ]
+
+    def is_stored(run: StartedRun) -> bool:
+        # A run that is being retried has a row that ended before this attempt began.
+        key = tuple(getattr(run, name) for name in RUN_FIELDS)
+        return key in ends and bool(ends[key] > run.started_at)
+
+    return [run for run in runs if not is_stored(run)]
 
 
 def slow_runs(studies: Sequence[Study], runs: Sequence[StartedRun]) -> dict[StartedRun, str]:
@@ -97,13 +97,13 @@ def slow_runs(studies: Sequence[Study], runs: Sequence[StartedRun]) -> dict[Star
         if usual is not None and taken > _SLOW_FACTOR * usual:
             lines[run] = printable(
                 f"Slow: {run.method} on {run.target}, trial {run.trial}, seed {run.seed}, has run "
-                f"for {duration(taken)} on {run.node}; its fellows took {duration(usual)}."
+                f"for {duration(taken)} on {run.node}; similar runs took {duration(usual)}."
             )
     return dict(list(lines.items())[:_MOST_SHOWN])
 
 
 def _usual_seconds(studies: Sequence[Study], run: StartedRun) -> float | None:
-    """Of its own trial, whose runs cost the same; until one has ended, of its method."""
+    """The median time of the runs of the same trial or, until one has ended, of the same method."""
     rows = [
         row
         for study in studies

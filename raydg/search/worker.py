@@ -31,12 +31,13 @@ class Worker(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         self._gpu: Gpu | None = None
-        if ids := ray.get_gpu_ids():
+        ids = ray.get_gpu_ids()
+        if ids:
             self._gpu = Gpu(platform.node(), ray.get_runtime_context().get_node_id(), str(ids[0]))
         else:
             # Ray leaves every GPU visible to a worker that was given none.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        # What a worker logs reaches only Ray's log, so the driver repeats these.
+        # A worker's log reaches only Ray's log file, so the cache's warnings go to the driver.
         self._repairs = BufferingHandler(capacity=1000)
         logging.getLogger("raydg.cache").addHandler(self._repairs)
         self.reset_config(config)
@@ -47,7 +48,8 @@ class Worker(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         result = next(self._results)
-        if warnings := [f"On {platform.node()}: {r.getMessage()}" for r in self._repairs.buffer]:
+        warnings = [f"On {platform.node()}: {one.getMessage()}" for one in self._repairs.buffer]
+        if warnings:
             self._repairs.flush()
             return result | {"warnings": warnings}
         return result
@@ -66,7 +68,7 @@ class Worker(tune.Trainable):
             report = _failure(error)
         except (RaydgError, OSError) as error:  # Only moving files raises these here.
             if isinstance(error, OSError) and not error.errno:
-                raise  # Ray says this of a node that is going, so the job counts as lost.
+                raise  # Ray raises this on a node that is shutting down, so the job counts as lost.
             report = replace(_failure(error), fault="machine")
         # CUDA stays broken within a process, so a worker whose GPU failed takes no other job.
         if report.fault in ("unusable", "memory", "error"):
@@ -77,7 +79,7 @@ class Worker(tune.Trainable):
             yield {"done": False}
 
     def _ready_device(self, job: WorkerJob, *, shared: bool) -> "torch.device":
-        # Here, so that the driver need not import torch.
+        # These are imported here, so that the driver need not import torch.
         from raydg.training.device import CPU
         from raydg.training.gpu_check import checked_gpu
 
@@ -105,6 +107,7 @@ def _failure(error: Exception) -> Report:
 
 
 def _unless_crowded(report: Report, device: "torch.device") -> Report:
+    """Running out of memory is the machine's fault if other programs hold much of the GPU."""
     from raydg.training.gpu_check import crowding
 
     with suppress(RuntimeError):

@@ -44,14 +44,14 @@ class StudyPlan(Section):
     algorithm: str
     file: str | None
     target: str
-    """Only a label where `targets` is set."""
+    """The target's name. Where `targets` is set, this is only the study's label."""
     targets: list[str] | None = None
-    """Set where there are several, or none."""
+    """The targets, if the study has several or none."""
     sources: list[str]
     train: TrainSpec
     style: StyleSpec | None
     space: Space
-    """The searched keys alone."""
+    """The values that a trial may take, for the searched parameters only."""
     paper: Params
     """The paper's setting of every parameter."""
     first: Params
@@ -61,13 +61,13 @@ class StudyPlan(Section):
     train_keys: list[str] = Field(default_factory=lambda: list(TRAIN_PARAMS))
     """The parameters that are keys of `train`."""
     predicts_from_batch: bool = False
-    """As its method declares. Tables say so, and cannot load the method to ask."""
+    """Copied from the method's declaration, because tables show it and do not load methods."""
     untuned: list[str] | None = None
     """Where a space is written, the parameters that it leaves out of those tuned by default."""
     pretrained_on: list[str] = Field(default_factory=list)
     """The domains that its starting weights have seen, where raydg trained those."""
     copies_left_out: int = 0
-    """As in its rows. This and the next are known once the images are decoded."""
+    """As in the study's rows. This count and the next are known once the images are decoded."""
     unknown_class_images: int = 0
 
     @property
@@ -155,7 +155,7 @@ def _plan_study(
     layers = _layers(spec, method, roles, domains)
     recipe, declared = RECIPES[str(spec.recipe)], declaration_of(method.name, method.file)
     sources = roles.sources
-    train = _suited(layered_train(recipe, layers), declared)
+    train = _resolved_autos(layered_train(recipe, layers), declared)
     require_suitable(spec, str(method.label), declared, train, len(sources))
     params = _params_in_force(spec, method, declared, train, layers, began_with)
     dimensions = layered_space(params, layers)
@@ -251,8 +251,8 @@ def _layers(spec: Spec, method: MethodSpec, roles: Roles, domains: Sequence[str]
     return [spec, method, *own]
 
 
-def _suited(train: TrainSpec, declared: Declaration) -> TrainSpec:
-    """With each `auto` settled that does not depend on the images."""
+def _resolved_autos(train: TrainSpec, declared: Declaration) -> TrainSpec:
+    """`train` with a value in place of each `auto` that does not depend on the images."""
     fine_tunes = train.weights != "none" and not train.frozen
     head_init = train.head_init or ("probe" if fine_tunes else "random")
     keep_probe = head_init == "probe" and (
@@ -260,13 +260,13 @@ def _suited(train: TrainSpec, declared: Declaration) -> TrainSpec:
     )
     # Statistics of one domain at a time would not be the pooled ones used for prediction.
     needs_fixed = keep_probe or (declared.single_domain_batches and train.weights != "none")
-    settled = {
+    resolved = {
         "head_init": head_init,
         "keep_probe": keep_probe,
         "freeze_bn": needs_fixed if train.freeze_bn is None else train.freeze_bn,
     }
     unused = {"augment": "none", "compile": False} if train.frozen else {}
-    return train.model_copy(update=settled | unused)
+    return train.model_copy(update=resolved | unused)
 
 
 def _unsearched(train: TrainSpec, name: str) -> Value:

@@ -23,9 +23,9 @@ def started(seed, minutes_ago):
     return StartedRun(**run, node="gpu-7", started_at=at)
 
 
-def test_status_and_progress_show_a_run_that_is_far_slower_than_its_fellows(folder, raydg, capsys):
+def test_status_and_progress_show_a_run_that_is_far_slower_than_similar_runs(folder, raydg, capsys):
     stored, slow, fresh = started(1, 90), started(2, 30), started(3, 0)
-    line = "Slow: erm on photos, trial 0, seed 2, has run for 30 min on gpu-7; its fellows took"
+    line = "Slow: erm on photos, trial 0, seed 2, has run for 30 min on gpu-7; similar runs took"
     with UnderWayNote(folder) as note:
         note.update([stored, slow, fresh])
         out = raydg("status", folder)[1]
