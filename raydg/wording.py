@@ -64,3 +64,11 @@ def aligned(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[s
     out = io.StringIO()
     Console(file=out, width=_NEVER_WRAP, color_system=None, force_jupyter=False).print(table)
     return [line.rstrip() for line in out.getvalue().split("\n")[: len(rows)]]
+
+
+def csv_text(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula, so such text gets an apostrophe.
+    A name that is a plain number, such as the class -1, needs none."""
+    text = printable(text)
+    is_formula = text.lstrip().startswith(tuple("=+-@")) and not re.fullmatch(r"[-+][\d.]+", text)
+    return f"'{text}" if is_formula else text

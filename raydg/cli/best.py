@@ -19,12 +19,12 @@ def best(
 ) -> None:
     """Print each study's winner. As YAML, a spec that runs the winners again."""
     from raydg.analysis.sources.loading import load_choices
-    from raydg.analysis.tables.output import show
+    from raydg.analysis.tables.formats import show
     from raydg.analysis.tables.winners import best_frame, best_table
     from raydg.analysis.tables.winners_spec import winners_yaml
 
-    choices = load_choices(folders, selection)
+    studies = load_choices(folders, selection)
     if format == BestFormat.yaml:
-        print(winners_yaml(choices))
+        print(winners_yaml(studies))
     else:
-        show([best_table(choices)], best_frame(choices), format)
+        show([best_table(studies)], best_frame(studies), format)

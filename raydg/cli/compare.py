@@ -13,9 +13,9 @@ def compare(
     """Test methods against a control, and tuning against the paper's setting."""
     from raydg.analysis.sources.loading import load_choices
     from raydg.analysis.tables.comparisons import comparison_frame, comparisons, require_comparable
-    from raydg.analysis.tables.output import show
+    from raydg.analysis.tables.formats import show
 
-    choices = load_choices(folders, selection)
-    require_comparable(choices)
-    found = comparisons(choices, control, metric)
+    studies = load_choices(folders, selection)
+    require_comparable(studies)
+    found = comparisons(studies, control, metric)
     show([comparison.as_table() for comparison in found], comparison_frame(found), format)

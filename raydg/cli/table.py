@@ -20,23 +20,24 @@ def table(
     ] = False,
 ) -> None:
     """Print target accuracy per method and domain."""
-    from raydg.analysis.selection.metrics import ACCURACY, metric_named
+    from raydg.analysis.measures import ACCURACY, metric_named
+    from raydg.analysis.scores import log_notes, require_counts
     from raydg.analysis.sources.loading import load_choices
     from raydg.analysis.tables.classes import ClassTables
     from raydg.analysis.tables.domains import DomainTable
-    from raydg.analysis.tables.output import show
+    from raydg.analysis.tables.formats import show
 
     if per_class and (published or metric_named(metric) != ACCURACY):
         raise InputError("--per-class takes neither --metric nor --published.")
-    choices = load_choices(folders, selection)
+    studies = load_choices(folders, selection)
     result: ClassTables | DomainTable
     if per_class:
-        result = ClassTables(choices, spread)
-        result.require_counts()
+        result = ClassTables(studies, spread)
+        require_counts(result.measured, "the classes")
         tables = result.as_tables()
     else:
-        result = DomainTable(choices, spread, published, metric)
+        result = DomainTable(studies, spread, published, metric)
         tables = [result.as_table()]
     show(tables, result.frame(notes=format == Format.json), format)
     if format == Format.csv:
-        result.log_notes()
+        log_notes(result.measured)

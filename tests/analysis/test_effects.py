@@ -7,6 +7,8 @@ from raydg.analysis import parameter_effects
 from raydg.errors import InputError
 from tests.analysis.folders import Search
 
+pytest.importorskip("statsmodels", reason="the `effects` extra is not installed")
+
 SPACE = {"beta": {"low": 0.0, "high": 0.8}, "lr": {"low": 1e-4, "high": 1e-2, "log": True}}
 
 

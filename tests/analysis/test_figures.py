@@ -5,14 +5,11 @@ import pytest
 import safetensors.numpy
 
 from raydg.analysis.figures.captioned import FigureFolder
-from raydg.analysis.figures.curves import curves_figure
 from raydg.analysis.figures.differences import differences_figure
-from raydg.analysis.figures.features import embed, features_figure
-from raydg.analysis.figures.importance import importance_figure
-from raydg.analysis.figures.progress import progress_figure
-from raydg.analysis.figures.selection import selection_figure
-from raydg.analysis.figures.sensitivity import sensitivity_figure
-from raydg.analysis.selection.rules import ORACLE
+from raydg.analysis.figures.parameters import importance_figure, sensitivity_figure
+from raydg.analysis.figures.trials import progress_figure, selection_figure
+from raydg.analysis.figures.winners import curves_figure, embed, features_figure
+from raydg.analysis.measures import ORACLE
 from raydg.analysis.sources.loading import load_choices, load_studies
 from raydg.analysis.statistics.sensitivity import importance, sensitivity_frame
 from raydg.analysis.tables.comparisons import comparisons
@@ -111,17 +108,15 @@ def test_selection_marks_both_picks_and_the_regret(studies):
 
 
 def test_curves_are_the_trials_mean(studies):
-    accuracy, loss = curves_figure([(studies[0], 1)]).figure.axes
+    accuracy, loss = curves_figure(studies).figure.axes
     assert points(accuracy.lines[0]) == [[5, 25], [10, 89]]
     assert points(loss.lines[0]) == [[5, 2], [10, 1]]
 
 
 def test_differences_are_the_comparisons(tmp_path):
     comparison = comparisons(load_choices(Search(targets="a").write(tmp_path)))[0]
-    gap, lines = (
-        comparison.contrasts[0].difference,
-        differences_figure(comparison).figure.axes[0].lines,
-    )
+    gap = next(comparison.differences.itertuples())
+    lines = differences_figure(comparison).figure.axes[0].lines
     assert [x for line in lines[1:] for x in line.get_xdata()] == [gap.low, gap.high, gap.mean]
 
 
@@ -131,19 +126,19 @@ def test_every_interval_fits_its_panel(tmp_path):
 
     comparison = comparisons(load_choices(Search(score).write(tmp_path)))[0]
     panels = differences_figure(comparison).figure.axes
-    for axes, contrast in zip(panels, comparison.contrasts, strict=True):
+    for axes, gap in zip(panels, comparison.differences.itertuples(), strict=True):
         left, right = axes.get_xlim()
-        assert left < contrast.difference.low <= contrast.difference.high < right
+        assert left < gap.low <= gap.high < right
 
 
 @pytest.mark.parametrize("file", [features_file, model_file], ids=["now", "older folder"])
 def test_tsne_keeps_classes_apart(studies, tmp_path, file):
-    assert features_figure([(studies[0], 1)]) is None
+    assert features_figure(studies) is None
     labels = np.arange(40) % 2
     features = np.random.default_rng(0).normal(20.0 * labels[:, None], size=(40, 8)).astype("f4")
     (path := tmp_path / file("faft", "a", 1)).parent.mkdir(parents=True)
     safetensors.numpy.save_file({"target/features": features, "target/labels": labels}, path)
-    figure = features_figure([(studies[0], 1)]).figure
+    figure = features_figure(studies).figure
     dots = figure.axes[0].collections[0]
     places, colours = np.array(dots.get_offsets()), dots.get_facecolors()
     neighbours = np.linalg.norm(places[:, None] - places, axis=2).argsort()[:, 1]
@@ -153,7 +148,7 @@ def test_tsne_keeps_classes_apart(studies, tmp_path, file):
 
     path.write_bytes(b"damaged")
     with pytest.raises(InputError, match=f"{path} is damaged"):
-        features_figure([(studies[0], 1)])
+        features_figure(studies)
 
 
 def test_collapsed_features_stay_one_point():

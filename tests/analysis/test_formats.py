@@ -7,8 +7,8 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
-from raydg.analysis.tables.formats.text import as_text
-from raydg.analysis.tables.table import Column, Entry, Table
+from raydg.analysis.tables.formats import as_text
+from raydg.analysis.tables.table import Table
 from tests.analysis.folders import Search
 
 NAMES = ["a_b & 5% <i>|</i>", "=1+1", r"[x] *y* $z$ #{~^} \input `q` α"]
@@ -41,7 +41,7 @@ def test_markdown_keeps_names_as_text(folders, raydg):
 
 
 def test_text_keeps_markup_and_control_codes_inert():
-    text = as_text(Table("[bold]title", [Column(":smile:")], [[[Entry("[red]a\x1b[2Jb")]]]))
+    text = as_text(Table("[bold]title", [":smile:"], [[["[red]a\x1b[2Jb"]]]))
     assert "[bold]title" in text and ":smile:" in text and "[red]a [2Jb" in text
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from raydg.analysis import domain_table, objective_quality
-from raydg.analysis.tables.formats.text import as_text
+from raydg.analysis.tables.formats import as_text
 from raydg.analysis.tables.objectives import quality_tables
 from raydg.errors import InputError
 from tests.analysis.folders import Search

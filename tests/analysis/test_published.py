@@ -3,7 +3,7 @@ import re
 import pytest
 
 from raydg import domain_table
-from raydg.analysis.sources.published import SOURCES
+from raydg.analysis.sources.published import PAPER_TABLES
 from tests.analysis.folders import ROOT, Search
 
 PAPERS = ROOT.parent / "shared/papers"
@@ -20,7 +20,7 @@ def published(folder):
 
 
 @pytest.mark.skipif(not PAPERS.exists(), reason="the papers' text is not here")
-@pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)
+@pytest.mark.parametrize("source", PAPER_TABLES, ids=lambda source: source.name)
 def test_numbers_are_the_papers(source):
     paper, header = {
         "Nguyen, Table 1": ("nguyen-2023-fast.txt", "Methods PACS Office-Home Digits-DG\n"),
@@ -37,7 +37,9 @@ def test_numbers_are_the_papers(source):
 
 
 def test_published_averages_fit_their_rows():
-    rows = [row for source in SOURCES for table in source.rows.values() for row in table.values()]
+    rows = [
+        row for source in PAPER_TABLES for table in source.rows.values() for row in table.values()
+    ]
     for *domains, average in (row for row in rows if len(row) > 1):
         assert sum(domains) / 4 == pytest.approx(average, abs=0.101)
 

@@ -42,6 +42,8 @@ def script(monkeypatch, capsys):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "analysis").glob("*.py")))
 def test_every_script_runs_and_refuses_a_bad_folder(script, folder, tmp_path, name):
+    if name == "effects":
+        pytest.importorskip("statsmodels")
     status, out, _ = script(name, folder)
     assert status == 0 and EXPECTED[name] in " ".join(out.split())
     status, _, errors = script(name, tmp_path)
@@ -54,6 +56,12 @@ def test_scripts_import_only_exports(name):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("raydg.analysis"):
             assert node.module == "raydg.analysis"
             assert {alias.name for alias in node.names} <= set(analysis.__all__)
+
+
+def test_effects_name_the_extra_that_they_need(script, folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "statsmodels", None)
+    status, _, errors = script("effects", folder)
+    assert status == 1 and "`effects` extra" in errors
 
 
 def test_sensitivity_draws_on_request(script, folder, tmp_path):

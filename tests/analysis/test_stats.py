@@ -51,7 +51,12 @@ def test_equal_gaps_get_a_sign_test(seeds, comparisons, significant):
     test = paired.t_test(dict.fromkeys(range(seeds), -0.9), comparisons)
     exact = scipy.stats.binomtest(0, seeds).pvalue
     assert (test.mean, test.p) == pytest.approx((-0.9, exact * comparisons))
-    assert (test.p < 0.05, test.bounded) == (significant, significant)
+    assert (test.p < 0.05, not math.isnan(test.high)) == (significant, significant)
+
+
+def test_equal_gaps_that_round_apart_still_get_a_sign_test():
+    gaps = dict(enumerate([0.9345794392524999] * 4 + [0.9345794392525101]))
+    assert paired.t_test(gaps).p == 2 / 32
 
 
 def test_float_noise_is_no_difference():

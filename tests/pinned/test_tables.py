@@ -20,6 +20,7 @@ import pytest
 
 from raydg.analysis.figures.captioned import CaptionedFigure
 from raydg.cli.main import main
+from raydg.results.folder import Folder
 
 ROOT = Path(__file__).parents[2]
 PINNED = Path(__file__).parent / "tables"
@@ -65,14 +66,18 @@ def rounded(text):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in PINNED.glob("*.txt")))
 def test_the_text_is_as_pinned(name, searches, monkeypatch, capsys):
+    if name == "effects":
+        pytest.importorskip("statsmodels")
     monkeypatch.chdir(searches)
+    # Where a caption's lines wrap must not depend on the length of the temporary folder's path.
+    monkeypatch.setattr(Folder, "__str__", lambda folder: folder.local.name)
     # Only the figures' titles and captions are pinned, and drawing them is slow.
     monkeypatch.setattr(CaptionedFigure, "render", lambda figure, format: b"")
     transcript = PINNED / f"{name}.txt"
     pinned = transcript.read_text(encoding="utf-8")
     commands = re.findall(r"^\$ (.*)$", pinned, re.MULTILINE)
     text = "\n".join(f"$ {one}\n{output_of(one, monkeypatch, capsys)}" for one in commands)
-    text = rounded(text.replace(f"{searches}/", ""))
+    text = rounded(text)
     if os.environ.get("RAYDG_REPIN"):
         transcript.write_text(text, encoding="utf-8")
     else:

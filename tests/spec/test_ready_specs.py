@@ -3,7 +3,7 @@ import re
 import pytest
 
 from benchmarks.spec_hours import gpu_hours
-from raydg.analysis.sources.published import SOURCES
+from raydg.analysis.sources.published import PAPER_TABLES
 from raydg.spec.load import load_spec, ready_specs
 from raydg.spec.methods import BUILT_IN
 from raydg.spec.studies import plan_studies
@@ -57,7 +57,7 @@ def test_clipart_has_its_own_range_of_alpha():
 
 @pytest.mark.parametrize("name", ["miao-rivals", "domainbed-search"])
 def test_the_rivals_specs_have_every_row_of_miaos_table(name):
-    (table,) = (source for source in SOURCES if source.name == "Miao, Table 1")
+    (table,) = (source for source in PAPER_TABLES if source.name == "Miao, Table 1")
     sizes = {study.method: study.first["batch_size"] for study in planned(name)[1]}
     assert sizes.keys() >= {row.lower() for row in table.rows["PACS"]}
     assert sizes == dict.fromkeys(sizes, 32) | {"arm": 8}

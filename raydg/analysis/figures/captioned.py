@@ -7,15 +7,19 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from raydg.analysis.selection.rules import Rule
+from raydg.analysis.measures import Rule
+from raydg.analysis.sources.study import StoredStudy
 from raydg.atomic import atomically
+from raydg.results.trials import Trial
 from raydg.wording import printable
 
 log = logging.getLogger(__name__)
@@ -96,7 +100,8 @@ class FigureFolder:
 
     def save(self, captioned: CaptionedFigure) -> Path:
         name = re.sub(r"\W+", "-", captioned.title.lower()).encode()[:150].decode(errors="ignore")
-        self._names.append(name := name.strip("-"))
+        name = name.strip("-")
+        self._names.append(name)
         repeats = self._names.count(name)
         path = self._path / (f"{name}.{repeats}.pdf" if repeats > 1 else f"{name}.pdf")
         with atomically(path) as draft:
@@ -135,10 +140,21 @@ def legend(figure: Figure, keys: Mapping[str, dict[str, Any]]) -> None:
         text.set_text(printable(label))
 
 
-def label(name: str, length: int) -> str:
-    """Cut in the middle, since long names often differ only at one end."""
-    half = length // 2
-    return printable(name if len(name) <= length else f"{name[:half]}…{name[1 - half :]}")
+def bars(axes: Axes, names: Sequence[str], per_cent: Sequence[float]) -> None:
+    axes.bar_label(axes.barh(range(len(names)), per_cent, color=BLUE), fmt="%.0f%%", padding=2)
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlim=(0, 115), xticks=[])
+    axes.grid(False)
+    axes.spines["bottom"].set_visible(False)
+
+
+def title(subject: str, arm: Sequence[StoredStudy]) -> str:
+    return f"{subject}: {arm[0].method} on {arm[0].block}"
+
+
+def means(trials: Sequence[Trial], rule: Rule) -> list[float]:
+    """Each trial's mean over the seeds that it has, on the scale of `axis_label`."""
+    return [rule.scale * fmean(trial.by_seed(rule.score).values()) for trial in trials]
 
 
 def colour(index: int) -> str:

@@ -1,41 +1,47 @@
 """Which classes a method's winners take for which."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from raydg.analysis.figures import captioned
-from raydg.analysis.selection.outcomes import counted_outcomes
-from raydg.analysis.selection.study import Choice
+from raydg.analysis.grouping import split
+from raydg.analysis.measures import BALANCED
+from raydg.analysis.scores import score_frame
+from raydg.analysis.sources.study import StoredStudy
 from raydg.results.confusion import confusion_matrix
+from raydg.wording import printable
 
 MOST_IN_A_MATRIX = 12
 PAIRS = 15
-_NAME_LENGTH = 20
 
 
 @captioned.styled()
-def confusion_figure(row: Sequence[Choice]) -> captioned.CaptionedFigure | None:
-    """`row` holds one method's choices. Many classes are shown by their commonest errors."""
-    if not (found := [one for one in counted_outcomes(row) if one.shown and not one.way]):
+def confusion_figure(arm: Sequence[StoredStudy]) -> captioned.CaptionedFigure | None:
+    """A few classes are shown as a matrix, and many by their commonest errors."""
+    scores, study = score_frame(arm, BALANCED), arm[0]
+    found = split(scores[scores.shown & (scores.passes == 0) & scores.seed.notna()], "target")
+    if not found:
         return None
-    study = row[0].study
-    names = [captioned.label(name, _NAME_LENGTH) for name in study.classes]
+    # A long name is cut in the middle, since such names often differ only at one end.
+    names = [printable(f"{n[:10]}…{n[-9:]}" if len(n) > 20 else n) for n in study.classes]
     whole = len(names) <= MOST_IN_A_MATRIX
     figure, stacks = captioned.panels(
-        [study.setting.column(one.target) for one in found],
+        [study.heading(target) for target in found],
         height=1.5 + 0.27 * len(names) if whole else 0.7 + 0.17 * PAIRS,
         most_across=2,
         width=4.0,
     )
     lumped = False
-    for (axes,), one in zip(stacks, found, strict=True):
-        counts = reduce(np.add, (confusion_matrix(run, len(names)) for run in one.shown.values()))
+    for (axes,), runs in zip(stacks, found.values(), strict=True):
+        counts = np.sum([confusion_matrix(run, len(names)) for run in runs.counts], axis=0)
         lumped |= bool(counts[:, -1].any())
         (_matrix if whole else _pairs)(axes, counts, names)
-    images = "target" if study.setting.held_out else "source validation"
+        axes.grid(False)
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+    images = "target" if study.scored else "source validation"
     caption = f"Per cent of each class's {images} images, over the seeds of the table."
     if not whole:
         caption += (
@@ -44,9 +50,7 @@ def confusion_figure(row: Sequence[Choice]) -> captioned.CaptionedFigure | None:
         )
     if lumped:
         caption += " A run's rarest errors are not stored by kind, so a share may be a little low."
-    return captioned.CaptionedFigure(
-        f"Confusions: {study.method} on {study.block}", caption, figure
-    )
+    return captioned.CaptionedFigure(captioned.title("Confusions", arm), caption, figure)
 
 
 def _shares(counts: np.ndarray) -> np.ndarray:
@@ -67,7 +71,6 @@ def _matrix(axes: Axes, counts: np.ndarray, names: Sequence[str]) -> None:
     axes.set_xticks(centres, names, rotation=40, ha="right", rotation_mode="anchor")
     axes.set_yticks(centres, names)
     axes.set(xlabel="predicted", ylabel="true", ylim=(len(names), 0))
-    _bare(axes)
 
 
 def _pairs(axes: Axes, counts: np.ndarray, names: Sequence[str]) -> None:
@@ -75,15 +78,6 @@ def _pairs(axes: Axes, counts: np.ndarray, names: Sequence[str]) -> None:
     np.fill_diagonal(errors, 0)
     largest = np.argsort(-errors, axis=None, kind="stable")[: min(PAIRS, np.count_nonzero(errors))]
     true, predicted = np.unravel_index(largest, errors.shape)
-    bars = axes.barh(range(len(largest)), errors[true, predicted], color=captioned.BLUE)
-    axes.bar_label(bars, fmt="%.0f%%", padding=2)
     pairs = [f"{names[t]} → {names[p]}" for t, p in zip(true, predicted, strict=True)]
-    axes.set_yticks(range(len(pairs)), pairs)
-    axes.set(xlim=(0, 115), xticks=[], ylim=(PAIRS - 0.4, -0.6))
-    _bare(axes)
-
-
-def _bare(axes: Axes) -> None:
-    axes.grid(False)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
+    captioned.bars(axes, pairs, errors[true, predicted].tolist())
+    axes.set_ylim(PAIRS - 0.4, -0.6)

@@ -7,24 +7,21 @@ from typing import NamedTuple
 
 from raydg.analysis.figures.captioned import CaptionedFigure
 from raydg.analysis.figures.confusion import confusion_figure
-from raydg.analysis.figures.curves import curves_figure
 from raydg.analysis.figures.differences import differences_figure
-from raydg.analysis.figures.features import features_figure
-from raydg.analysis.figures.importance import importance_figure
-from raydg.analysis.figures.progress import progress_figure
-from raydg.analysis.figures.selection import selection_figure
-from raydg.analysis.figures.sensitivity import sensitivity_figure
+from raydg.analysis.figures.parameters import importance_figure, sensitivity_figure
+from raydg.analysis.figures.trials import progress_figure, selection_figure
+from raydg.analysis.figures.winners import curves_figure, features_figure
 from raydg.analysis.grouping import grouped
-from raydg.analysis.selection.rules import ORACLE
-from raydg.analysis.selection.search_study import SearchStudy, searches
-from raydg.analysis.selection.study import Choice, blocks
-from raydg.analysis.statistics.objectives import quality_frame
+from raydg.analysis.measures import ORACLE
+from raydg.analysis.sources.search import SearchStudy, searches, without_a_target_score
+from raydg.analysis.sources.study import OVERALL, Record, StoredStudy, blocks
 from raydg.analysis.statistics.sensitivity import TRIALS_PER_PARAMETER
+from raydg.analysis.tables.caption import arm_label
 from raydg.analysis.tables.classes import ClassTables
-from raydg.analysis.tables.comparisons import Comparison
+from raydg.analysis.tables.comparisons import Comparison, answer
 from raydg.analysis.tables.domains import DomainTable
-from raydg.analysis.tables.objectives import quality_tables
-from raydg.analysis.tables.table import Column, Entry, Table
+from raydg.analysis.tables.objectives import quality_frame, quality_tables
+from raydg.analysis.tables.table import Column, Table, number
 from raydg.analysis.tables.winners import best_table
 from raydg.wording import counted, printable, settings
 
@@ -42,98 +39,109 @@ class Collapsed(NamedTuple):
 Item = Table | CaptionedFigure | Collapsed | str
 
 
-class Section(NamedTuple):
-    """A heading of the report, and what stands under it."""
+class Chapter(NamedTuple):
+    """A heading of the report and what stands under it. One arm's chapter is `nested`."""
 
     title: str
     items: Sequence[Item | None]
     nested: bool = False
-    """Whether it is one method's."""
 
 
-def sections(table: DomainTable, found: Sequence[Comparison], tsne: bool) -> Iterator[Section]:
-    """Lazily, so that only one section's figures are in memory."""
-    choices = table.choices
-    studies = searches(choice.study for choice in choices)
-    yield Section("Accuracy", [table.as_table()])
+def facts(studies: Sequence[StoredStudy]) -> list[str]:
+    """How much ran, for the top of the page."""
+    own = searches(studies)
+    runs, whose = [run for s in own for run in s.runs], "raydg " if len(own) < len(studies) else ""
+    counts = {
+        "method": len({study.method for study in studies}),
+        "target": len({(study.dataset, target) for study in studies for target in study.scored}),
+        f"{whose}trial": sum(len(study.trials) for study in own),
+        f"{whose}run": len(runs),
+        "failed run": sum(run.status != "ok" for run in runs),
+    }
+    return [counted(count, noun) for noun, count in counts.items() if count]
+
+
+def answers(comparison: Comparison) -> Iterator[Record]:
+    """Each arm's answer on average, for the top of the page."""
+    differences = comparison.differences
+    for row in differences[differences.target == OVERALL].itertuples():
+        points = [number(row.mean, "+.1f", ""), number(row.high - row.mean, missing="")]
+        yield {
+            "arm": arm_label(row.arm, [row.passes]),
+            "gap": " ± ".join(filter(None, points)),
+            "verdict": row.verdict,
+            "answer": answer(row) if row.n else "no result",
+        }
+
+
+def chapters(table: DomainTable, found: Sequence[Comparison], tsne: bool) -> Iterator[Chapter]:
+    """This is a generator, so that only one chapter's figures are in memory."""
+    studies, own = table.studies, searches(table.studies)
+    yield Chapter("Accuracy", [table.as_table()])
     for question, title in [("control", "Against the control"), ("tuning", "Did tuning help?")]:
         asked = [comparison for comparison in found if comparison.question == question]
-        yield Section(
-            title, [item for c in asked for item in (differences_figure(c), c.as_table())]
+        yield Chapter(
+            title, [x for one in asked for x in (differences_figure(one), one.as_table())]
         )
-    yield Section("Classes", _classes(table))
-    yield Section("Winners", [best_table(choices)])
-    yield Section("Objectives", quality_tables(quality_frame(studies)))
-    datasets = blocks(choices)
-    yield Section("Learning curves", [curves_figure(_winners(b)) for b in datasets.values()])
-    for dataset, block in datasets.items():
-        for method, row in grouped(block, lambda choice: choice.study.method).items():
-            title = f"{method} on {dataset}" if len(datasets) > 1 else method
-            yield Section(title, _method_items(row, tsne), nested=True)
-    yield Section("Failures", [_failures(choices)])
-    yield Section("Setup", [_setup(choices)])
+    yield Chapter("Classes", _classes(table))
+    yield Chapter("Winners", [best_table(studies)])
+    yield Chapter("Objectives", [*quality_tables(quality_frame(own)), without_a_target_score(own)])
+    yield Chapter("Learning curves", [curves_figure(searches(b)) for b in blocks(own).values()])
+    for name, block in blocks(studies).items():
+        for method, arm in grouped(searches(block), lambda study: study.method).items():
+            title = f"{method} on {name}" if len(blocks(studies)) > 1 else method
+            yield Chapter(title, _figures(arm, tsne), nested=True)
+    yield Chapter("Failures", [_failures(own)])
+    yield Chapter("Setup", [_setup(studies)])
 
 
 def _classes(table: DomainTable) -> list[Item]:
-    classes = ClassTables(table.choices, table.spread)
-    if not any(one.shown for one in classes.outcomes):
-        return []
-    return [
-        Collapsed(t) if len(t.sections[0]) > _MOST_OPEN_CLASSES else t for t in classes.as_tables()
-    ]
+    classes = ClassTables(table.studies, table.spread)
+    tables = classes.as_tables() if classes.measured.seed.count() else []
+    return [Collapsed(one) if len(one.sections[0]) > _MOST_OPEN_CLASSES else one for one in tables]
 
 
-def _winners(choices: Sequence[Choice]) -> list[tuple[SearchStudy, int]]:
-    return [(s, w.trial) for c in choices for s in searches([c.study]) for w in c.winners]
-
-
-def _method_items(row: Sequence[Choice], tsne: bool) -> list[Item | None]:
-    if not (studies := searches(choice.study for choice in row)):
-        return []
-    log.info("Drawing the figures of %s.", printable(studies[0].method))
-    on_target = sensitivity_figure(studies, ORACLE)
-    on_objective = sensitivity_figure(studies, studies[0].own_rule)
-    importance: Item | None = importance_figure(studies)
-    if not importance and (searched := max(len(study.plan.space) for study in studies)) > 1:
+def _figures(arm: Sequence[SearchStudy], tsne: bool) -> list[Item | None]:
+    log.info("Drawing the figures of %s.", printable(arm[0].method))
+    on_objective = sensitivity_figure(arm, arm[0].own_rule)
+    importance: Item | None = importance_figure(arm)
+    searched = max(len(study.plan.space) for study in arm)
+    if not importance and searched > 1:
         importance = (
             f"No importances: {searched} parameters take "
             f"{TRIALS_PER_PARAMETER * searched} finished trials that differ in score."
         )
     return [
-        progress_figure(studies),
-        on_target,
+        progress_figure(arm),
+        sensitivity_figure(arm, ORACLE),
         on_objective and Collapsed(on_objective),
         importance,
-        selection_figure(studies),
-        confusion_figure(row),
-        features_figure(_winners(row)) if tsne else None,
+        selection_figure(arm),
+        confusion_figure(arm),
+        features_figure(arm) if tsne else None,
     ]
 
 
-def _failures(choices: Sequence[Choice]) -> Table | None:
+def _failures(studies: Sequence[SearchStudy]) -> Table | None:
     causes = Counter(
         (study.block, study.method, study.target, run.error or "no reason")
-        for study in searches(choice.study for choice in choices)
+        for study in studies
         for run in study.runs
         if run.status != "ok"
     )
-    names = ["Data set", "Method", "Target", "Error"]
-    columns = [*(Column(name, numeric=False) for name in names), Column("Runs")]
-    rows = [[*map(Entry, cause), Entry(str(n))] for cause, n in sorted(causes.items())]
+    columns: list[Column | str] = ["Data set", "Method", "Target", "Error", Column("Runs")]
+    rows = [[*cause, str(runs)] for cause, runs in sorted(causes.items())]
     return Table(counted(causes.total(), "failed run"), columns, [rows]) if causes else None
 
 
-def _setup(choices: Sequence[Choice]) -> Table:
+def _setup(studies: Sequence[StoredStudy]) -> Table:
     rows = []
-    for folder, alike in grouped((c.study for c in choices), lambda s: str(s.folder)).items():
-        protocols = [study.protocol for study in alike]
+    for folder, alike in grouped(studies, lambda study: str(study.folder)).items():
         shared = {
             key: value
-            for key, value in protocols[0].items()
-            if value is not None and all(other.get(key) == value for other in protocols)
+            for key, value in alike[0].protocol.items()
+            if value is not None and all(study.protocol.get(key) == value for study in alike)
         }
-        rows.append([Entry(folder), Entry(settings(shared))])
-    names = ["Folder", "Settings that all its methods share"]
-    return Table(
-        "Where the runs come from", [Column(name, numeric=False) for name in names], [rows]
-    )
+        rows.append([folder, settings(shared)])
+    columns = ["Folder", "Settings that all its methods share"]
+    return Table("Where the runs come from", columns, [rows])

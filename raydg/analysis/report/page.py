@@ -8,8 +8,7 @@ import jinja2
 
 import raydg
 from raydg.analysis.figures.captioned import FigureFolder
-from raydg.analysis.report.contents import Collapsed, Item, sections
-from raydg.analysis.report.headline import facts, findings
+from raydg.analysis.report.contents import Collapsed, Item, answers, chapters, facts
 from raydg.analysis.tables.caption import DEMO, titled
 from raydg.analysis.tables.comparisons import comparisons
 from raydg.analysis.tables.domains import DomainTable
@@ -34,12 +33,12 @@ def write_report(
         raise InputError(f"The report is one .html file, which {out} is not.")
     if figures and figures.is_file():
         raise InputError(f"{figures} is a file, not a folder for figures.")
-    choices, found = table.choices, comparisons(table.choices, control, table.metric.name)
+    studies, found = table.studies, comparisons(table.studies, control, table.metric.name)
     pdfs = FigureFolder(figures) if figures else None
     shown = [
-        section._asdict() | {"items": items}
-        for section in sections(table, found, tsne)
-        if (items := [_shown(item, pdfs) for item in section.items if item])
+        chapter._asdict() | {"items": [_shown(item, pdfs) for item in chapter.items if item]}
+        for chapter in chapters(table, found, tsne)
+        if any(chapter.items)
     ]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
@@ -49,10 +48,10 @@ def write_report(
         lstrip_blocks=True,
     )
     page = templates.get_template("page.html").render(
-        title=titled(listed(choice.study.dataset for choice in choices), choices),
-        warning=DEMO if all(choice.study.demo for choice in choices) else "",
-        facts=facts(choices),
-        findings=findings(found),
+        title=titled(listed(study.dataset for study in studies), studies),
+        warning=DEMO if all(study.demo for study in studies) else "",
+        facts=facts(studies),
+        comparisons=[(comparison, answers(comparison)) for comparison in found],
         sections=shown,
         version=raydg.__version__,
     )
@@ -70,7 +69,7 @@ def _shown(item: Item, pdfs: FigureFolder | None) -> dict[str, Any]:
     return {
         "title": captioned.title,
         "caption": captioned.caption,
-        # As an image, so that nothing in a figure can act on the page.
+        # A figure is embedded as an image, so that nothing in it can act on the page.
         "svg": b64encode(captioned.render("svg")).decode(),
         "width": round(_PIXELS_PER_INCH * captioned.figure.get_figwidth()),
         "collapsed": isinstance(item, Collapsed),

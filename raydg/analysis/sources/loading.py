@@ -1,28 +1,32 @@
-"""From folders to runs, studies and choices."""
+"""From folders to runs and studies."""
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import pandas as pd
 
-from raydg.analysis.selection.rules import rule_named
-from raydg.analysis.selection.study import Choice, Study
-from raydg.analysis.sources.domainbed import Sweep
-from raydg.analysis.sources.domainbed_jobs import job_files
-from raydg.analysis.sources.naming import settle_names
-from raydg.analysis.sources.search_folder import STUDY_COLUMNS, SearchFolder
+from raydg.analysis.grouping import grouped, split
+from raydg.analysis.measures import RULES
+from raydg.analysis.sources.domainbed import SweepStudy, sweep_studies
+from raydg.analysis.sources.domainbed_files import job_files, sweep_runs
+from raydg.analysis.sources.search import search_studies
+from raydg.analysis.sources.study import StoredStudy
 from raydg.errors import InputError
+from raydg.results.check import check_folder
 from raydg.results.curves import SERIES, curve_columns
 from raydg.results.folder import Folder, Location
 from raydg.results.manifest import MANIFEST
+from raydg.results.reading import TRIAL_COLUMNS
 from raydg.results.schema import CURVES, PARAM_COLUMNS, RUN_KEY, RUNS
 from raydg.results.segments import read_table
+from raydg.spec.names import match_name, name_key
 
 Results: TypeAlias = Location | Iterable[Location] | pd.DataFrame
 """One folder, several, or a frame from `load_runs`."""
 
+_STUDY_COLUMNS = list(dict.fromkeys([*RUN_KEY, *TRIAL_COLUMNS, "shift_version"]))
 # A frame names its folders without their URIs' queries, which can hold credentials.
 _loaded: dict[str, Folder] = {}
 
@@ -36,7 +40,7 @@ def load_runs(*dirs: Location | Iterable[Location]) -> pd.DataFrame:
     frames = []
     for folder in _folders(*dirs):
         _loaded[str(folder)] = folder
-        runs = _open(folder).runs()
+        runs = _runs(folder, RUNS.names)
         key = [name for name in RUN_KEY if name in runs]
         frames.append(runs.sort_values(key).assign(folder=str(folder)))
     runs = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
@@ -56,10 +60,10 @@ def load_curves(*dirs: Location | Iterable[Location]) -> pd.DataFrame:
     """
     frames = []
     for folder in _folders(*dirs):
-        if isinstance(source := _open(folder), Sweep):
+        if _sweep_files(folder):
             raise InputError(f"{folder} is a DomainBed sweep, whose curves raydg does not read.")
-        # A curve is written before its run, so it may not have one yet.
-        runs = source.runs(STUDY_COLUMNS)[RUN_KEY].sort_values(RUN_KEY).assign(folder=str(folder))
+        # A curve is written before its run's row, so the merge drops a curve that has none yet.
+        runs = _runs(folder)[RUN_KEY].sort_values(RUN_KEY).assign(folder=str(folder))
         frames.append(runs.merge(_points(folder), on=RUN_KEY))
     curves = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
     return curves.astype(dict.fromkeys(SERIES, float) | {"step": int})
@@ -78,31 +82,33 @@ def _points(folder: Folder) -> pd.DataFrame:
     return keys.join(pd.DataFrame(points, columns=None if points else SERIES))
 
 
-def load_studies(results: Results) -> list[Study]:
+def load_studies(results: Results) -> list[StoredStudy]:
     """One study per data set, method and choice of sources."""
-    studies: list[Study] = []
+    studies: list[StoredStudy] = []
     if isinstance(results, pd.DataFrame):
         if "folder" not in results or results.empty:
             raise InputError("Pass folders, or rows from load_runs with all their columns.")
-        for name, runs in results.groupby("folder", sort=False):
-            found = _open(_loaded.get(name) or Folder(name)).studies(runs)
+        for name, runs in split(results, "folder").items():
+            found = _studies(_loaded.get(name) or Folder(name), runs)
             methods, targets = set(runs.method), set(runs.target)
             studies += [s for s in found if s.method in methods and s.target in targets]
     else:
         for folder in _folders(results):
-            source = _open(folder)
-            studies += source.studies(source.runs(STUDY_COLUMNS))
-    settle_names(studies)
+            studies += _studies(folder, _runs(folder))
+    _unify_datasets(studies)
+    _name_arms(studies)
     return studies
 
 
-def load_choices(results: Results, selection: str | None = None) -> list[Choice]:
-    """Each study's choice, by `selection` or else by its own objective."""
-    rule = rule_named(selection) if selection else None
+def load_choices(results: Results, selection: str | None = None) -> list[StoredStudy]:
+    """The studies, each with its winner by `selection` or else by its own objective."""
+    rule = RULES[match_name(selection, list(RULES), "selection rule")] if selection else None
     studies = load_studies(results)
     if rule and all(study.lacks(rule) for study in studies):
         raise InputError(f"Cannot select by {rule.name}: {studies[0].lacks(rule)}.")
-    return [study.choose(rule or study.own_rule) for study in studies]
+    for study in studies:
+        study.rule = rule or study.own_rule
+    return studies
 
 
 def _folders(*dirs: Location | Iterable[Location]) -> list[Folder]:
@@ -115,9 +121,53 @@ def _folders(*dirs: Location | Iterable[Location]) -> list[Folder]:
     return list(folders.values())
 
 
-def _open(folder: Folder) -> SearchFolder | Sweep:
+def _sweep_files(folder: Folder) -> list[str]:
     try:
-        paths = [] if folder.exists(MANIFEST) else job_files(folder)
+        return [] if folder.exists(MANIFEST) else job_files(folder)
     except OSError as error:
         raise InputError(f"Cannot read {folder}: {error}") from None
-    return Sweep(folder, paths) if paths else SearchFolder(folder)
+
+
+def _runs(folder: Folder, columns: Sequence[str] = _STUDY_COLUMNS) -> pd.DataFrame:
+    paths = _sweep_files(folder)
+    return sweep_runs(folder, paths) if paths else check_folder(folder, columns).runs.to_pandas()
+
+
+def _studies(folder: Folder, runs: pd.DataFrame) -> Sequence[StoredStudy]:
+    return search_studies(folder, runs) if folder.exists(MANIFEST) else sweep_studies(folder, runs)
+
+
+def _unify_datasets(studies: Sequence[StoredStudy]) -> None:
+    """Give a data set one spelling, and spell out the domains that DomainBed abbreviates."""
+    for alike in grouped(studies, lambda study: name_key(study.dataset)).values():
+        first = min(alike, key=lambda study: isinstance(study, SweepStudy))
+        for study in alike:
+            study.dataset = first.dataset
+            full = {name: _spelt_out(name, first.domains) for name in study.domains}
+            if isinstance(study, SweepStudy) and sorted(full.values()) == sorted(first.domains):
+                study.target, study.domains = full[study.target], first.domains
+                study.scored = [study.target]
+
+
+def _spelt_out(abbreviation: str, domains: Sequence[str]) -> str:
+    begun = [domain for domain in domains if name_key(domain).startswith(name_key(abbreviation))]
+    matches = [domain for domain in begun if name_key(domain) == name_key(abbreviation)] or begun
+    return matches[0] if len(matches) == 1 else ""
+
+
+def _name_arms(studies: Sequence[StoredStudy]) -> None:
+    """Folders share an arm only if they hold different targets of the same settings."""
+    for arm in grouped(studies, lambda study: (study.block, study.method)).values():
+        folders = {str(study.folder) for study in arm}
+        alike = all((s.protocol, s.variant) == (arm[0].protocol, arm[0].variant) for s in arm)
+        columns = [column for study in arm for column in study.columns]
+        if len(folders) > 1 and not (alike and len(set(columns)) == len(columns)):
+            for study in arm:
+                study.method += f" ({_shortest_ending(str(study.folder), folders)})"
+
+
+def _shortest_ending(path: str, paths: set[str]) -> str:
+    """The shortest ending that tells `path` from the other `paths`."""
+    parts = path.split("/")
+    endings = ("/".join(parts[-length:]) for length in range(1, len(parts)))
+    return next((e for e in endings if sum(p.endswith(f"/{e}") for p in paths) == 1), path)

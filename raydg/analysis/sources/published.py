@@ -1,11 +1,20 @@
 """The papers' own numbers, copied as printed."""
 
+import logging
 import re
-from collections.abc import Collection
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from raydg.analysis.sources.study import OVERALL, Record, StoredStudy, targets_of
+from raydg.spec.benchmarks import recognise
+from raydg.wording import listed
 
-class Source(NamedTuple):
+log = logging.getLogger(__name__)
+
+PUBLISHED = "published"
+
+
+class PaperTable(NamedTuple):
     """One table of a paper."""
 
     name: str
@@ -36,8 +45,8 @@ _MIAO = {
     "Fishr": (85.5, 67.8, 47.4),
     "CCM": (87.0, 69.7, 48.6),
 }
-SOURCES = [
-    Source(
+PAPER_TABLES = [
+    PaperTable(
         "Nguyen, Table 1",
         f"Nguyen et al. (2023), Table 1: ResNet-18, and a ConvNet for Digits-DG. {_NGUYEN}",
         "resnet18",
@@ -95,7 +104,7 @@ SOURCES = [
             },
         },
     ),
-    Source(
+    PaperTable(
         "Nguyen, Table 3",
         f"Nguyen et al. (2023), Table 3: ResNet-50; † is with AutoAugment. {_NGUYEN}",
         "resnet50",
@@ -126,7 +135,7 @@ SOURCES = [
             },
         },
     ),
-    Source(
+    PaperTable(
         "Miao, Table 1",
         "Miao et al. (2022), Table 1: ResNet-50 in DomainBed, selected by source validation. "
         "It gives averages only.",
@@ -139,15 +148,39 @@ SOURCES = [
 ]
 
 
-def architecture(backbone: object) -> str:
-    """A backbone's name as the sources have it, without its library or its weights' tag."""
-    return _ON_THE_HUB.get(str(backbone)) or re.sub(
-        r"^(timm|torchvision)/|\.\w+$", "", str(backbone)
-    )
+def published_scores(block: Sequence[StoredStudy]) -> list[Record]:
+    """The rows of `score_frame` that the papers add to one block."""
+    first = block[0]
+    if first.sources or not first.scored:
+        log.warning("The papers have no rows for %s: they hold one domain out.", first.block)
+        return []
+    records = list(_records(block))
+    if not records:
+        covered = listed(benchmark for table in PAPER_TABLES for benchmark in table.rows)
+        message = "The papers have no rows for the targets of %s; they cover %s."
+        log.warning(message, first.block, covered)
+    return records
 
 
-def sources_for(benchmark: str, backbones: Collection[object]) -> list[Source]:
-    """Those that cover `benchmark`: with one of `backbones` if any does, or else all."""
-    used = set(map(architecture, backbones))
-    sources = [source for source in SOURCES if benchmark in source.rows]
-    return [source for source in sources if source.backbone in used] or sources
+def _records(block: Sequence[StoredStudy]) -> Iterator[Record]:
+    benchmark, domains = recognise(block[0].domains)
+    targets = targets_of(block)
+    # An average over all domains must not stand in a column that averages fewer.
+    if len(targets) == len(domains):
+        targets.append(OVERALL)
+    backbones = {_architecture(study.protocol.get("train.backbone")) for study in block}
+    frozen = any(study.protocol.get("train.frozen") for study in block)
+    tables = [table for table in PAPER_TABLES if benchmark in table.rows]
+    for table in [table for table in tables if table.backbone in backbones] or tables:
+        mark = f"; trained {table.backbone}" if frozen or backbones != {table.backbone} else ""
+        for method, (*per_domain, average) in table.rows[benchmark].items():
+            means = dict(zip(domains, per_domain, strict=False)) | {OVERALL: average}
+            arm = f"{method} ({PUBLISHED}: {table.name}{mark})"
+            own = {"arm": arm, "runs": PUBLISHED, "selection": PUBLISHED, "note": table.note}
+            yield from (own | {"target": t, "score": means[t]} for t in targets if t in means)
+
+
+def _architecture(backbone: object) -> str:
+    """A backbone's name as the papers have it, without its library or its weights' tag."""
+    name = str(backbone)
+    return _ON_THE_HUB.get(name) or re.sub(r"^(timm|torchvision)/|\.\w+$", "", name)

@@ -1,1 +1,1 @@
-"""Paired tests, sensitivity, and the quality of objectives."""
+"""Paired tests between arms, and how scores depend on hyperparameters."""

@@ -1,4 +1,4 @@
-"""Spreads and paired tests over seeds."""
+"""Spreads and paired tests over seeds. SciPy is imported late, since a plain table needs none."""
 
 import math
 import warnings
@@ -6,53 +6,44 @@ from collections.abc import Collection, Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from raydg.analysis.selection.study import BySeed
+BySeed = dict[int, float]
 
 LEVEL = 0.05
 FEWEST_SEEDS = 5
-"""With fewer, a small p rests on the differences being normal, which they cannot show."""
+"""With fewer seeds, a small p rests on the differences being normal, which they cannot show."""
 SPREADS = {
     "std": "sample standard deviation",
     "sem": "standard error",
     "ci": "half the 95% t-interval",
 }
+# Scores are rounded to this many digits, so that float noise never passes for a difference.
+_DIGITS = 12
 
 
 class Difference(NamedTuple):
-    """A tested mean difference. Too few seeds leave it without an interval, and one without `p`."""
+    """A tested mean difference. With one seed it has neither an interval nor `p`."""
 
-    mean: float
-    low: float
-    high: float
-    p: float
-    n: int
-
-    @property
-    def reach(self) -> float:
-        """Half the interval."""
-        return self.high - self.mean
+    mean: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    p: float = math.nan
+    n: int = 0
 
     @property
     def is_clear(self) -> bool:
         return self.n >= FEWEST_SEEDS and self.p < LEVEL
 
-    @property
-    def bounded(self) -> bool:
-        return not math.isnan(self.reach)
 
-
-def deviation(values: Collection[float]) -> float:
-    """The sample standard deviation, or not a number where there is none."""
-    return stdev(values) if len(values) > 1 and all(map(math.isfinite, values)) else math.nan
-
-
-def spread(values: Collection[float], kind: str) -> float:
-    if kind == "std" or len(values) < 2:
-        return deviation(values)
-    error = deviation(values) / math.sqrt(len(values))
+def spread(values: Collection[float], kind: str = "std") -> float:
+    """One of `SPREADS`, or NaN where there is none."""
+    if len(values) < 2 or not all(map(math.isfinite, values)):
+        return math.nan
+    if kind == "std":
+        return stdev(values)
+    error = stdev(values) / math.sqrt(len(values))
     if kind == "sem":
         return error
-    from scipy.special import stdtrit  # A table without intervals need not wait for SciPy.
+    from scipy.special import stdtrit
 
     return error * float(stdtrit(len(values) - 1, 1 - LEVEL / 2))
 
@@ -77,19 +68,19 @@ def t_tests(samples: Sequence[BySeed], comparisons: int) -> list[Difference]:
     """
     from scipy.stats import ttest_1samp
 
-    if not (rows := [[_denoised(value) for value in sample.values()] for sample in samples]):
+    rows = [[round(gap, _DIGITS) for gap in sample.values()] for sample in samples]
+    if not rows:
         return []
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of no spread
         test = ttest_1samp(rows, 0, axis=1)
         lows, highs = test.confidence_interval(1 - LEVEL / comparisons)
     found = []
     for row, low, high, p in zip(rows, lows, highs, test.pvalue * comparisons, strict=True):
-        if len(row) > 1 and len(set(row)) == 1:
+        # Equal gaps can still round apart in their last digit.
+        if len(row) > 1 and max(row) - min(row) < 10 ** (2 - _DIGITS):
             found.append(_sign_test(row[0], len(row), comparisons))
         else:
-            found.append(
-                Difference(fmean(row), float(low), float(high), min(float(p), 1.0), len(row))
-            )
+            found.append(Difference(fmean(row), low, high, min(p, 1.0), len(row)))
     return found
 
 
@@ -101,19 +92,14 @@ def _sign_test(gap: float, n: int, comparisons: int) -> Difference:
 
 
 def t_test(differences: BySeed, comparisons: int = 1) -> Difference:
-    return t_tests([differences], comparisons)[0]
+    return t_tests([differences], comparisons)[0] if differences else Difference()
 
 
-def spearman(first: Sequence[float], second: Sequence[float]) -> float:
-    """Not a number for fewer than three pairs, or where one side is constant."""
+def spearman(first: Collection[float], second: Collection[float]) -> float:
+    """NaN for fewer than three pairs, or where one side is constant."""
     from scipy.stats import spearmanr
 
-    sides = [[_denoised(value) for value in side] for side in (first, second)]
+    sides = [[round(value, _DIGITS) for value in side] for side in (first, second)]
     if len(first) < 3 or any(len(set(side)) == 1 for side in sides):
         return math.nan
     return float(spearmanr(*sides).statistic)
-
-
-def _denoised(value: float) -> float:
-    """Float noise between equal accuracies must not pass for a difference."""
-    return round(value, 12)

@@ -1,91 +1,103 @@
-"""The sentences that say how a table's numbers came about."""
+"""The sentences that say how a table's numbers came about. An empty sentence is left out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
 from statistics import fmean
 
-from raydg.analysis.grouping import differences, grouped
-from raydg.analysis.selection.images import why_incomparable
-from raydg.analysis.selection.imbalance import flattered
-from raydg.analysis.selection.rules import ORACLE, SOURCE
-from raydg.analysis.selection.search_study import SearchStudy, searches
-from raydg.analysis.selection.study import Choice, Study, blocks
+from raydg.analysis.grouping import differing_keys, grouped
+from raydg.analysis.measures import ORACLE, SOURCE
+from raydg.analysis.scores import flattered_cells
 from raydg.analysis.sources.domainbed import SweepStudy
+from raydg.analysis.sources.search import SearchStudy, searches
+from raydg.analysis.sources.study import StoredStudy, blocks
 from raydg.analysis.statistics.paired import SPREADS
+from raydg.results.manifest import Manifest
+from raydg.spec.data import DataSpec
 from raydg.spec.fairness import left_untuned, unlike_keys
 from raydg.wording import counted, listed, some_of, span
 
 DEMO = "Demo data: these numbers show the tool, not the methods."
+_READING = {"image_size", "resize", "bit_depth", "keep_truncated", "val_fraction", "split_seed"}
+
+Studies = Sequence[StoredStudy]
 
 
-def titled(title: str, choices: Sequence[Choice]) -> str:
+def titled(title: str, studies: Studies) -> str:
     """`title`, with the labels that no reader may miss."""
-    labels = []
-    if any(choice.rule == ORACLE for choice in choices):
-        labels.append("oracle selection")
-    if any(not choice.study.scored for choice in choices):
-        labels.append("validation is not target accuracy")
-    if any(choice.study.demo for choice in choices):
-        labels.append("demo data")
-    return f"{title} ({', '.join(labels)})" if labels else title
+    applies = {
+        "oracle selection": any(study.rule == ORACLE for study in studies),
+        "validation is not target accuracy": any(not study.scored for study in studies),
+        "demo data": any(study.demo for study in studies),
+    }
+    labels = listed(label for label in applies if applies[label])
+    return f"{title} ({labels})" if labels else title
 
 
-def row_label(method: str, passes: Iterable[int | None]) -> str:
-    """`passes` has, for each cell of a combination, the networks that one prediction runs."""
-    if not (counts := sorted(set(filter(None, passes)))):
-        return method
-    cost = " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
-    return f"{method} ({'one model' if counts == [1] else f'{cost} passes'})"
+def arm_label(arm: str, passes: Iterable[int]) -> str:
+    """An arm's name, with the cost of a prediction if it is an ensemble or a soup."""
+    counts = sorted(set(filter(None, passes)))
+    if not counts:
+        return arm
+    cost = f"{counts[0]} to {counts[-1]}" if counts[1:] else counts[0]
+    return f"{arm} ({'one model' if counts == [1] else f'{cost} passes'})"
 
 
-def over_seeds(seeds: Iterable[int], spread: str, averaged: bool = False) -> list[str]:
-    if not (counts := list(filter(None, seeds))):
-        return []
-    if max(counts) == 1:
-        return ["One seed, so no spread."]
+def over_seeds(seeds: Iterable[int], spread: str, averaged: bool = False) -> str:
+    counts = list(filter(None, seeds))
+    if max(counts, default=0) < 2:
+        return "One seed, so no spread." if counts else ""
     average = "; the average's spread is that of the per-seed averages" if averaged else ""
-    return [f"Mean ± {SPREADS[spread]} over {span(counts, 'seed')}{average}."]
+    return f"Mean ± {SPREADS[spread]} over {span(counts, 'seed')}{average}."
 
 
-def combined(choices: Sequence[Choice]) -> list[str]:
-    own = searches(choice.study for choice in choices if choice.rule == choice.study.own_rule)
-    if not (ways := dict.fromkeys(way for study in own for way in study.search.combine)):
-        return []
-    runs = span((s.search.confirm_seeds for s in own if s.search.combine), "fresh run")
+def combined(studies: Studies) -> str:
+    specs = [s.search for s in searches(studies) if s.rule == s.own_rule and s.search.combine]
+    if not specs:
+        return ""
     meanings = {"ensemble": "probabilities (+ensemble)", "soup": "weights (+soup)"}
-    averaged = " or the ".join(meanings[way] for way in ways)
-    return [f"A combination averages the {averaged} of a winner's {runs}, and is a single value."]
+    ways = " or the ".join(dict.fromkeys(meanings[way] for spec in specs for way in spec.combine))
+    runs = span((spec.confirm_seeds for spec in specs), "fresh run")
+    return f"A combination averages the {ways} of a winner's {runs}, and is a single value."
 
 
-def provenance(choices: Sequence[Choice]) -> list[str]:
-    studies = [choice.study for choice in choices]
+def shrinkage(studies: Studies) -> str:
+    """How the winners' numbers moved from the seeds that chose them to fresh ones."""
+    confirmed = [study for study in searches(studies) if study.fresh_runs]
+    if not confirmed:
+        return ""
+    sentence = (
+        f"Winners were chosen on {span((s.search.seeds for s in confirmed), 'seed')} and are "
+        f"shown on {span((s.search.confirm_seeds for s in confirmed), 'fresh seed')}"
+    )
+    if len(confirmed) < sum(bool(study.winners()) for study in studies):
+        sentence += f" in {len(confirmed)} of {len(studies)} studies"
+    by_rule = grouped(confirmed, lambda study: study.rule)
+    measures = [(rule.title, rule, "score", alike) for rule, alike in by_rule.items()]
+    moves = []
+    for title, rule, key, alike in [*measures, ("target accuracy", ORACLE, "test_acc", confirmed)]:
+        winners = [won for study in alike for won in study.winners() if f"fresh_{key}" in won]
+        if winners:
+            before, after = (fmean(won[k] for won in winners) for k in (key, f"fresh_{key}"))
+            moves.append(f"{title} went from {rule.show(before)} to {rule.show(after)}")
+    return f"{sentence}; on average their {' and '.join(moves)}." if moves else f"{sentence}."
+
+
+def provenance(studies: Studies) -> list[str]:
+    """What every table says: how its winners were chosen, and all that qualifies its numbers."""
     own = searches(studies)
-    sentences = [*_roles(studies), _selection(choices), *_unshown_scores(choices)]
-    sentences += [_budget(studies), *_unfairness(choices), *_images(own), *_imbalance(choices)]
-    if any(choice.rule == ORACLE for choice in choices):
+    sentences = [*dict.fromkeys(_roles(own)), *_selection(studies), _budget(studies)]
+    sentences += [*_unfairness(studies), *_images(own), _imbalance(studies)]
+    if any(study.rule == ORACLE for study in studies):
         sentences.append("The oracle chooses on the target itself, so its numbers are optimistic.")
-    if stopped := sum(len(study.having("pruned")) for study in own):
-        total = sum(len(study.trials) for study in own)
-        sentences.append(f"Racing stopped {stopped} of {total} trials early; those cannot win.")
-    frozen = [study for study in own if study.plan.train.frozen]
-    for backbone, alike in grouped(frozen, lambda study: study.plan.train.backbone).items():
-        rows = "" if len(alike) == len(studies) else f" for {listed(s.method for s in alike)}"
-        sentences.append(f"The backbone, {backbone}, was frozen{rows}.")
-    if names := listed(study.method for study in frozen if study.plan.bank):
-        sentences.append(f"Views came from a fixed bank, an approximation, for {names}.")
-    trained = [study for study in own if not study.plan.train.frozen]
-    if names := listed(s.method for s in trained if s.plan.style and s.plan.style.reuse):
-        sentences.append(f"AdaIN views were reused, an approximation, for {names}.")
-    if names := listed(study.method for study in own if study.plan.predicts_from_batch):
-        sentences.append(f"Each prediction also saw unlabelled images of its domain, for {names}.")
-    for precision in ("bfloat16", "float16"):
-        if names := listed(s.method for s in own if s.plan.train.precision == precision):
-            sentences.append(f"Computed in {precision}: {names}.")
-    caps = dict.fromkeys((s.dataset, s.protocol["data.max_per_class"]) for s in own)
+    sentences += _training(own, len(studies))
+    caps = dict.fromkeys((study.dataset, study.protocol["data.max_per_class"]) for study in own)
     sentences += [sampled(dataset, cap) for dataset, cap in caps if cap]
-    if names := listed(study.method for study in studies if isinstance(study, SweepStudy)):
-        sentences.append(f"From DomainBed, by its rule of one selection per seed: {names}.")
-    sentences += filter(None, map(why_incomparable, blocks(choices).values()))
-    return sentences + _mismatches(studies) + _demo(studies)
+    sweeps = (study.method for study in studies if isinstance(study, SweepStudy))
+    sentences.append(_naming("From DomainBed, by its rule of one selection per seed: {}.", sweeps))
+    sentences += [*map(why_incomparable, blocks(studies).values()), *_mismatches(studies)]
+    if all(study.demo for study in studies):
+        return [*sentences, DEMO]
+    return [*sentences, _naming("{} is demo data.", (s.dataset for s in studies if s.demo))]
 
 
 def sampled(dataset: str, cap: int) -> str:
@@ -95,152 +107,137 @@ def sampled(dataset: str, cap: int) -> str:
     )
 
 
-def shrinkage(choices: Sequence[Choice]) -> list[str]:
-    """How the winners' numbers moved from the seeds that chose them to fresh ones."""
-    if not (confirmed := [choice for choice in choices if choice.confirmed]):
-        return []
-    sentence = (
-        f"Winners were chosen on {span((len(c.searched) for c in confirmed), 'seed')} and are "
-        f"shown on {span((len(c.confirmed) for c in confirmed), 'fresh seed')}"
-    )
-    if len(confirmed) < sum(bool(choice.winners) for choice in choices):
-        sentence += f" in {len(confirmed)} of {len(choices)} studies"
-    moves = []
-    for rule, alike in grouped(confirmed, lambda choice: choice.rule).items():
-        winners = [choice.winners[0] for choice in alike]
-        if fresh := [w.confirmed_score for w in winners if w.confirmed_score is not None]:
-            before, after = rule.show(fmean([w.score for w in winners])), rule.show(fmean(fresh))
-            moves.append(f"{rule.title} went from {before} to {after}")
-    if held_out := [choice for choice in confirmed if choice.study.scored]:
-        searched = fmean([fmean(choice.searched.values()) for choice in held_out])
-        rerun = fmean([fmean(choice.confirmed.values()) for choice in held_out])
-        moves.append(f"target accuracy went from {100 * searched:.1f} to {100 * rerun:.1f}")
-    return [f"{sentence}; on average their {' and '.join(moves)}." if moves else f"{sentence}."]
+def why_incomparable(block: Studies) -> str:
+    manifests = {str(study.folder): study.manifest for study in searches(block)}
+    for one, other in combinations(manifests, 2):
+        if not _same_images(manifests[one], manifests[other]):
+            return (
+                f"{one} and {other} ran on different images, so their methods cannot be compared. "
+                "Search both on the same data."
+            )
+    return ""
 
 
-def _roles(studies: Sequence[Study]) -> list[str]:
-    sentences = []
+def _same_images(one: Manifest, other: Manifest) -> bool:
+    if one.data.identity and other.data.identity:
+        return one.data.identity == other.data.identity
+    # Format 1 has only the fingerprint, which also depends on how the images were read.
+    first, second = (DataSpec(**m.spec["data"]).model_dump(include=_READING) for m in (one, other))
+    if first == second:
+        return one.data.fingerprint == other.data.fingerprint
+    return (one.data.domains, one.data.classes) == (other.data.domains, other.data.classes)
+
+
+def _naming(sentence: str, names: Iterable[str]) -> str:
+    """`sentence` with the names in place of its braces, or no sentence if there are no names."""
+    found = listed(names)
+    return sentence.format(found) if found else ""
+
+
+def _roles(studies: Sequence[SearchStudy]) -> Iterator[str]:
     for study in studies:
-        if sources := listed(study.setting.sources):
-            scored = f"; each run is scored on {listed(study.scored)}" if study.scored else ""
-            sentences.append(f"Trained on {sources} alone{scored}.")
+        if study.sources:
+            scored = _naming("; each run is scored on {}", study.scored)
+            yield f"Trained on {listed(study.sources)} alone{scored}."
         if not study.scored:
-            sentences.append(
+            yield (
                 "With no target, scores are on validation images of the domains trained on. They "
                 "are optimistic, and do not measure accuracy on a new domain."
             )
-    return list(dict.fromkeys(sentences))
 
 
-def _unshown_scores(choices: Sequence[Choice]) -> list[str]:
-    """Without a target, the objective is the best guide there is, and no cell shows it."""
-    decided = [c for c in choices if c.winners and not c.study.scored and c.rule != SOURCE]
-    sentences = []
-    for rule, alike in grouped(decided, lambda choice: choice.rule).items():
-        rows = zip(alike, _row_names(alike, choices), strict=True)
-        scores = [f"{rule.show(choice.winners[0].score)} ({name})" for choice, name in rows]
-        sentences.append(f"The winners' {rule.title}: {listed(scores)}.")
-    return sentences
+def _selection(studies: Studies) -> Iterator[str]:
+    several = len(blocks(studies)) > 1
+    arms = {study: study.method + (f" on {study.block}" if several else "") for study in studies}
+    by_rule, parts = grouped(studies, lambda study: study.rule), []
+    for rule, alike in by_rule.items():
+        # An arm whose targets have different rules is named with its targets.
+        mixed = {arms[study] for study in studies if study.rule != rule}
+        names = (f"{arms[s]} on {s.place}" if arms[s] in mixed else arms[s] for s in alike)
+        parts.append(f"{rule.title} ({listed(names)})" if len(by_rule) > 1 else rule.title)
+    yield f"Selected by {' and by '.join(parts)}."
+    # Without a target the objective is the best guide there is, and no cell shows it.
+    unshown = [study for study in studies if not study.scored and study.rule != SOURCE]
+    for rule, alike in grouped(unshown, lambda study: study.rule).items():
+        scores = (f"{rule.show(won['score'])} ({arms[s]})" for s in alike for won in s.winners())
+        yield _naming(f"The winners' {rule.title}: {{}}.", scores)
 
 
-def _images(studies: Sequence[SearchStudy]) -> list[str]:
-    def place(study: SearchStudy) -> str:
-        return study.place + (f" of {study.block}" if len({s.block for s in studies}) > 1 else "")
-
-    def counts(field: str) -> str:
-        found = ((getattr(study.plan, field), place(study)) for study in studies)
-        return listed(f"{count:,} for {name}" for count, name in found if count)
-
-    sentences = []
-    if copies := counts("copies_left_out"):
-        sentences.append(f"Source images left out as copies of a target's or of others: {copies}.")
-    if unknown := counts("unknown_class_images"):
-        sentences.append(f"Target images of classes that no source has count as wrong: {unknown}.")
-    if skewed := [study for study in studies if study.plan.train.balance_classes]:
-        names = listed(study.method for study in skewed)
-        sentences.append(
-            f"Classes were weighted equally for {names}, on {listed(map(place, skewed))}."
-        )
-    if unchecked := listed(study.dataset for study in studies if study.audit.lacks_data):
-        sentences.append(
-            f"These runs predate raydg's guards against copies of a target's images, and "
-            f"{unchecked} is not here to be checked."
-        )
-    return sentences
-
-
-def _imbalance(choices: Sequence[Choice]) -> list[str]:
-    cells = [
-        f"{100 * balanced:.1f} against {100 * accuracy:.1f} "
-        f"({one.method} on {one.target or 'validation'})"
-        for one, accuracy, balanced in flattered(choices)
-    ]
-    return [f"Balanced accuracy is well below accuracy: {some_of(cells, 4)}."] if cells else []
-
-
-def _unfairness(choices: Sequence[Choice]) -> list[str]:
-    sentences, found = [], blocks(choices)
-    for name, block in found.items():
-        rows = grouped((choice.study for choice in block), lambda study: study.method)
-        budgets = {frozenset(study.budget for study in row) for row in rows.values()}
-        own = searches(choice.study for choice in block)
-        said = ["The methods had unequal budgets."] if len(budgets) > 1 else []
-        plans = [s.plan.model_copy(update={"method": s.method}) for s in own]
-        said += unlike_keys(plans) + left_untuned(plans)
-        sentences += [f"On {name}, {s[0].lower()}{s[1:]}" if len(found) > 1 else s for s in said]
-    return sentences
-
-
-def _selection(choices: Sequence[Choice]) -> str:
-    by_rule = grouped(choices, lambda choice: choice.rule)
-    parts = [
-        rule.title + (f" ({listed(_whose(alike, choices))})" if len(by_rule) > 1 else "")
-        for rule, alike in by_rule.items()
-    ]
-    return f"Selected by {' and by '.join(parts)}."
-
-
-def _whose(some: Sequence[Choice], choices: Sequence[Choice]) -> list[str]:
-    """Their rows, and their targets too where a row also has others."""
-    rows = _row_names(some, choices)
-    others = set(_row_names([choice for choice in choices if choice not in some], choices))
-    return [
-        f"{row} on {choice.study.place}" if row in others else row
-        for row, choice in zip(rows, some, strict=True)
-    ]
-
-
-def _row_names(some: Sequence[Choice], choices: Sequence[Choice]) -> list[str]:
-    several = len(blocks(choices)) > 1
-    return [c.study.method + (f" on {c.study.block}" if several else "") for c in some]
-
-
-def _budget(studies: Sequence[Study]) -> str:
-    by_method = grouped(studies, lambda study: study.method)
-    budgets = grouped(by_method, lambda name: span((s.budget for s in by_method[name]), "trial"))
-    parts = [
-        budget + (f" ({listed(names)})" if len(budgets) > 1 else "")
-        for budget, names in budgets.items()
-    ]
+def _budget(studies: Studies) -> str:
+    arms = grouped(studies, lambda study: study.method)
+    budgets = grouped(arms, lambda arm: span((study.budget for study in arms[arm]), "trial"))
+    parts = [f"{b} ({listed(names)})" if len(budgets) > 1 else b for b, names in budgets.items()]
     unit = "target" if all(len(study.scored) == 1 for study in studies) else "study"
     return f"Budget per {unit}: {'; '.join(parts)}."
 
 
-def _mismatches(studies: Sequence[Study]) -> list[str]:
-    sentences = []
-    for block, alike in grouped(studies, lambda study: study.block).items():
-        # Not along a row, since one method's targets may be set up differently on purpose.
-        targets = dict.fromkeys(target for study in alike for target in study.columns)
-        columns = [[study for study in alike if target in study.columns] for target in targets]
-        folders = [own[0] for own in grouped(alike, lambda study: str(study.folder)).values()]
-        keys = [k for some in [folders, *columns] for k in differences([s.protocol for s in some])]
-        if keys:
-            sentences.append(f"Not like for like: the rows of {block} differ in {listed(keys)}.")
-    return sentences
+def _unfairness(studies: Studies) -> Iterator[str]:
+    found = blocks(studies)
+    for name, block in found.items():
+        arms = grouped(block, lambda study: study.method)
+        budgets = {frozenset(study.budget for study in arm) for arm in arms.values()}
+        unequal = ["The methods had unequal budgets."] if len(budgets) > 1 else []
+        plans = [s.plan.model_copy(update={"method": s.method}) for s in searches(block)]
+        for sentence in unequal + unlike_keys(plans) + left_untuned(plans):
+            yield f"On {name}, {sentence[0].lower()}{sentence[1:]}" if len(found) > 1 else sentence
 
 
-def _demo(studies: Sequence[Study]) -> list[str]:
-    names = listed(study.dataset for study in studies if study.demo)
-    if all(study.demo for study in studies):
-        return [DEMO]
-    return [f"{names} is demo data."] if names else []
+def _images(studies: Sequence[SearchStudy]) -> Iterator[str]:
+    several = len(blocks(studies)) > 1
+    places = {study: study.place + (f" of {study.block}" if several else "") for study in studies}
+    sentences = {
+        "copies_left_out": "Source images left out as copies of a target's or of others: {}.",
+        "unknown_class_images": "Target images of classes that no source has count as wrong: {}.",
+    }
+    for key, sentence in sentences.items():
+        counts = [(getattr(study.plan, key), place) for study, place in places.items()]
+        yield _naming(sentence, (f"{count:,} for {place}" for count, place in counts if count))
+    skewed = [study for study in studies if study.plan.train.balance_classes]
+    if skewed:
+        arms, targets = listed(s.method for s in skewed), listed(places[s] for s in skewed)
+        yield f"Classes were weighted equally for {arms}, on {targets}."
+    yield _naming(
+        "These runs predate raydg's guards against copies of a target's images, and {} is not here "
+        "to be checked.",
+        (study.dataset for study in studies if study.audit.lacks_data),
+    )
+
+
+def _imbalance(studies: Studies) -> str:
+    cells = [
+        f"{balanced:.1f} against {accuracy:.1f} ({arm} on {target or 'validation'})"
+        for arm, target, accuracy, balanced in flattered_cells(studies)
+    ]
+    return f"Balanced accuracy is well below accuracy: {some_of(cells, 4)}." if cells else ""
+
+
+def _training(studies: Sequence[SearchStudy], all_studies: int) -> Iterator[str]:
+    stopped = sum(len(study.having("pruned")) for study in studies)
+    if stopped:
+        total = sum(len(study.trials) for study in studies)
+        yield f"Racing stopped {stopped} of {total} trials early; those cannot win."
+    plans = [(study.method, study.plan) for study in studies]
+    frozen = [study for study in studies if study.plan.train.frozen]
+    for backbone, alike in grouped(frozen, lambda study: study.plan.train.backbone).items():
+        arms = "" if len(alike) == all_studies else f" for {listed(s.method for s in alike)}"
+        yield f"The backbone, {backbone}, was frozen{arms}."
+    banked = (study.method for study in frozen if study.plan.bank)
+    yield _naming("Views came from a fixed bank, an approximation, for {}.", banked)
+    reusing = (arm for arm, p in plans if p.style and p.style.reuse and not p.train.frozen)
+    yield _naming("AdaIN views were reused, an approximation, for {}.", reusing)
+    batched = (arm for arm, plan in plans if plan.predicts_from_batch)
+    yield _naming("Each prediction also saw unlabelled images of its domain, for {}.", batched)
+    for precision in ("bfloat16", "float16"):
+        reduced = (arm for arm, plan in plans if plan.train.precision == precision)
+        yield _naming(f"Computed in {precision}: {{}}.", reduced)
+
+
+def _mismatches(studies: Studies) -> Iterator[str]:
+    for name, block in blocks(studies).items():
+        # Studies are compared down a column, since one arm's targets may differ on purpose.
+        targets = dict.fromkeys(target for study in block for target in study.columns)
+        columns = [[study for study in block if target in study.columns] for target in targets]
+        folders = [own[0] for own in grouped(block, lambda study: str(study.folder)).values()]
+        protocols = ([study.protocol for study in some] for some in [folders, *columns])
+        keys = listed(key for some in protocols for key in differing_keys(some))
+        yield f"Not like for like: the rows of {name} differ in {keys}." if keys else ""

@@ -1,28 +1,22 @@
-"""The per-class tables: classes by methods, one table per target."""
+"""The per-class tables: classes by arms, one table per target."""
 
-import logging
 import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from raydg.analysis.grouping import grouped
-from raydg.analysis.selection.metrics import ACCURACY
-from raydg.analysis.selection.outcomes import Outcome, counted_outcomes, require_counts
-from raydg.analysis.selection.setting import filled_marks
-from raydg.analysis.selection.study import Choice
+from raydg.analysis.grouping import split
+from raydg.analysis.measures import ACCURACY, BALANCED
+from raydg.analysis.scores import CELL, log_notes, require_counts, score_frame
 from raydg.analysis.sources.loading import Results, load_choices
+from raydg.analysis.sources.study import Record, StoredStudy, joined, marked_frame
 from raydg.analysis.statistics import paired
-from raydg.analysis.tables.caption import combined, over_seeds, provenance, row_label, titled
-from raydg.analysis.tables.table import Column, Entry, Table
-from raydg.results.confusion import Counts, class_accuracies
+from raydg.analysis.tables import caption
+from raydg.analysis.tables.table import Cell, Column, Table, number
+from raydg.results.confusion import class_accuracies
 from raydg.spec.names import match_name
-from raydg.wording import printable
-
-log = logging.getLogger(__name__)
 
 _COLUMNS = ["dataset", "method", "target", "class", "mean", "std", "n", "images", "selection"]
 
@@ -36,96 +30,75 @@ def class_table(
     has no numbers is logged.
     """
     tables = ClassTables(load_choices(results, selection), spread)
-    tables.require_counts()
-    tables.log_notes()
+    require_counts(tables.measured, "the classes")
+    log_notes(tables.measured)
     return tables.frame()
 
 
 class ClassTables:
     """Accuracy per class, as tables for people or a frame for programs."""
 
-    def __init__(self, choices: Sequence[Choice], spread: str = "std") -> None:
+    def __init__(self, studies: Sequence[StoredStudy], spread: str = "std") -> None:
         self.spread = match_name(spread, list(paired.SPREADS), "spread")
-        self.outcomes = counted_outcomes(choices)
-
-    def require_counts(self) -> None:
-        require_counts(self.outcomes, "the classes")
+        self.measured = score_frame(studies, BALANCED).query("shown")
 
     def frame(self, notes: bool = False) -> pd.DataFrame:
-        records = [
-            record | ({"note": one.note, "demo": one.choice.study.demo} if notes else {})
-            for one in self.outcomes
-            for record in self._records(one)
-        ]
-        return filled_marks(pd.DataFrame(records, columns=None if records else _COLUMNS))
-
-    def log_notes(self) -> None:
-        for one in self.outcomes:
-            if one.note:
-                study = one.choice.study
-                place = f"{study.block}, {one.method}, {study.setting.tidy(one.target)}"
-                log.warning("%s", printable(f"{place}: {one.note}"))
+        records = []
+        for rows in split(self.measured, CELL).values():
+            extra = {"note": rows.note.iloc[0], "demo": rows.study.iloc[0].demo} if notes else {}
+            records += [record | extra for record in self._records(rows)]
+        return marked_frame(records) if records else pd.DataFrame(columns=_COLUMNS)
 
     def as_tables(self) -> list[Table]:
-        places = grouped(self.outcomes, lambda one: (one.choice.study.block, one.target))
-        return [self._table(column) for column in places.values()]
+        return [self._table(rows) for rows in split(self.measured, ["block", "target"]).values()]
 
-    def _records(self, outcome: Outcome[Counts]) -> Iterator[dict[str, Any]]:
-        study, runs = outcome.choice.study, list(outcome.shown.values())
-        size = len(study.classes)
+    def _records(self, rows: pd.DataFrame) -> Iterator[Record]:
+        """One record per class, from the runs of one arm on one target."""
+        first, runs = rows.iloc[0], rows.counts.dropna()
+        study, size = first.study, len(first.study.classes)
         accuracies = [100 * class_accuracies(counts, size) for counts in runs]
         images = [np.bincount(counts["true"], counts["count"], size) for counts in runs]
         for i, name in enumerate(study.classes):
             values = [float(run[i]) for run in accuracies if not math.isnan(run[i])]
             yield {
                 "dataset": study.dataset,
-                "method": outcome.method,
-                "target": study.setting.tidy(outcome.target),
+                "method": first.arm,
+                "target": study.target_name(first.target),
                 "class": name,
                 "mean": fmean(values) if values else math.nan,
-                "std": paired.deviation(values),
+                "std": paired.spread(values),
                 "n": len(values),
-                "images": fmean([run[i] for run in images]) if runs else math.nan,
-                "selection": outcome.choice.rule.name,
+                "images": fmean(run[i] for run in images) if images else math.nan,
+                "selection": first.selection,
                 self.spread: paired.spread(values, self.spread),
-            } | study.setting.marks(ACCURACY)
+            } | study.marks(ACCURACY)
 
-    def _table(self, column: Sequence[Outcome[Counts]]) -> Table:
-        choices, target = [one.choice for one in column if not one.way], column[0].target
-        study = choices[0].study
-        title = f"{study.setting.measure().capitalize()} (%) by class on {study.block}"
-        table = Table(
-            titled(title if target is None else f"{title}: {target}", choices),
-            [
-                Column("Class", numeric=False),
-                Column("Images"),
-                *(Column(row_label(o.method, [o.passes] if o.way else [])) for o in column),
-            ],
-            caption=[
-                *over_seeds([len(one.shown) for one in column if not one.way], self.spread),
-                *combined(choices),
-                *provenance(choices),
-            ],
-        )
-        found = [{record["class"]: record for record in self._records(one)} for one in column]
-        rows = []
-        for name in dict.fromkeys(name for records in found for name in records):
-            records = [by_class.get(name) for by_class in found]
-            sizes = sorted(round(r["images"]) for r in records if r and r["images"] >= 0)
+    def _table(self, scores: pd.DataFrame) -> Table:
+        studies, target, arms = scores.study.unique(), scores.target.iloc[0], split(scores, "arm")
+        found = {arm: {r["class"]: r for r in self._records(rows)} for arm, rows in arms.items()}
+        notes = {arm: rows.note.iloc[0] for arm, rows in arms.items()}
+        seeds = {arm: rows.seed.count() for arm, rows in arms.items()}
+        body = []
+        for name in dict.fromkeys(name for records in found.values() for name in records):
+            records = {arm: found[arm].get(name) for arm in arms}
+            sizes = sorted(round(r["images"]) for r in records.values() if r and r["images"] >= 0)
             images = " to ".join(f"{size:,}" for size in dict.fromkeys(sizes[:1] + sizes[-1:]))
-            entries = [self._entry(r, one, table) for r, one in zip(records, column, strict=True)]
-            rows.append([Entry(name), Entry(images), *entries])
-        table.sections.append(rows)
-        for one in column:  # A table of sweeps alone has no row that could carry these.
-            table.footnote(one.note)
-        return table
+            body.append([name, images, *(self._cell(records[a], seeds[a], notes[a]) for a in arms)])
+        title = f"{studies[0].measure().capitalize()} (%) by class on {studies[0].block}"
+        headings = ["Images", *(caption.arm_label(arm, rows.passes) for arm, rows in arms.items())]
+        winners = [seeds[arm] for arm, rows in arms.items() if not rows.passes.any()]
+        sentences = [caption.over_seeds(winners, self.spread), caption.combined(studies)]
+        return Table(
+            caption.titled(f"{title}: {target}" if target else title, studies),
+            ["Class", *map(Column, headings)],
+            [body],
+            sentences + caption.provenance(studies),
+            list(notes.values()),  # A table of sweeps alone has no cell that could carry these.
+        )
 
-    def _entry(self, record: dict[str, Any] | None, one: Outcome[Counts], table: Table) -> Entry:
-        notes = [one.note]
+    def _cell(self, record: Record | None, seeds: int, note: str) -> Cell:
         if not record or not record["n"]:
-            return Entry("-", note=table.footnote("no images" if one.shown else one.note))
-        if record["n"] < len(one.shown):
-            notes.append(f"only {record['n']} of {len(one.shown)} seeds had images of this class")
-        spread = "" if math.isnan(record[self.spread]) else f"{record[self.spread]:.1f}"
-        note = table.footnote("; ".join(filter(None, notes)))
-        return Entry(f"{record['mean']:.1f}", spread, note=note)
+            return Cell("-", note="no images" if seeds else note)
+        if record["n"] < seeds:
+            note = joined(note, f"only {record['n']} of {seeds} seeds had images of this class")
+        return Cell(number(record["mean"]), number(record[self.spread], missing=""), note=note)

@@ -1,35 +1,31 @@
-"""The per-domain table: methods by targets, with data sets side by side."""
+"""The per-domain table: arms by targets, with data sets side by side."""
 
-import logging
 import math
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 import pandas as pd
 
-from raydg.analysis.grouping import grouped
-from raydg.analysis.selection.imbalance import flattered
-from raydg.analysis.selection.metrics import ACCURACY, BALANCED, metric_named
-from raydg.analysis.selection.setting import filled_marks
-from raydg.analysis.selection.study import Choice, blocks, targets_of
+from raydg.analysis.grouping import split
+from raydg.analysis.measures import ACCURACY, BALANCED, Metric, metric_named
+from raydg.analysis.scores import by_seed, flattered_cells, log_notes, require_counts, score_frame
 from raydg.analysis.sources.loading import Results, load_choices
-from raydg.analysis.statistics import paired
-from raydg.analysis.tables.caption import (
-    combined,
-    over_seeds,
-    provenance,
-    row_label,
-    shrinkage,
-    titled,
+from raydg.analysis.sources.published import PUBLISHED
+from raydg.analysis.sources.study import (
+    OVERALL,
+    Record,
+    StoredStudy,
+    blocks,
+    joined,
+    marked_frame,
+    targets_of,
 )
-from raydg.analysis.tables.cells import Cell, measured_cells
-from raydg.analysis.tables.published import PUBLISHED, published_cells
-from raydg.analysis.tables.table import Column, Entry, Table
+from raydg.analysis.statistics import paired
+from raydg.analysis.tables import caption
+from raydg.analysis.tables.table import Cell, Column, Table, number
 from raydg.errors import InputError
 from raydg.spec.names import match_name
-from raydg.wording import listed, printable
-
-log = logging.getLogger(__name__)
+from raydg.wording import listed
 
 
 def domain_table(
@@ -49,7 +45,7 @@ def domain_table(
     is logged.
     """
     table = DomainTable(load_choices(results, selection), spread, published, metric)
-    table.log_notes()
+    log_notes(table.measured)
     return table.frame()
 
 
@@ -58,122 +54,121 @@ class DomainTable:
 
     def __init__(
         self,
-        choices: Sequence[Choice],
+        choices: Sequence[StoredStudy],
         spread: str = "std",
         published: bool = False,
         metric: str = "accuracy",
     ) -> None:
-        self.choices, self.spread = choices, match_name(spread, list(paired.SPREADS), "spread")
+        self.studies, self.spread = choices, match_name(spread, list(paired.SPREADS), "spread")
         self.metric = metric_named(metric)
         if published and self.metric != ACCURACY:
             raise InputError(f"The published rows are plain accuracies, not {self.metric.title}.")
-        self.measured = measured_cells(choices, self.metric)
-        is_flattered = self.metric == ACCURACY and flattered(choices)
-        self.balanced = measured_cells(choices, BALANCED) if is_flattered else []
-        """Cell for cell beside `measured`, where accuracy alone would mislead."""
-        self.published = published_cells(choices) if published else []
+        cells = _cells(choices, self.metric, published)
+        self.measured = cells[cells.selection != PUBLISHED].reset_index(drop=True)
+        self.published = cells[cells.selection == PUBLISHED]
+        misleads = self.metric == ACCURACY and flattered_cells(choices)
+        self.balanced = _cells(choices, BALANCED) if misleads else cells[:0]
+        """A frame of the cells in balanced accuracy, where accuracy alone would mislead."""
 
     def frame(self, notes: bool = False) -> pd.DataFrame:
         """One row per cell, as from `domain_table`."""
-        combining = any(cell.passes for cell in self.measured)
-        frame = pd.DataFrame(
-            {
-                "dataset": cell.dataset,
-                "method": cell.method,
-                "target": cell.setting.tidy(cell.target),
-                "mean": cell.mean,
-                "std": paired.deviation(cell.values),
-                "n": len(cell.values),
-                "selection": cell.selection,
-                self.spread: paired.spread(cell.values, self.spread),
-            }
-            | cell.setting.marks(self.metric)
-            | ({"passes": cell.passes or 1} if combining else {})
-            | ({"note": cell.note, "demo": cell.demo} if notes else {})
-            for cell in [*self.measured, *self.published]
-        )
-        if self.balanced:
-            frame["balanced"] = pd.Series([cell.mean for cell in self.balanced])
-        return filled_marks(frame)
-
-    def log_notes(self) -> None:
-        for cell in self.measured:
-            if cell.note:
-                place = f"{cell.block}, {cell.method}, {cell.setting.tidy(cell.target)}"
-                log.warning("%s", printable(f"{place}: {cell.note}"))
+        combining, records = self.measured.passes.any(), []
+        for cell in [*self.measured.itertuples(), *self.published.itertuples()]:
+            study = cell.study
+            record = {"dataset": study.dataset, "method": cell.arm}
+            record |= {"target": study.target_name(cell.target), "mean": cell.score}
+            record |= {"std": paired.spread(cell.seeds), "n": len(cell.seeds)}
+            record |= {"selection": cell.selection}
+            record |= {self.spread: paired.spread(cell.seeds, self.spread)}
+            record |= study.marks(self.metric) | ({"passes": cell.passes or 1} if combining else {})
+            demo = study.demo and cell.selection != PUBLISHED
+            records.append(record | ({"note": cell.note, "demo": demo} if notes else {}))
+        frame = marked_frame(records)
+        return frame.assign(balanced=self.balanced.score) if len(self.balanced) else frame
 
     def as_table(self) -> Table:
         """The table with its caption and footnotes, for `show`."""
-        places = {(cell.block, cell.target): cell.setting for cell in self.measured}
-        names = list(blocks(self.choices))
+        places = {(cell.block, cell.target): cell.study for cell in self.measured.itertuples()}
+        names = list(blocks(self.studies))
         columns = [
-            Column(s.column(t), name if names[1:] else "") for (name, t), s in places.items()
+            Column(s.heading(t), name if names[1:] else "") for (name, t), s in places.items()
         ]
-        measures = {setting.measure(self.metric) for setting in places.values()}
+        measures = {study.measure(self.metric) for study in self.studies}
         measure = measures.pop() if len(measures) == 1 else self.metric.title
-        table = Table(
-            titled(f"{measure.capitalize()} (%) on {listed(names)}", self.choices),
-            [Column("Method", numeric=False), *columns],
-            caption=self._caption(),
-        )
-        for cells in filter(None, [self.measured, self.balanced, self.published]):
-            section = []
-            for method, row in grouped(cells, lambda cell: cell.method).items():
-                by_place = {(cell.block, cell.target): cell for cell in row}
-                source = table.footnote(row[0].note) if cells is self.published else None
-                entries = [self._entry(by_place.get(place), cells, table) for place in places]
-                label = row_label(method, (cell.passes for cell in row))
-                label += ", balanced" if cells is self.balanced else ""
-                section.append([Entry(label, note=source), *entries])
-            table.sections.append(section)
-        return table
+        title = caption.titled(f"{measure.capitalize()} (%) on {listed(names)}", self.studies)
+        parts = [(self.measured, ""), (self.balanced, ", balanced"), (self.published, "")]
+        sections = [list(self._rows(cells, [*places], end)) for cells, end in parts if len(cells)]
+        return Table(title, ["Method", *columns], sections, self._caption())
 
-    grid = as_table  # The name that released scripts call.
-
-    def _entry(self, cell: Cell | None, among: Sequence[Cell], table: Table) -> Entry:
-        if cell is None:
-            return Entry("")
-        text = "-" if math.isnan(cell.mean) else f"{cell.mean:.1f}"
-        if cell.selection == PUBLISHED:
-            return Entry(text)
-        spread = paired.spread(cell.values, self.spread)
-        shown = "" if math.isnan(spread) else f"{spread:.1f}"
-        return Entry(text, shown, self._rank(cell, among), table.footnote(cell.note))
-
-    def _rank(self, cell: Cell, among: Sequence[Cell]) -> Literal["best", "second", ""]:
-        """Means that print the same share a rank. Published rows are not ranked."""
-        column = [
-            round(other.mean, 1)
-            for other in among
-            if (other.block, other.target) == (cell.block, cell.target)
-            and not math.isnan(other.mean)
-        ]
-        if len(column) < 2 or math.isnan(cell.mean):
-            return ""
-        better = len({value for value in column if value > round(cell.mean, 1)})
-        return "best" if better == 0 else "second" if better == 1 else ""
+    def _rows(
+        self, cells: pd.DataFrame, places: Sequence[tuple[str, str]], ending: str
+    ) -> Iterator[list[Cell]]:
+        # Means that print the same share a rank, and a mean that is alone in its column has none.
+        printed = cells.score.map(lambda mean: round(mean, 1)).groupby([cells.block, cells.target])
+        ranks = printed.rank("dense", ascending=False).where(printed.transform("count") > 1)
+        for arm, row in split(cells.assign(place=ranks), "arm").items():
+            is_published, shown = row.selection.iloc[0] == PUBLISHED, {}
+            for cell in row.itertuples():
+                spread = number(paired.spread(cell.seeds, self.spread), missing="")
+                rank = {1: "best", 2: "second"}.get(cell.place, "")
+                marks = () if is_published else (spread, rank, cell.note)
+                shown[cell.block, cell.target] = Cell(number(cell.score), *marks)
+            label = caption.arm_label(arm, row.passes) + ending
+            name = Cell(label, note=row.note.iloc[0] if is_published else "")
+            yield [name, *(shown.get(place, Cell("")) for place in places)]
 
     def _caption(self) -> list[str]:
-        seeds = [
-            len(c.values)
-            for c in self.measured
-            if not c.passes and (c.target or not c.setting.held_out)
-        ]
-        averaged = any(choice.study.scored for choice in self.choices)
-        sentences = [
-            *filter(None, [(BALANCED if self.balanced else self.metric).meaning]),
-            *over_seeds(seeds, self.spread, averaged),
-        ]
-        for name, block in blocks(self.choices).items():
-            shown, study = len(targets_of(block)), block[0].study
-            if 0 < shown < (domains := len(study.domains) - len(study.setting.sources)):
-                whole = (
-                    f"the {domains} other domains of {name}"
-                    if study.setting.sources
-                    else f"{name}'s {domains} domains"
-                )
+        winners = self.measured[self.measured.passes == 0].itertuples()
+        seeds = [len(cell.seeds) for cell in winners if cell.target in cell.study.columns]
+        averaged = any(study.scored for study in self.studies)
+        sentences = [(BALANCED if len(self.balanced) else self.metric).meaning]
+        sentences.append(caption.over_seeds(seeds, self.spread, averaged))
+        for name, block in blocks(self.studies).items():
+            first, shown = block[0], len(targets_of(block))
+            domains = len(first.domains) - len(first.sources)
+            if 0 < shown < domains:
+                others = f"the {domains} other domains of {name}"
+                whole = others if first.sources else f"{name}'s {domains} domains"
                 sentences.append(f"The average covers {shown} of {whole}.")
-        sentences += combined(self.choices) + shrinkage(self.choices) + provenance(self.choices)
-        if self.published:
+        sentences += [caption.combined(self.studies), caption.shrinkage(self.studies)]
+        sentences += caption.provenance(self.studies)
+        if len(self.published):
             sentences.append("Published rows follow their papers' protocols and are not ranked.")
         return sentences
+
+
+def _cells(studies: Sequence[StoredStudy], metric: Metric, published: bool = False) -> pd.DataFrame:
+    """`score_frame` with one row per cell: `score` is the mean, and `seeds` has each seed's."""
+    scores = score_frame(studies, metric, published)
+    if metric.of_classes:
+        require_counts(scores, metric.title)
+    records: list[Record] = []
+    for block in split(scores[scores.shown], "block").values():
+        targets = targets_of(block.study.unique())
+        for arm in split(block, "arm").values():
+            cells = {
+                target: dict(rows.iloc[0]) | {"score": fmean(rows.score), "seeds": by_seed(rows)}
+                for target, rows in split(arm, "target").items()
+            }
+            is_whole = arm.runs.iloc[0] == PUBLISHED or not targets
+            records += cells.values() if is_whole else _with_average(cells, targets)
+    return pd.DataFrame(record | {"seeds": [*record["seeds"].values()]} for record in records)
+
+
+def _with_average(found: dict[str, Record], targets: Sequence[str]) -> list[Record]:
+    """One arm's cell for every target of its block, and then its average."""
+    passes = max(cell["passes"] for cell in found.values())
+    blank: Record = next(iter(found.values())) | {"score": math.nan, "seeds": {}, "passes": passes}
+    absent: Record = blank | {"note": "not combined" if passes else "not searched"}
+    cells: list[Record] = [found.get(target) or absent | {"target": target} for target in targets]
+    missing = [cell["target"] for cell in cells if not cell["seeds"]]
+    if missing:
+        lacking = "any target" if missing == targets else listed(missing)
+        note = f"no average without a result for {lacking}"
+        return [*cells, blank | {"target": OVERALL, "note": note}]
+    seeds = paired.seed_averages([cell["seeds"] for cell in cells])
+    note = "provisional" if any(cell["study"].is_provisional() for cell in cells) else ""
+    if any(len(cell["seeds"]) != len(seeds) for cell in cells):
+        seeds, note = {}, joined(note, "no spread, because the targets' seeds differ")
+    mean = fmean(cell["score"] for cell in cells)
+    return [*cells, blank | {"target": OVERALL, "score": mean, "seeds": seeds, "note": note}]

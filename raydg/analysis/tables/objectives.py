@@ -1,23 +1,35 @@
-"""The table of how well each objective picks for the target."""
+"""How well each objective picks for the target: rank correlation, and regret.
 
-from collections.abc import Sequence
+Racing leaves a study with two imperfect pools of trials, so both are measured. Complete trials
+have all their seeds, but are only those that the search's own objective liked. All trials together
+are free of that filter, but are on an equal footing only on the few seeds that they share.
+"""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 import pandas as pd
 
-from raydg.analysis.selection.rules import ORACLE, RULES
-from raydg.analysis.selection.setting import ALL_OTHERS, Setting
+from raydg.analysis.grouping import split
+from raydg.analysis.measures import ORACLE, RULES, Rule
 from raydg.analysis.sources.loading import Results, load_studies
-from raydg.analysis.statistics.objectives import Pool, quality_frame
+from raydg.analysis.sources.search import SearchStudy, searches, without_a_target_score
+from raydg.analysis.sources.study import ALL_OTHERS, Record, StoredStudy, marked_frame
+from raydg.analysis.statistics import paired
 from raydg.analysis.tables.caption import DEMO, sampled
-from raydg.analysis.tables.table import Column, Entry, Table
+from raydg.analysis.tables.table import Column, Table, number
 from raydg.errors import InputError
+from raydg.results.trials import Trial, best_trial
 from raydg.wording import counted, span
 
-_POOLS: dict[Pool, str] = {"complete": "Complete trials", "all": "All trials, shared seeds"}
-_LABELS = {name: rule.title for name, rule in RULES.items()} | {
-    "first": "none: trial 0",
-    "random": "none: a random trial",
-}
+log = logging.getLogger(__name__)
+
+_POOLS = {"complete": "Complete trials", "all": "All trials, shared seeds"}
+_HEADINGS = ["Studies", "Rank corr.", "Target (%)", "Regret"]
+_LABELS = {name: rule.title for name, rule in RULES.items()}
+_LABELS |= {"first": "none: trial 0", "random": "none: a random trial"}
 
 
 def objective_quality(results: Results) -> pd.DataFrame:
@@ -30,56 +42,94 @@ def objective_quality(results: Results) -> pd.DataFrame:
     studies = load_studies(results)
     if all(study.lacks(ORACLE) for study in studies):
         raise InputError(f"Cannot measure the objectives: {studies[0].lacks(ORACLE)}.")
-    if (frame := quality_frame(studies)).empty:
+    if without_a_target_score(studies):
+        log.warning("%s", without_a_target_score(studies))
+    frame = quality_frame(studies)
+    if frame.empty:
         raise InputError("No study of a raydg search has two finished trials to choose between.")
     return frame
+
+
+def quality_frame(studies: Sequence[StoredStudy]) -> pd.DataFrame:
+    records: list[Record] = []
+    for study in (study for study in searches(studies) if study.scored):
+        records += _records(study, "complete", study.measured(ORACLE, "complete"))
+        records += _records(study, "all", study.measured(ORACLE, "complete", "pruned"))
+    return marked_frame(records)
+
+
+def _records(study: SearchStudy, pool: str, trials: Sequence[Trial]) -> Iterator[Record]:
+    if len(trials) < 2:
+        return
+    rules = [rule for rule in RULES.values() if not study.lacks(rule)]
+    seeds = paired.shared_seeds([trial.by_seed(rule.score) for trial in trials for rule in rules])
+
+    def signed_means(rule: Rule) -> dict[int, float]:
+        by_seed = {trial.number: trial.by_seed(rule.score) for trial in trials}
+        return {n: rule.score.sign * fmean(by_seed[n][seed] for seed in seeds) for n in by_seed}
+
+    accuracy = {number: 100 * mean for number, mean in signed_means(ORACLE).items()}
+    picks: dict[str, tuple[int | None, float]] = {}
+    for rule in (rule for rule in rules if rule != ORACLE):
+        scores = signed_means(rule)
+        picks[rule.name] = best_trial(scores), paired.spearman(scores.values(), accuracy.values())
+    picks |= {"first": (0, math.nan)} if 0 in accuracy else {}
+    for objective, (trial, spearman) in (picks | {"random": (None, math.nan)}).items():
+        picked = fmean(accuracy.values()) if trial is None else accuracy[trial]
+        yield {
+            "dataset": study.dataset,
+            "method": study.method,
+            "target": study.target,
+            "pool": pool,
+            "trials": len(trials),
+            "seeds": len(seeds),
+            "objective": objective,
+            "spearman": spearman,
+            "trial": trial,
+            "test_acc": picked,
+            "oracle_acc": max(accuracy.values()),
+            "regret": max(0.0, max(accuracy.values()) - picked),
+            "raced": bool(study.having("pruned")),
+            "demo": study.demo,
+            "max_per_class": study.protocol["data.max_per_class"],
+        } | study.marks()
 
 
 def quality_tables(frame: pd.DataFrame) -> list[Table]:
     """Per data set and choice of sources, the means over its studies and over each method's."""
     if frame.empty:
         return []
-    marked = frame.assign(sources=frame.get("sources", ALL_OTHERS))
+    found = split(frame.assign(sources=frame.get("sources", ALL_OTHERS)), ["dataset", "sources"])
     return [
-        _table(Setting(() if sources == ALL_OTHERS else (sources,)).heading(dataset), block)
-        for (dataset, sources), block in marked.groupby(["dataset", "sources"], sort=False)
+        _table(dataset if sources == ALL_OTHERS else f"{dataset} from {sources}", block)
+        for (dataset, sources), block in found.items()
     ]
 
 
-def _table(dataset: str, block: pd.DataFrame) -> Table:
-    raced = block.raced.any()
+def _table(name: str, block: pd.DataFrame) -> Table:
+    raced, methods = block.raced.any(), split(block, "method")
     pools = [pool for pool in _POOLS if (block.pool == pool).any() and (raced or pool != "all")]
-    headings = ["Studies", "Rank corr.", "Target (%)", "Regret"]
-    table = Table(
-        f"How well each objective picks on {dataset} (against the oracle)",
-        [
-            *(Column(name, numeric=False) for name in ("Method", "Objective")),
-            *(Column(name, _POOLS[pool] if raced else "") for pool in pools for name in headings),
-        ],
-        caption=_caption(block, pools),
-    )
-    methods = list(block.groupby("method", sort=False))
-    if len(methods) > 1:
-        methods.insert(0, ("all methods", block))
-    for method, rows in methods:
-        section: list[list[Entry]] = []
+    sections = []
+    for method, rows in [("all methods", block)] * (len(methods) > 1) + list(methods.items()):
+        section: list[list[str]] = []
         for objective in (name for name in _LABELS if (rows.objective == name).any()):
             own = rows[rows.objective == objective]
-            numbers = [entry for pool in pools for entry in _means(own[own.pool == pool])]
-            section.append([Entry("" if section else method), Entry(_LABELS[objective]), *numbers])
-        table.sections.append(section)
-    return table
+            means = [mean for pool in pools for mean in _means(own[own.pool == pool])]
+            section.append(["" if section else method, _LABELS[objective], *means])
+        sections.append(section)
+    columns = [Column(h, _POOLS[pool] if raced else "") for pool in pools for h in _HEADINGS]
+    title = f"How well each objective picks on {name} (against the oracle)"
+    return Table(title, ["Method", "Objective", *columns], sections, _caption(block, pools))
 
 
-def _means(rows: pd.DataFrame) -> list[Entry]:
-    shown = [(rows.spearman, "+.2f"), (rows.test_acc, ".1f"), (rows.regret, ".2f")]
-    means = [format(values.mean(), form) if values.count() else "-" for values, form in shown]
-    if 0 < (ranked := rows.spearman.count()) < len(rows):
-        means[0] += f" ({ranked})"
-    return [Entry(text) for text in [str(len(rows)), *means]]
+def _means(rows: pd.DataFrame) -> list[str]:
+    spearman, ranked = number(rows.spearman.mean(), "+.2f"), rows.spearman.count()
+    spearman += f" ({ranked})" if 0 < ranked < len(rows) else ""
+    accuracy, regret = number(rows.test_acc.mean()), number(rows.regret.mean(), ".2f")
+    return [str(len(rows)), spearman, accuracy, regret]
 
 
-def _caption(block: pd.DataFrame, pools: Sequence[Pool]) -> list[str]:
+def _caption(block: pd.DataFrame, pools: Sequence[str]) -> list[str]:
     sentences = [
         "Means over studies.",
         "The rank correlation is Spearman's, between a trial's mean score and its mean target "
@@ -92,7 +142,8 @@ def _caption(block: pd.DataFrame, pools: Sequence[Pool]) -> list[str]:
         rows = block[block.pool == pool]
         sizes = f"{span(rows.trials, 'trial')} on {span(rows.seeds, 'seed')}"
         sentences.append(f"{_POOLS[pool]}: {sizes}.")
-    if raced := len(block[block.raced].groupby(["method", "target"])):
+    raced = len(block[block.raced].groupby(["method", "target"]))
+    if raced:
         sentences.append(
             f"Racing stopped trials in {counted(raced, 'study')}, so the complete trials are those "
             "that the search's own objective liked; all trials are free of that, but noisier."

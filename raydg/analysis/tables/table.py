@@ -1,25 +1,18 @@
-"""A table ready to be shown, in any of the forms in `formats/`."""
+"""A table that is ready to be shown, in any format."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import math
+from collections.abc import Sequence
 from itertools import groupby
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 
-class Entry(NamedTuple):
-    """What one cell of a table shows."""
+class Cell(NamedTuple):
+    """What one cell of a table shows. `rank` is `best`, `second` or empty."""
 
     text: str
     spread: str = ""
-    rank: Literal["best", "second", ""] = ""
-    note: int | None = None
-    """Its footnote, counted from 1."""
-
-    def written(self, escape: Callable[[str], str], marks: dict[str, str]) -> str:
-        """`marks` has a format's template for `spread`, for `note`, and for any rank it marks."""
-        text = marks.get(self.rank, "%s") % escape(self.text)
-        text += marks["spread"] % self.spread if self.spread else ""
-        return text + (marks["note"] % self.note if self.note else "")
+    rank: str = ""
+    note: str = ""
 
 
 class Column(NamedTuple):
@@ -30,34 +23,42 @@ class Column(NamedTuple):
     numeric: bool = True
 
 
-@dataclass
 class Table:
-    """Rows of entries, with a title, a caption and footnotes."""
+    """Sections of rows, which rules separate, with a title, a caption and footnotes.
 
-    title: str
-    columns: list[Column]
-    sections: list[list[list[Entry]]] = field(default_factory=list)
-    """Rows, in runs that a rule separates."""
-    caption: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    A column that is given as a string holds text, and a cell given as a string has no marks.
+    The footnotes are the cells' notes, in reading order, and then any further `notes`.
+    """
 
-    def footnote(self, note: str) -> int | None:
-        if note and note not in self.notes:
-            self.notes.append(note)
-        return self.notes.index(note) + 1 if note else None
+    def __init__(
+        self,
+        title: str,
+        columns: Sequence[Column | str],
+        sections: Sequence[Sequence[Sequence[Cell | str]]],
+        caption: Sequence[str] = (),
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.title, self.caption = title, " ".join(filter(None, caption))
+        self.columns = [Column(c, numeric=False) if isinstance(c, str) else c for c in columns]
+        self.sections = [
+            [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in section]
+            for section in sections
+        ]
+        of_cells = [cell.note for section in self.sections for row in section for cell in row]
+        distinct = dict.fromkeys(filter(None, [*of_cells, *notes]))
+        self.footnotes = {note: number for number, note in enumerate(distinct, 1)}
 
     @property
     def groups(self) -> list[tuple[str, int]]:
-        """Each heading above the columns, with how many it spans; empty if there is none."""
+        """Each heading above the columns, with how many it spans. Most tables have none."""
         runs = [(name, len(list(run))) for name, run in groupby(c.group for c in self.columns)]
         return runs if any(name for name, _ in runs) else []
 
     @property
     def full_caption(self) -> str:
-        return " ".join(
-            [self.title if self.title.endswith("?") else f"{self.title}.", *self.caption]
-        )
+        title = self.title if self.title.endswith("?") else f"{self.title}."
+        return f"{title} {self.caption}".rstrip()
 
-    @property
-    def numbered_notes(self) -> list[str]:
-        return [f"[{number}] {note}" for number, note in enumerate(self.notes, 1)]
+
+def number(value: float, form: str = ".1f", missing: str = "-") -> str:
+    return missing if math.isnan(value) else format(value, form)

@@ -1,1 +1,0 @@
-"""Which trial and which runs stand behind a cell."""

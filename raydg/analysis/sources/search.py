@@ -1,0 +1,306 @@
+"""The studies of a raydg search folder. `results/trials.py` decides which trial wins."""
+
+import json
+import logging
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+
+from raydg.analysis import measures
+from raydg.analysis.measures import LODO, ORACLE, SOURCE, Metric, Rule
+from raydg.analysis.sources.study import Record, StoredStudy, joined
+from raydg.results.audit import Audit
+from raydg.results.confusion import class_accuracies, counts_of
+from raydg.results.details import Details
+from raydg.results.folder import Folder
+from raydg.results.manifest import Manifest, StudyRecord
+from raydg.results.reading import TRIAL_COLUMNS
+from raydg.results.standing import awaiting_note, read_standing
+from raydg.results.trials import OBJECTIVES, Run, State, Trial, winner
+from raydg.spec.methods import TRAIN_PARAMS
+from raydg.wording import counted, settings
+
+log = logging.getLogger(__name__)
+
+_ERROR_LENGTH = 120
+
+
+class SearchStudy(StoredStudy):
+    """One method on one choice of sources, as raydg searched it."""
+
+    def __init__(
+        self,
+        folder: Folder,
+        manifest: Manifest,
+        plan: StudyRecord,
+        trials: Sequence[Trial],
+        details: Details,
+        audit: Audit,
+    ) -> None:
+        self.folder, self.manifest, self.plan = folder, manifest, plan
+        self.details, self.audit = details, audit
+        self.trials = {trial.number: trial for trial in trials}
+        self.search = plan.judged_by(manifest.search)
+        self.rule = self.own_rule = measures.RULE_OF_SCORE[OBJECTIVES[self.search.objective]]
+        self.method, self.algorithm = plan.method, plan.algorithm
+        self.target, self.scored = plan.target, plan.scored
+        self.budget, self.searched_params = plan.trials, list(plan.space)
+        self.dataset, self.demo = manifest.data.name, manifest.data.demo
+        self.domains, self.classes = list(manifest.data.domains), manifest.data.classes
+        if len(plan.scored) > 1 or len(plan.sources) + len(plan.scored) < len(self.domains):
+            self.sources = plan.sources
+        self.protocol, self.variant = _protocol_and_variant(manifest, plan)
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for t in self.trials.values() for run in [*t.runs, *t.confirmations]]
+
+    def having(self, *states: State) -> list[Trial]:
+        return [trial for trial in self.trials.values() if trial.state in states]
+
+    def measured(self, rule: Rule, *states: State) -> list[Trial]:
+        """The trials in those states that have the rule's score on each of their seeds.
+
+        Under `objective: lodo` only a winner trains on all sources, so the others have no score
+        but the objective's.
+        """
+        return [
+            trial
+            for trial in self.having(*states)
+            if len(trial.by_seed(rule.score)) >= (trial.pruned_after or self.search.seeds)
+        ]
+
+    def lacks(self, rule: Rule) -> str:
+        if rule == LODO and not self.search.runs_folds:
+            return "the search has no leave-one-domain-out runs (search.lodo: true makes them)"
+        if rule == ORACLE and not self.scored:
+            return "the search holds no domain out"
+        if rule in (measures.VAL_BALANCED, measures.WORST):
+            scores = (getattr(r, rule.score.column) for r in self.runs if r.status == "ok")
+            if any(score is None or math.isnan(score) for score in scores):
+                return f"the search has runs from before raydg stored {rule.title}"
+        return ""
+
+    @cached_property
+    def winner(self) -> Trial | None:
+        return None if self.lacks(self.rule) else winner(self.trials.values(), self.rule.score)
+
+    @cached_property
+    def fresh_runs(self) -> list[Run]:
+        """The winner's runs on fresh seeds, if they all succeeded."""
+        # Another rule's winner has fresh runs only by chance, which would mix seeds in an arm.
+        if not self.winner or self.rule != self.own_rule or self._why_untrained(self.winner):
+            return []
+        runs = [run for run in self.winner.confirmations if run.status == "ok"]
+        return runs if len(runs) == self.search.confirm_seeds else []
+
+    def is_provisional(self) -> bool:
+        return bool(self.winner and self._progress())
+
+    def winners(self) -> list[Record]:
+        if not self.winner:
+            return []
+        won: Record = {"trial": self.winner.number, "params": self.winner.params}
+        won["score"] = self.winner.mean(self.rule.score)
+        if not self._why_untrained(self.winner):
+            won["val_acc"] = self.winner.mean(SOURCE.score)
+            won |= {"test_acc": self.winner.mean(ORACLE.score)} if self.scored else {}
+        if self.fresh_runs and self.rule != LODO:
+            won["fresh_score"] = fmean(getattr(r, self.rule.score.column) for r in self.fresh_runs)
+        if self.fresh_runs and self.scored:
+            won["fresh_test_acc"] = fmean(run.test_acc for run in self.fresh_runs)
+        return [won]
+
+    def scores(self, target: str, metric: Metric) -> Iterator[Record]:
+        def read(kind: str, trial: Trial, runs: Sequence[Run], note: str) -> list[Record]:
+            rows = [run._asdict() for run in runs if run.phase != "lodo"]
+            own = {"runs": kind, "trial": trial.number, "note": note}
+            if metric.of_classes:
+                key = (self.plan.method, self.plan.target, trial.number)
+                for row in rows:
+                    row["counts"] = self.details.counts(*key, row["phase"], row["seed"])
+                lacking = sum(not row["counts"] for row in rows)
+                why = f"no confusion counts are stored for {lacking} of {counted(len(rows), 'run')}"
+                if lacking:
+                    note = f"in trial 0, {why}" if kind == "untuned" else joined(note, why)
+                    return [own | {"note": note}]
+            rows.sort(key=lambda row: row["seed"])
+            return [own | self._score(row, target, metric) for row in rows]
+
+        if not self.winner or self._why_untrained(self.winner):
+            yield {"runs": "search", "note": self.note()}
+        else:
+            yield from read("search", self.winner, self.winner.runs, self.note())
+            yield from read("fresh", self.winner, self.fresh_runs, self.note())
+        first = self.trials.get(0)
+        if not first or first.state != "complete":
+            yield {"runs": "untuned", "note": "trial 0 lacks some of its seeds"}
+        elif self._why_untrained(first):
+            yield {"runs": "untuned", "note": "trial 0 has not trained on all sources"}
+        else:
+            yield from read("untuned", first, first.runs, self._moved_off_the_paper(first))
+        if self.rule == self.own_rule:
+            yield from (self._combination(way, target, metric) for way in self.search.combine)
+
+    def _score(self, row: Record, target: str, metric: Metric) -> Record:
+        """The score in one stored row, on a target or else on source validation."""
+        counts = None
+        if metric.of_classes:
+            counts = counts_of(row["counts"], target or None)
+            score = float(metric.of_classes(class_accuracies(counts, len(self.classes))))
+        elif len(self.scored) > 1:
+            score = json.loads(row["target_acc"])[target]
+        else:
+            score = row["test_acc" if target else "val_acc"]
+        return {"seed": row["seed"], "score": 100 * score, "counts": counts}
+
+    def _combination(self, way: str, target: str, metric: Metric) -> Record:
+        """The present winner's ensemble or soup, which is one value in an arm of its own."""
+        label, members = self.plan.method, self.search.confirm_seeds
+        arm = f"{label}+{way}{self.method.removeprefix(label)}"
+        record = {"arm": arm, "runs": way, "passes": members if way == "ensemble" else 1}
+        if not self.winner:
+            return record | {"note": self.note()}
+        row = self.details.combination(label, self.plan.target, self.winner.number, way, members)
+        failed = sum(run.status != "ok" for run in self.winner.confirmations)
+        if row and row["status"] == "ok" and metric.of_classes and not row["counts"]:
+            note = f"no confusion counts are stored for the {way}"
+        elif row and row["status"] == "ok":
+            record |= self._score(row, target, metric) | {"trial": self.winner.number}
+            note = joined(self._warnings, self._progress())
+        elif row:
+            note = f"the {way} failed ({_first_error([row['error']])})"
+        elif failed:
+            note = f"no {way}, because {failed} of its {counted(members, 'run')} failed"
+        else:
+            note = f"the winner's {way} has not been made yet"
+        return record | {"note": note}
+
+    def note(self) -> str:
+        if self.lacks(self.rule):
+            return self.lacks(self.rule)
+        losers = joined(self._failures(), self._unmeasured())
+        if self.winner:
+            seeds = self._why_untrained(self.winner) or self._why_unconfirmed(self.winner)
+            return joined(self._warnings, self._progress(), seeds, losers)
+        if self.having("complete"):
+            return losers
+        if not any(trial.runs for trial in self.trials.values()):
+            return "no run has finished"
+        seeds = counted(self.search.seeds, "seed")
+        return joined(f"no trial has finished all of its {seeds}", losers)
+
+    @cached_property
+    def _warnings(self) -> str:
+        """The warnings that all of this study's results carry."""
+        faults = joined(*self.audit.faults(self.plan))
+        batches = "predicts from batches of one domain" if self.plan.predicts_from_batch else ""
+        return joined(faults and f"do not rely on this: {faults}", batches)
+
+    def _progress(self) -> str:
+        settled = len(self.having("complete", "failed", "pruned"))
+        if settled >= self.budget or self.manifest.awaits:
+            return awaiting_note(self.manifest)
+        return f"provisional: {settled} of {counted(self.budget, 'trial')} finished"
+
+    def _why_untrained(self, trial: Trial) -> str:
+        """Why a complete trial has no runs on all sources to show, if it has none."""
+        done, due = len(trial.by_seed(SOURCE.score)), self.search.seeds
+        if done < due:
+            return f"the winner has run on all sources with only {done} of {counted(due, 'seed')}"
+        return ""
+
+    def _why_unconfirmed(self, trial: Trial) -> str:
+        due = self.search.confirm_seeds
+        if self.fresh_runs or not due or self.rule != self.own_rule:
+            return ""
+        done = sum(run.status == "ok" for run in trial.confirmations)
+        failed = len(trial.confirmations) - done
+        what = f"{failed} of {due} failed" if failed else f"{done} of {due} have run"
+        return f"on the search's seeds, because of the fresh seeds {what}"
+
+    def _failures(self) -> str:
+        failed = self.having("failed")
+        if not failed:
+            return ""
+        error = _first_error([run.error for run in failed[0].runs if run.status != "ok"])
+        return f"{len(failed)} of {counted(self.budget, 'trial')} failed and cannot win ({error})"
+
+    def _unmeasured(self) -> str:
+        complete = len(self.having("complete"))
+        lacking = complete - len(self.measured(self.rule, "complete"))
+        trials = f"{lacking} of {counted(complete, 'complete trial')}"
+        return f"{trials} did not train on all sources and cannot win" if lacking else ""
+
+    def _moved_off_the_paper(self, first: Trial) -> str:
+        paper = self.plan.paper
+        moved = {name: value for name, value in first.params.items() if value != paper[name]}
+        original = settings({name: paper[name] for name in moved})
+        return f"trial 0 has {settings(moved)}, not the paper's {original}" if moved else ""
+
+
+def search_studies(folder: Folder, runs: pd.DataFrame) -> list[SearchStudy]:
+    manifest, trials = read_standing(folder, {name: runs[name].tolist() for name in TRIAL_COLUMNS})
+    if runs.shift_version.nunique() > 1:
+        log.warning("%s mixes versions of shifted validation.", folder)
+    details, audit = Details(folder), Audit(manifest)
+    return [
+        SearchStudy(folder, manifest, plan, trials[plan.method, plan.target], details, audit)
+        for plan in manifest.studies
+    ]
+
+
+def searches(studies: Iterable[StoredStudy]) -> list[SearchStudy]:
+    """The studies that raydg ran. A DomainBed sweep has no trials that its seeds share."""
+    return [study for study in studies if isinstance(study, SearchStudy)]
+
+
+def without_a_target_score(studies: Iterable[StoredStudy]) -> str:
+    """A sentence on the complete trials that trained only with a source left out, if any did."""
+    own = [study for study in searches(studies) if study.scored]
+    lacking = sum(len(s.having("complete")) - len(s.measured(ORACLE, "complete")) for s in own)
+    if not lacking:
+        return ""
+    return (
+        "With the objective lodo only a winner trains on all sources, so target accuracy leaves "
+        f"out {counted(lacking, 'complete trial')}."
+    )
+
+
+def _protocol_and_variant(manifest: Manifest, plan: StudyRecord) -> tuple[Record, Record]:
+    train: dict[str, Any] = plan.train.model_dump()
+    # A key of `train` that a space names takes its values from the space.
+    for key in set(plan.train_keys) - set(TRAIN_PARAMS):
+        train[key] = f"searched ({plan.space[key]})" if key in plan.space else plan.first[key]
+    if "epochs" in plan.train_keys:
+        train["steps"] = None
+    # Each target's sources decide this for themselves, and captions name the arms that have it.
+    del train["balance_classes"]
+    # Weights are told apart by their content, and not by where they were kept.
+    train["weights"] = plan.fingerprints.weights
+    if plan.train.backbone.startswith("/"):
+        train["backbone"] = "a model's folder"
+    variant = {
+        "algorithm": (plan.algorithm, plan.fingerprints.code),
+        "objective": manifest.search.objective,
+        "style": plan.style,
+        "bank": plan.bank,
+        "fixed": {key: value for key, value in plan.first.items() if key not in plan.space},
+        # Methods set these for themselves, so arms may differ in them and still be comparable.
+        "train": [train.pop(key) for key in ("freeze_bn", "average", *TRAIN_PARAMS)],
+    }
+    data = manifest.spec["data"]
+    protocol = {"tool": "raydg", "recipe": manifest.spec["recipe"]}
+    protocol["images"] = manifest.data.fingerprint
+    protocol |= {f"data.{key}": data[key] for key in data if key not in ("root", "name")}
+    return protocol | {f"train.{key}": value for key, value in train.items()}, variant
+
+
+def _first_error(errors: Sequence[str | None]) -> str:
+    """The first in alphabetical order, so that the order of the stored rows does not matter."""
+    error = " ".join(min(error or "no reason" for error in errors).split())
+    return error if len(error) <= _ERROR_LENGTH else f"{error[:_ERROR_LENGTH]}..."
