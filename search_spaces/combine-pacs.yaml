@@ -9,6 +9,7 @@ methods: [erm]
 train:
   backbone: "hf://microsoft/resnet-18"
   head_init: probe
+  keep_probe: false   # every member is fine-tuned, even where the probe validates better
   freeze_bn: true
   lr: 5e-5
   epochs: 3

@@ -1,8 +1,8 @@
 # ERM and its 20 rivals that need no views, on all of PACS at 224 px and a frozen DINOv2-S. It needs no GPU.
 # With the same 8 trials each, does any rival beat ERM? Does tuning beat the defaults? What do ensembles add?
 #   raydg search frozen-pacs data.root=~/data/PACS --out results/frozen-pacs
-# At most 7,560 runs, in one to two hours on two cores. ERM averages 92.2%, and no rival is clearly better.
-# The ensembles' files take 8 GB; search.combine=[] leaves them out.
+# At most 7,560 runs, in one to two hours on two cores. ERM averages 92.2%, and none of the 13 rivals
+# measured is clearly better. The ensembles' files take 8 GB; search.combine=[] leaves them out.
 name: frozen-pacs
 data: {root: ~/data/PACS, name: pacs}
 methods: [erm, erm-avg, swad, mixup, sagnet, ccm, matchdg, ccsa, cdann, dann, coral, mmd, sagm, fishr, mldg,
@@ -11,7 +11,7 @@ train: {backbone: "hf://facebook/dinov2-small", frozen: true}
 space:
   lr: {low: 1e-4, high: 1e-2, log: true}
   weight_decay: {low: 1e-3, high: 10.0, log: true}
-  # Each method's default ranges, which any `space` would otherwise switch off.
+  # Each method's ranges as the papers' recipes have them. A written `space` searches only what it lists.
   irm_weight: {low: 0.1, high: 100000.0, log: true}
   irm_warmup: {low: 0.0002, high: 2.0, log: true}
   groupdro_eta: {low: 0.001, high: 0.1, log: true}

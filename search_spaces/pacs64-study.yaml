@@ -15,6 +15,7 @@ methods:
   - ccm
 train:
   weights: a1_in1k
+  head_init: random   # the figures above are for this start, not for the recipe's probe
   steps: 30
   batch_size: 16
   optimizer: sgd

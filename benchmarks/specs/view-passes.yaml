@@ -9,6 +9,7 @@ methods:
   - {name: faft, label: joint}
   - {name: faft, label: separate, train: {view_passes: separate}}
 targets: [photo]
-train: {weights: a1_in1k, steps: 50, batch_size: 16, lr: 0.0015, augment: none, eval_every: 50}
+# The recipe's probe would fix BatchNorm's statistics, and then the two would be the same.
+train: {weights: a1_in1k, head_init: random, steps: 50, batch_size: 16, lr: 0.0015, augment: none, eval_every: 50}
 space: {k: 1}
 search: {seeds: 4}
