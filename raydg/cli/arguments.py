@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -58,3 +59,21 @@ class Format(StrEnum):
     latex = "latex"
     csv = "csv"
     json = "json"
+
+
+ModelArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A model file, or DIR/models/METHOD/TARGET for its winner."
+    ),
+]
+MethodFile = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="The .py file of your own method. It is run."),
+]
+MethodFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        exists=True, dir_okay=False, help="The .py file of your own method. It is run. Repeatable."
+    ),
+]

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from raydg.cli.arguments import Json
-from raydg.cli.model_arguments import MethodFiles, ModelArgument
+from raydg.cli.arguments import Json, MethodFiles, ModelArgument
 from raydg.errors import no_library_warnings
 from raydg.shipping.escaping import escaped
 from raydg.wording import aligned

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from raydg.cli.model_arguments import MethodFiles, ModelArgument
+from raydg.cli.arguments import MethodFiles, ModelArgument
 from raydg.errors import no_library_warnings
 from raydg.shipping.escaping import escaped
 

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from raydg.cli.arguments import Json, Method, Overrides, Target
-from raydg.cli.model_arguments import MethodFile
+from raydg.cli.arguments import Json, Method, MethodFile, Overrides, Target
 from raydg.errors import no_library_warnings
 from raydg.wording import aligned
 
