@@ -39,6 +39,10 @@ CASES = {
     "mmd, unbiased": ["methods=mmd", "space.mmd_estimator=unbiased"],
 }
 CASES["swad"].append("space.swad_optimum_patience=1")  # Its valley then spans several steps.
+# At their defaults, these terms move five steps' losses by hardly more than the tolerance.
+CASES["fact"] += ["space.consistency_weight=20", "space.consistency_temperature=1"]
+CASES["groupdro"].append("space.groupdro_eta=1")
+CASES["sand-mask"].append("space.sand_sharpness=0.01")
 # At the usual rate these overshoot, which magnifies rounding errors.
 for case in ("cirl", "jigen", "mmd", "mmd, unbiased", "ccm, domainbed"):
     CASES[case].append("train.lr=0.01")
