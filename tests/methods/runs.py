@@ -98,6 +98,12 @@ def trained(config):
     return method
 
 
+@cache
+def trained_once(method, *overrides):
+    """For all the tests that only read a trained method. None of them may change it."""
+    return trained(configured(method, *overrides))
+
+
 def file_of(method, measured=None):
     """The method's model, as a file that works alone."""
     return entry_path("models", add_entry("models", model_bytes(method, measured or {})))

@@ -2,7 +2,6 @@
 
 import shutil
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
@@ -29,6 +28,7 @@ from tests.methods.runs import (
     splits_of,
     target_images,
     trained,
+    trained_once,
     untrained,
     update,
 )
@@ -61,11 +61,6 @@ def copies(tmp_path_factory):
     return root
 
 
-@cache
-def usual_result(name):
-    return predicted(trained(configured(name)))
-
-
 @every_method
 def test_it_learns_digits(name):
     longer = [*keys("train", steps=100, batch_size=16), "space={k: 1, queue_size: 32}"]
@@ -74,11 +69,6 @@ def test_it_learns_digits(name):
     on_sources, on_target = (0.2, 0.15) if name in SLOW else (0.6, 0.4)  # chance is 0.1
     assert evaluate(method, splits.val()).acc > on_sources
     assert evaluate(method, splits.test(config.target)).acc > on_target
-
-
-@every_method
-def test_another_seed_gives_another_result(name):
-    assert not torch.equal(predicted(trained(configured(name, seed=1))), usual_result(name))
 
 
 def other_values(value, param):
@@ -94,19 +84,24 @@ def other_values(value, param):
 
 
 @every_method
-def test_each_of_its_hyperparameters_changes_the_result(name):
+def test_the_seed_and_each_of_its_hyperparameters_change_the_result(name):
     """Every choice does, and a smaller number or else a larger."""
     config, plan = configured(name), planned(name)
     declared = method_class(config).declares.all_params(average=False)
     assert config.params.keys() == declared.keys() >= {"lr", "weight_decay", "batch_size"}
 
-    def matters(key, other):
-        params = config.params | {key: other}
-        changed = configure_run(
-            plan.spec, plan.studies[0], Slot(1, 0), params, config.fingerprints, threads=1
-        )
-        return (predicted(trained(changed)) - usual_result(name)).abs().max() > 1e-5
+    usual = predicted(trained_once(name))
 
+    def changes_the_result(params, seed=0):
+        changed = configure_run(
+            plan.spec, plan.studies[0], Slot(1, seed), params, config.fingerprints, threads=1
+        )
+        return (predicted(trained(changed)) - usual).abs().max() > 1e-5
+
+    def matters(key, other):
+        return changes_the_result(config.params | {key: other})
+
+    assert changes_the_result(config.params, seed=1)
     inert = set()
     for key, value in config.params.items():
         enough = all if isinstance(value, str) else any

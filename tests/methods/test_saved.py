@@ -15,12 +15,11 @@ from tests.methods.runs import (
     BATCH_NORM,
     METHODS,
     OWN_METHOD,
-    configured,
     file_of,
     own_file,
     predicted,
     target_images,
-    trained,
+    trained_once,
 )
 from tests.shipping.private import assert_private
 
@@ -32,7 +31,7 @@ def shipped(tmp_path, monkeypatch):
     """Train and save, then move to a machine whose cache is empty."""
 
     def ship(name, *overrides, n=6):
-        method = trained(configured(name, *overrides))
+        method = trained_once(name, *overrides)
         images = target_images(method.config, n)
         expected = predicted(method, images).exp()
         paths = [tmp_path / f"{i}.png" for i in range(n)]
