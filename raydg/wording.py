@@ -5,6 +5,8 @@ import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
+# Control characters, line separators, marks that reverse the direction of text, and surrogates.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NEVER_WRAP = 1_000_000
 
 
@@ -45,8 +47,14 @@ def duration(seconds: float) -> str:
 
 
 def printable(text: str) -> str:
-    """On one line, and without terminal codes."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+    r"""Text that is safe on one line of a terminal. Control characters, and bytes of a file's
+    name that are not UTF-8, are spelt out: `\n`, `\x1b`, `\xe9`."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1].replace(r"\udc", r"\x"), text)
+
+
+def one_line(message: object) -> str:
+    """A library's message, which may have several lines, as `printable` prose."""
+    return printable(" ".join(str(message).split()))
 
 
 def aligned(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
@@ -70,5 +78,5 @@ def csv_text(text: str) -> str:
     """A spreadsheet would run text that starts like a formula, so such text gets an apostrophe.
     A name that is a plain number, such as the class -1, needs none."""
     text = printable(text)
-    is_formula = text.lstrip().startswith(tuple("=+-@")) and not re.fullmatch(r"[-+][\d.]+", text)
+    is_formula = text.startswith(tuple("=+-@")) and not re.fullmatch(r"[-+][\d.]+", text)
     return f"'{text}" if is_formula else text

@@ -10,8 +10,8 @@ import pandas as pd
 from raydg.analysis.measures import ACCURACY, BALANCED, Metric
 from raydg.analysis.sources.published import published_scores
 from raydg.analysis.sources.study import Record, StoredStudy, blocks
+from raydg.confusion import is_well_below
 from raydg.errors import InputError
-from raydg.results.confusion import is_well_below
 from raydg.wording import printable
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import typer
 
 from raydg.cli.arguments import Json
 from raydg.errors import InputError
-from raydg.wording import aligned, counted
+from raydg.wording import aligned, counted, printable
 
 if TYPE_CHECKING:
     from raydg.data.check import Findings
@@ -71,12 +71,7 @@ def _as_text(findings: "Findings") -> str:
         f"({findings.layout})"
     )
     lines = [title, "", *_count_table(findings), "", *_remarks(findings)]
-    return "\n".join(map(_escaped, lines))
-
-
-def _escaped(line: str) -> str:
-    """A file's name can hold terminal codes, or bytes that are not UTF-8."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+    return "\n".join(map(printable, lines))
 
 
 def _count_table(findings: "Findings") -> list[str]:
@@ -91,7 +86,7 @@ def _count_table(findings: "Findings") -> list[str]:
         ["validation", *(f"{split.val:,}" for split in splits)],
         ["split", *("official" if split.official else "seeded" for split in splits)],
     ]
-    return aligned([list(map(_escaped, row)) for row in rows], right=range(1, len(counts) + 1))
+    return aligned(rows, right=range(1, len(counts) + 1))
 
 
 def _remarks(findings: "Findings") -> Iterator[str]:

@@ -8,7 +8,7 @@ import typer
 
 from raydg.cli.arguments import Json
 from raydg.errors import RaydgError
-from raydg.wording import counted, printable
+from raydg.wording import counted, one_line, printable
 
 
 def doctor(
@@ -37,7 +37,7 @@ def doctor(
     else:
         print("\n\n".join("\n".join(map(printable, _lines(node))) for node in nodes))
     if problems:
-        listed = "".join(f"\n  {printable(problem)}" for problem in problems)
+        listed = "".join(f"\n  {one_line(problem)}" for problem in problems)
         raise RaydgError(f"Found {counted(len(problems), 'problem')}:{listed}")
 
 

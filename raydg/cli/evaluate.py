@@ -7,8 +7,7 @@ import typer
 
 from raydg.cli.arguments import Json, MethodFiles, ModelArgument
 from raydg.errors import no_library_warnings
-from raydg.shipping.escaping import escaped
-from raydg.wording import aligned
+from raydg.wording import aligned, printable
 
 
 @no_library_warnings()
@@ -39,5 +38,5 @@ def evaluate(
     ]
     for kind in ("domain", "class"):
         accuracies = scores[f"per_{kind}"].items()
-        rows += [[], *([f"{kind} {escaped(name)}", f"{acc:.1%}"] for name, acc in accuracies)]
+        rows += [[], *([f"{kind} {printable(name)}", f"{acc:.1%}"] for name, acc in accuracies)]
     print("\n".join(aligned(rows, right=[1])))

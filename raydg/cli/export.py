@@ -7,7 +7,7 @@ import typer
 
 from raydg.cli.arguments import MethodFiles, ModelArgument
 from raydg.errors import no_library_warnings
-from raydg.shipping.escaping import escaped
+from raydg.wording import printable
 
 
 @no_library_warnings()
@@ -25,7 +25,7 @@ def export(
 
     if out.suffix == ".safetensors" and not plain:
         load_model(model, method_file).save(out)
-        print(escaped(f"Wrote {out}."))
+        print(printable(f"Wrote {out}."))
         return
     about = load_model(model, method_file).export(out, plain=plain)
-    print(escaped(f"Wrote {out} and {about}."))
+    print(printable(f"Wrote {out} and {about}."))

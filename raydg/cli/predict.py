@@ -3,7 +3,6 @@
 import csv
 import json
 import logging
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
@@ -14,8 +13,7 @@ import typer
 
 from raydg.cli.arguments import Json, MethodFiles, ModelArgument
 from raydg.errors import InputError, no_library_warnings
-from raydg.shipping.escaping import escaped
-from raydg.wording import counted
+from raydg.wording import counted, csv_text, printable
 
 if TYPE_CHECKING:
     from raydg.training.saved.model import Pixels
@@ -65,7 +63,7 @@ def predict(
             try:
                 yield file, saved.decode(file)
             except InputError as error:
-                log.warning("%s", escaped(str(error)))
+                log.warning("%s", printable(str(error)))
                 unreadable.append(file)
 
     predictions = (
@@ -82,7 +80,7 @@ def predict(
         _print_csv(predictions, saved.classes)
     else:
         for image, name, probabilities in predictions:
-            print(f"{escaped(image)}\t{escaped(name)}\t{probabilities[name]:.3f}")
+            print(f"{printable(image)}\t{printable(name)}\t{probabilities[name]:.3f}")
     if unreadable:
         raise InputError(f"Left out {counted(len(unreadable), 'file')} that could not be read.")
 
@@ -97,14 +95,9 @@ def _print_json(predictions: Iterable[_Prediction]) -> None:
 
 def _print_csv(predictions: Iterable[_Prediction], classes: list[str]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["image", "class", "probability", *(f"p_{escaped(name)}" for name in classes)])
+    writer.writerow(
+        ["image", "class", "probability", *(f"p_{printable(name)}" for name in classes)]
+    )
     for image, name, probabilities in predictions:
         numbers = (f"{p:.6g}" for p in (probabilities[name], *probabilities.values()))
-        writer.writerow([_cell(image), _cell(name), *numbers])
-
-
-def _cell(text: str) -> str:
-    """A spreadsheet would run a name that starts like a formula, so that gets an apostrophe.
-    A class such as -1 stays as it is."""
-    formula = text.startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+][\d.]+", text)
-    return "'" * formula + escaped(text)
+        writer.writerow([csv_text(image), csv_text(name), *numbers])

@@ -17,7 +17,7 @@ def status(folder: FolderArgument) -> None:
     from raydg.search.progress import failures, headline, study_table, workers_seen
     from raydg.search.study import read_studies
     from raydg.search.under_way import read_under_way, slow_runs, unfinished
-    from raydg.wording import counted, duration, printable
+    from raydg.wording import counted, duration, one_line
 
     studies = read_studies(Folder(folder))
     print(headline(studies, workers_seen(studies)))
@@ -50,4 +50,4 @@ def status(folder: FolderArgument) -> None:
             f"{len(rows) - len(failed)} of {counted(len(studies) * len(ways), 'combination')} made."
         )
         for row in failed:
-            print(printable("{method}+{phase} on {target} failed: {error}".format(**row)))
+            print(one_line("{method}+{phase} on {target} failed: {error}".format(**row)))

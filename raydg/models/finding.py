@@ -10,7 +10,7 @@ import torch
 from raydg.errors import InputError
 from raydg.models.checkpoint import Checkpoint, State, read_checkpoint
 from raydg.spec.paths import file_and_network
-from raydg.wording import counted, printable, some_of
+from raydg.wording import counted, one_line, printable, some_of
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def find_network(
     if not whole:
         fault = closest(matches.values()).fault
         raise InputError(
-            f"{refusal}: {printable(str(fault))}.\n"
+            f"{refusal}: {one_line(fault)}.\n"
             f"  In the file: {_shown(checkpoint.tensors)}\n  Expected:    {_shown(expected)}"
         )
     place = _choose(whole, file, name, checkpoint)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from raydg.results.confusion import Counts
+from raydg.confusion import Counts
 from raydg.results.folder import Folder
 from raydg.results.schema import COMBINATION_KEY, COMBINATIONS, CONFUSIONS, TRIAL_KEY, Row
 from raydg.results.segments import read_table

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from raydg.errors import InputError
 from raydg.results.folder import Folder
 from raydg.results.schema import ALWAYS_STORED, COMBINATION_KEY, RUN_KEY, TRIAL_KEY, Row
-from raydg.wording import printable
+from raydg.wording import one_line, printable
 
 SEGMENT_ROWS = 200
 _SEGMENT_NAME = re.compile(r"part-[0-9]{5}\.parquet")
@@ -75,7 +75,7 @@ def _files(folder: Folder, table: str, schema: pa.Schema) -> Iterator[tuple[str,
     for name in names:
         path = f"{table}/{name}"
         if not _SEGMENT_NAME.fullmatch(name):  # It may hold rows that no other file has.
-            shown = printable(path).encode(errors="backslashreplace").decode()
+            shown = printable(path)
             raise InputError(
                 f"{folder}/{shown} is not a file that raydg named, and may be a conflicted copy. "
                 "Move it out of the folder, or in place of the file that it is a newer copy of."
@@ -103,7 +103,7 @@ def naming_if_damaged(folder: Folder, path: str) -> Iterator[None]:
     except (OSError, pa.ArrowException, KeyError, TypeError, ValueError) as error:
         loss = _IF_REMOVED.get(path.partition("/")[0], "only its own rows are lost")
         raise InputError(
-            f"{folder}/{path} is damaged or not raydg's: {printable(str(error)).strip(' .')}. "
+            f"{folder}/{path} is damaged or not raydg's: {one_line(error).strip(' .')}. "
             f"{RESTORE}. If no good copy is left, remove it: {loss}."
         ) from None
 

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
+from raydg.confusion import balanced_accuracy, class_accuracies
 from raydg.data.layouts.samples import ImageReader, Sample
 from raydg.errors import InputError, suggest
-from raydg.shipping.escaping import escaped
 from raydg.shipping.images import labelled_images
 from raydg.spec.data import DataSpec
 from raydg.spec.load import load_spec
 from raydg.spec.names import name_key
 from raydg.spec.overrides import Overrides
+from raydg.training.evaluate import predicted_classes
 from raydg.training.saved.model import Pixels, SavedModel
-from raydg.wording import counted, some_of
+from raydg.wording import counted, printable, some_of
 
 log = logging.getLogger(__name__)
 
@@ -30,23 +31,26 @@ def evaluate_model(model: SavedModel, root: str, overrides: Overrides = ()) -> d
     if seen:
         log.info(
             "The model was trained on %s, so these may be images that it has seen.",
-            escaped(some_of(seen)),
+            printable(some_of(seen)),
         )
-    by_class, by_domain = defaultdict(list), defaultdict(list)
+    counts: dict[str, list[int]] = {"true": [], "predicted": []}
+    by_domain = defaultdict(list)
     images = _decoded(model, data, samples, reader)
     for sample, probabilities in model.classified(images, lambda sample: sample.domain):
         label = label_of[sample.label]
-        right = int(probabilities.argmax()) == label and not probabilities.isnan().any()
-        by_class[label].append(right)
-        by_domain[sample.domain].append(right)
-    everything = [right for answers in by_class.values() for right in answers]
+        predicted = int(predicted_classes(probabilities[None]))
+        counts["true"].append(label)
+        counts["predicted"].append(predicted)
+        by_domain[sample.domain].append(predicted == label)
+    everything = [right for answers in by_domain.values() for right in answers]
     if not everything:
         raise InputError(f"No image in {root} can be read.")
-    per_class = {classes[label]: fmean(by_class[label]) for label in sorted(by_class)}
+    accuracies = class_accuracies(counts).tolist()
+    per_class = {classes[label]: accuracies[label] for label in sorted(set(counts["true"]))}
     return {
         "images": len(everything),
         "accuracy": fmean(everything),
-        "balanced_accuracy": fmean(per_class.values()),
+        "balanced_accuracy": balanced_accuracy(counts),
         "per_class": per_class,
         "per_domain": {domain: fmean(by_domain[domain]) for domain in sorted(by_domain)},
     }
@@ -68,12 +72,12 @@ def _data_at(root: str, model: SavedModel, overrides: Overrides) -> DataSpec:
 
 def _labels(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
     """By name, since new images may lack some classes, or have them in another order."""
-    known = {name_key(escaped(name)): label for label, name in enumerate(classes)}
-    keys = {name: name_key(escaped(name)) for name in set(names)}
+    known = {name_key(printable(name)): label for label, name in enumerate(classes)}
+    keys = {name: name_key(printable(name)) for name in set(names)}
     if unknown := sorted(name for name, key in keys.items() if key not in known):
         advice = suggest(unknown[0], classes, f"It knows {some_of(classes, 10)}.")
         named = some_of([repr(name) for name in unknown])
-        raise InputError(escaped(f"The model has no class {named}. {advice}"))
+        raise InputError(printable(f"The model has no class {named}. {advice}"))
     return {n: classes.index(n) if n in classes else known[key] for n, key in keys.items()}
 
 
@@ -88,10 +92,10 @@ def _decoded(
             if data.unreadable == "stop":
                 place = f"{samples[index].path}: " if isinstance(source, bytes) else ""
                 advice = "data.unreadable=skip leaves such files out."
-                raise InputError(escaped(f"{place}{error} {advice}")) from None
+                raise InputError(printable(f"{place}{error} {advice}")) from None
             skipped.append(samples[index].path)
         else:
             yield samples[index], pixels
     if skipped:
         files = counted(len(skipped), "unreadable file")
-        log.warning("Left out %s: %s.", files, escaped(some_of(skipped)))
+        log.warning("Left out %s: %s.", files, printable(some_of(skipped)))

@@ -8,9 +8,9 @@ from raydg.data.layouts.listing import list_data
 from raydg.data.layouts.samples import SPLIT_WORDS, FileReader, ImageReader, Sample, only_labelled
 from raydg.data.layouts.walk import Parts, Tree, walk
 from raydg.errors import InputError
-from raydg.shipping.escaping import escaped
 from raydg.spec.data import DataSpec
 from raydg.spec.names import name_key
+from raydg.wording import printable
 
 
 def image_files(paths: Iterable[Path]) -> list[Path]:
@@ -18,14 +18,14 @@ def image_files(paths: Iterable[Path]) -> list[Path]:
     files = []
     for path in paths:
         if not path.exists():
-            raise InputError(f"{escaped(str(path))} does not exist.")
+            raise InputError(f"{printable(str(path))} does not exist.")
         if not path.is_dir():
             files.append(path)
         elif images := walk(path).images:
             found = ((*folder, name) for folder, names in images.items() for name in names)
             files += [path.joinpath(*parts) for parts in sorted(found)]
         else:
-            raise InputError(f"{escaped(str(path))} holds no images.")
+            raise InputError(f"{printable(str(path))} holds no images.")
     return files
 
 

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 from raydg.atomic import atomically
 from raydg.cache import entry_path
+from raydg.confusion import Counts, balanced_accuracy, is_well_below
 from raydg.errors import InputError, RaydgError
-from raydg.results.confusion import Counts, balanced_accuracy, is_well_below
 from raydg.results.curves import curve_columns
 from raydg.results.folder import Folder
 from raydg.results.manifest import MANIFEST, read_manifest

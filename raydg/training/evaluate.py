@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from raydg.confusion import class_accuracies
 from raydg.data.feed.images import ImageSet, Query, shuffled_batches
 from raydg.errors import RaydgError
 from raydg.methods import Method, Scores
@@ -56,9 +57,10 @@ def predicted_classes(log_p: Tensor) -> Tensor:
 
 def balanced_accuracy(labels: Tensor, log_p: Tensor) -> float:
     """The mean accuracy over the classes that have images."""
-    is_right = predicted_classes(log_p) == labels
-    images, right = labels.bincount(), labels.bincount(is_right.double())
-    return (right / images)[images > 0].mean().item()
+    counts = {"true": labels.numpy(), "predicted": predicted_classes(log_p).numpy()}
+    accuracies = torch.from_numpy(class_accuracies(counts))
+    # NumPy's mean differs in the last bit, which could move a repeated run's checkpoint.
+    return accuracies[~accuracies.isnan()].mean().item()
 
 
 def _predict_all(method: Method, images: ImageSet) -> Tensor:

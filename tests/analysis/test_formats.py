@@ -4,10 +4,11 @@ import re
 import shutil
 import subprocess
 
+import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from raydg.analysis.tables.formats import as_text
+from raydg.analysis.tables.formats import as_csv, as_text
 from raydg.analysis.tables.table import Table
 from tests.analysis.folders import Search
 
@@ -42,7 +43,7 @@ def test_markdown_keeps_names_as_text(folders, raydg):
 
 def test_text_keeps_markup_and_control_codes_inert():
     text = as_text(Table("[bold]title", [":smile:"], [[["[red]a\x1b[2Jb"]]]))
-    assert "[bold]title" in text and ":smile:" in text and "[red]a [2Jb" in text
+    assert "[bold]title" in text and ":smile:" in text and r"[red]a\x1b[2Jb" in text
 
 
 @pytest.mark.cluster
@@ -65,3 +66,11 @@ def test_latex_compiles_and_keeps_names_as_text(folders, raydg, tmp_path):
     if shutil.which("pdftotext"):
         text = subprocess.check_output(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, text=True)
         assert "&5%<i>|</i>" in re.sub(r"\s", "", text) and "=1+1" in text and r"\input" in text
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [("-1", "-1"), ("+0.5", "+0.5"), ("-1+1", "'-1+1"), ("@a", "'@a"), ("\t=1", r"\t=1")],
+)
+def test_csv_guards_formulas_and_leaves_numbers_alone(name, cell):
+    assert as_csv(pd.DataFrame({"class": [name], "mean": [-1.5]})) == f"class,mean\n{cell},-1.5"

@@ -115,7 +115,7 @@ FAULTS = {
         lambda f: {"runs/part-00000 (1).parquet": f[RUNS(0)]},
         r"runs/part-00000 \(1\)\.parquet is not a file that raydg named",
     ),
-    "not UTF-8": (lambda f: {"trials/caf\udce9.parquet": b""}, r"trials/caf\\udce9\.parquet"),
+    "not UTF-8": (lambda f: {"trials/caf\udce9.parquet": b""}, r"trials/caf\\xe9\.parquet"),
     "older trials": (
         lambda f: {TRIALS(1): None},
         r"runs/part-0000\d\.parquet holds trial 4 of erm on photos, but trials/ lacks",

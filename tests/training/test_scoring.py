@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix, recall_score
 
-from raydg.results import confusion
+from raydg import confusion
 from raydg.training.evaluate import predict_and_score
 from raydg.training.predictions import MAX_CONFUSIONS, confusion_counts
 from raydg.training.run import run

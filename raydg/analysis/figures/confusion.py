@@ -10,7 +10,7 @@ from raydg.analysis.grouping import split
 from raydg.analysis.measures import BALANCED
 from raydg.analysis.scores import score_frame
 from raydg.analysis.sources.study import StoredStudy
-from raydg.results.confusion import confusion_matrix
+from raydg.confusion import confusion_matrix
 from raydg.wording import printable
 
 MOST_IN_A_MATRIX = 12

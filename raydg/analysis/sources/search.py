@@ -13,8 +13,8 @@ import pandas as pd
 from raydg.analysis import measures
 from raydg.analysis.measures import LODO, ORACLE, SOURCE, Metric, Rule
 from raydg.analysis.sources.study import Record, StoredStudy, joined
+from raydg.confusion import class_accuracies, counts_of
 from raydg.results.audit import Audit
-from raydg.results.confusion import class_accuracies, counts_of
 from raydg.results.details import Details
 from raydg.results.folder import Folder
 from raydg.results.manifest import Manifest, StudyRecord

@@ -15,7 +15,7 @@ from raydg.analysis.sources.study import Record, StoredStudy, joined, marked_fra
 from raydg.analysis.statistics import paired
 from raydg.analysis.tables import caption
 from raydg.analysis.tables.table import Cell, Column, Table, number
-from raydg.results.confusion import class_accuracies
+from raydg.confusion import class_accuracies
 from raydg.spec.names import match_name
 
 _COLUMNS = ["dataset", "method", "target", "class", "mean", "std", "n", "images", "selection"]

@@ -17,7 +17,7 @@ from raydg.spec.names import match_name
 from raydg.spec.recipes import SUITED_TO_THE_DATA
 from raydg.spec.roles import NO_TARGET
 from raydg.spec.schema import TrainSpec
-from raydg.wording import printable
+from raydg.wording import one_line, printable
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def _document(studies: Sequence[StoredStudy]) -> str:
     }
     comments = [titled(f"The winners of {first.folder}, by {first.rule.title}", studies)]
     comments += [f"{s.method} on {s.target}: {s.note()}" for s in studies if s.note()]
-    header = "".join(f"# {' '.join(printable(comment).split())}\n" for comment in comments)
+    header = "".join(f"# {one_line(comment)}\n" for comment in comments)
     return header + yaml.safe_dump(spec, sort_keys=False, allow_unicode=True)
 
 

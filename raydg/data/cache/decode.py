@@ -19,7 +19,7 @@ from rich.progress import track
 from raydg.data.cache.colours import upright_rgb
 from raydg.data.cache.pictures import TRUNCATED, read_picture
 from raydg.data.layouts.image_files import foreign_format, quiet_pillow
-from raydg.data.layouts.samples import ImageReader, Sample, as_text
+from raydg.data.layouts.samples import ImageReader, Sample
 from raydg.errors import InputError, RaydgError, machine_fault
 from raydg.machine import usable_cores
 from raydg.spec.data import Resize
@@ -66,7 +66,7 @@ def decode_image(source: Path | bytes, size: int, decoding: Decoding = ORDINARY)
     """[size, size, 3]: upright, on white, resized bilinearly."""
     with quiet_pillow():
         pixels, remarks = _pixels_or_fault(source, size, decoding)
-    name = "The image" if isinstance(source, bytes) else printable(as_text(str(source)))
+    name = "The image" if isinstance(source, bytes) else printable(str(source))
     if isinstance(pixels, str):
         # A saved model keeps the choice that it was trained with.
         raise InputError(f"{name} cannot be read: {pixels.removesuffix(_TO_KEEP)}.")
@@ -134,7 +134,7 @@ def _pixels_or_fault(
         raise
     except Exception as error:  # damaged files make Pillow raise almost anything
         if fault := machine_fault(error):  # The image may be sound, so it is never skipped.
-            name = "an image" if isinstance(source, bytes) else printable(as_text(str(source)))
+            name = "an image" if isinstance(source, bytes) else printable(str(source))
             raise RaydgError(f"This machine failed to read {name}: {fault}.") from None
         return _reason(error, source), Remarks()
     notes, white = list(picture.notes), 2**decoding.bit_depth - 1

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from raydg.data.cache.decode import NEARLY_BLACK, Decoding, Remarks
-from raydg.data.layouts.samples import Sample, as_text
+from raydg.data.layouts.samples import Sample
 from raydg.spec.data import DataSpec
 from raydg.wording import counted, printable, some_of
 
@@ -83,4 +83,4 @@ def _noted(samples: Sequence[Sample], remarks: dict[int, Remarks]) -> Iterator[s
 
 
 def _named(sample: Sample) -> str:
-    return printable(as_text(sample.path))
+    return printable(sample.path)

@@ -9,7 +9,6 @@ from raydg.data.layouts.samples import Sample, read_split
 from raydg.errors import InputError
 from raydg.spec.labels import marks_no_label
 from raydg.spec.names import name_key
-from raydg.wording import printable
 
 Headings = Mapping[str, str]
 """The headings that a spec gives, by role."""
@@ -60,7 +59,7 @@ def require_columns(header: Sequence[str], named: Headings, source: object) -> d
 def row_sample(cells: Mapping[str, str], place: str) -> Sample:
     """A row with no label needs no domain and no split."""
     for cell in (cells[role] for role in REQUIRED):
-        if printable(cell) != cell.replace("\t", " "):
+        if re.search(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", cell):
             hint = " Is a quotation mark unclosed?" if "\n" in cell else ""
             raise InputError(f"{place}: {cell[:80]!r} holds a control character.{hint}")
     path = _plain_path(cells["path"])

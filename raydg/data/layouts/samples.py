@@ -98,7 +98,7 @@ def as_text(name: str) -> str:
 
 
 def shown(names: Sequence[str]) -> str:
-    return printable(as_text(some_of(names)))
+    return printable(some_of(names))
 
 
 def as_typed(name: str, code_page: str) -> str:

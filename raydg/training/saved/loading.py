@@ -27,7 +27,7 @@ from raydg.training.global_state import seed_on_cpu
 from raydg.training.saved.card import MemberCard
 from raydg.training.saved.file import ModelFile, below
 from raydg.training.saved.members import Member, Styles, style_pools
-from raydg.wording import printable
+from raydg.wording import one_line
 
 
 def load_members(file: ModelFile, method_files: Sequence[Path]) -> list[Member]:
@@ -145,7 +145,7 @@ def restore(module: nn.Module, tensors: State, card: MemberCard) -> None:
                 f"{version('transformers')}. Open it with the raydg that pins that release."
             )
         raise InputError(
-            f"This model's tensors do not fit its network: {printable(fault).rstrip('. ')}.{advice}"
+            f"This model's tensors do not fit its network: {one_line(fault).rstrip('. ')}.{advice}"
         ) from None
 
 

@@ -1,4 +1,7 @@
-"""Reading a run's confusion counts: lists of `true`, `predicted` and `count`, a cell each."""
+"""Accuracies from confusion counts, which are lists of `true`, `predicted` and `count`.
+
+An entry is one cell of the confusion matrix or, where `count` is left out, one image.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -20,9 +23,10 @@ def counts_of(stored: Iterable[Counts], domain: str | None) -> Counts:
     return next(counts for counts in stored if counts["domain"] == domain)
 
 
-def class_accuracies(counts: Counts, classes: int) -> NDArray[np.float64]:
+def class_accuracies(counts: Counts, classes: int = 0) -> NDArray[np.float64]:
     """Exact for any number of classes. NaN for a class without images."""
-    true, predicted, count = (np.asarray(counts[name]) for name in ("true", "predicted", "count"))
+    true, predicted = np.asarray(counts["true"]), np.asarray(counts["predicted"])
+    count = np.asarray(counts.get("count", np.ones(len(true))))
     images = np.bincount(true, count, classes)
     right = np.bincount(true, count * (true == predicted), classes)
     return right / np.where(images > 0, images, np.nan)
@@ -30,7 +34,7 @@ def class_accuracies(counts: Counts, classes: int) -> NDArray[np.float64]:
 
 def balanced_accuracy(counts: Counts) -> float:
     """The mean accuracy over the classes that have images."""
-    return float(np.nanmean(class_accuracies(counts, 0)))
+    return float(np.nanmean(class_accuracies(counts)))
 
 
 def confusion_matrix(counts: Counts, classes: int) -> NDArray[np.int64]:
