@@ -2,7 +2,7 @@
 # With the same 8 trials each, does any rival beat ERM? Does tuning beat the defaults? What do ensembles add?
 #   raydg search frozen-pacs data.root=~/data/PACS --out results/frozen-pacs
 # At most 7,560 runs, in one to two hours on two cores. ERM averages 92.2%, and none of the 13 rivals
-# measured is clearly better. The ensembles' files take 8 GB; search.combine=[] leaves them out.
+# measured is clearly better. The ensembles' files take 1 GB; search.combine=[] leaves them out.
 name: frozen-pacs
 data: {root: ~/data/PACS, name: pacs}
 methods: [erm, erm-avg, swad, mixup, sagnet, ccm, matchdg, ccsa, cdann, dann, coral, mmd, sagm, fishr, mldg,

@@ -64,13 +64,13 @@ def _of_weights(name: str, file: Path | None = None) -> Blueprint:
 
 def _of_saved_model(path: Path) -> Blueprint | None:
     """A model that a search saved is normalised as it was in its run."""
-    first, *others = [_of_member(card) for card in members_of(read_about(path) or "{}")] or [None]
-    if any(other != first for other in others):
+    blueprints = [_of_member(card) for card in members_of(read_about(path) or "{}")]
+    if any(blueprint != blueprints[0] for blueprint in blueprints):
         raise InputError(
             f"The members of {path} have different backbones or normalisations. As train.weights, "
             "name one of the models that it was made from."
         )
-    return first
+    return blueprints[0] if blueprints else None
 
 
 def _of_member(card: dict[str, Any]) -> Blueprint:

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from ray.core.generated.autoscaler_pb2 import DrainNodeReason
 
-from raydg import run_search
+from raydg import load_model, run_search
 from raydg.cache import cache_root
 from raydg.errors import InputError, RaydgError
 from tests.cluster.searches import raydg
@@ -72,6 +72,7 @@ def test_broken_gpus_are_taken_out_and_spoil_no_run(search, cluster, add_node):
     # Built-in methods do not meet the second node's fault, so two nodes share these features.
     search.out = search.folder / "frozen"
     frozen = ["methods=[faft]", "space={}", "train.frozen=true", "data.split_seed=77"]
+    frozen.append("search.save_models=true")
     search.start(f"--address={cluster.address}", *frozen, *whole)
     search.ends_with(0)
     assert list(search.runs().status) == ["ok"] * 4
@@ -80,6 +81,8 @@ def test_broken_gpus_are_taken_out_and_spoil_no_run(search, cluster, add_node):
     ]
     assert held[0] | held[1] <= {path.name for path in cache_root().glob("features/*")}
     assert max(map(len, held)) == (3 + 2) * 3  # domains and shifted sources, by plain and two views
+    (model,) = search.out.glob("models/faft/*/*.safetensors")
+    assert load_model(model).members[0].styles, "its frozen parts came from the worker's node"
 
 
 @pytest.mark.ray

@@ -52,8 +52,8 @@ class ModelJob(RunJob):
             outcome = run(self.config, device, partial(combine, "ensemble", [report.product[1]]))
         if not outcome.method:
             return Report(outcome.measured, fault=outcome.fault)
-        by_product = ("models", sample) if sample else None
-        return replace(report, measured=outcome.measured, by_product=by_product)
+        report = replace(report, measured=outcome.measured)
+        return replace(report, by_product=("models", sample)) if sample else report
 
     def store(self, report: Report, search: SearchState) -> None:
         config = self.config
