@@ -65,7 +65,8 @@ def _read_shared_part(model: Path, name: str) -> State:
             f"{model} needs {stored_as}, which its search folder keeps under models/ for all the "
             "models that share that frozen backbone. For one file that works alone, run\n"
             "  raydg export DIR/models/METHOD/TARGET --out model.safetensors\n"
-            f"Or copy the folder DIR/models/frozen.parts into {model.absolute().parent}."
+            f"Or copy the folder DIR/models/frozen.parts into {model.absolute().parent}. If the "
+            "search folder has lost that file, delete the model there and run the search again."
         )
     content = path.read_bytes()
     if fingerprint_of(content) != name:
