@@ -12,7 +12,7 @@ import timm
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from raydg.models.convnet import convnet
+from raydg.models.backbones import convnet
 from raydg.spec.benchmarks import BENCHMARKS, Benchmark
 from raydg.spec.load import load_spec, ready_specs
 from raydg.spec.names import name_key

@@ -13,7 +13,8 @@ class MovingAverage(nn.Module):
     """Eq. 4 of Miao et al., over weights and buffers.
 
     `momentum` applies per batch of the recipe's size, so that methods which take different steps
-    average over the same number of images. It warms up, so that short runs forget their start.
+    average over the same number of images. The momentum warms up, so that a short run forgets its
+    starting weights.
     """
 
     def __init__(self, network: Network, momentum: float) -> None:

@@ -8,7 +8,6 @@ from torch import nn
 from raydg.errors import InputError, near_miss, suggest
 from raydg.models import hugging_face
 from raydg.models.blueprint import Blueprint, TimmArguments
-from raydg.models.convnet import convnet
 from raydg.models.network import IMAGENET, Network, Normalise
 from raydg.models.repository import Repository
 from raydg.spec.paths import is_weight_file, transformers_source
@@ -25,9 +24,10 @@ class Backbone(NamedTuple):
 def build_backbone(
     train: TrainSpec, image_size: int, *, download: bool = False, blueprint: Blueprint | None = None
 ) -> Backbone:
-    """With random weights. `download` takes those of timm or torchvision in `train.weights`."""
+    """The weights are random, unless `download` asks for those that `train.weights` names."""
     module: nn.Module
-    if source := transformers_source(train.backbone):
+    source = transformers_source(train.backbone)
+    if source:
         blueprint = blueprint or hugging_face.read_blueprint(Repository.named(source), image_size)
         module = hugging_face.build_model(blueprint)
     else:
@@ -52,6 +52,21 @@ def _by_name(
     return _from_timm(timm_name(train), image_size, download, arguments)
 
 
+def convnet(width: int) -> nn.Sequential:
+    """The Digits-DG ConvNet of Zhou et al. (2020)."""
+    # Pooling before the ReLU gives the same values for a quarter of the ReLU's work.
+    blocks = [
+        nn.Sequential(nn.Conv2d(inputs, width, 3, padding=1), nn.MaxPool2d(2), nn.ReLU())
+        for inputs in (3, width, width, width)
+    ]
+    network = nn.Sequential(*blocks, nn.Flatten())
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d) and module.bias is not None:
+            nn.init.kaiming_normal_(module.weight, mode="fan_out", nonlinearity="relu")
+            nn.init.zeros_(module.bias)
+    return network
+
+
 def _tag(train: TrainSpec) -> str | None:
     named = train.weights not in ("none", "pretrained") and not is_weight_file(train.weights)
     return train.weights if named else None
@@ -63,8 +78,8 @@ def is_timm(train: TrainSpec) -> bool:
 
 
 def timm_name(train: TrainSpec) -> str:
-    """ARCHITECTURE or ARCHITECTURE.TAG, checked."""
-    import timm  # slow to import, and the ConvNet does without
+    """The backbone as ARCHITECTURE or ARCHITECTURE.TAG. A name that timm lacks is refused."""
+    import timm  # It is slow to import, and the ConvNet does not need it.
 
     name, tag = train.backbone.removeprefix("timm/"), _tag(train)
     if not timm.is_model(name):
@@ -73,12 +88,14 @@ def timm_name(train: TrainSpec) -> str:
         others = [f"torchvision/{other}" for other in torchvision.models.list_models()]
         known = ["convnet", *timm.list_models(), *others]
         forms = "Use convnet, a timm name, torchvision/NAME, hf://OWNER/NAME or ./FOLDER."
-        hint = f" Did you mean {meant!r}?" if (meant := near_miss(name, known)) else ""
+        meant = near_miss(name, known)
+        hint = f" Did you mean {meant!r}?" if meant else ""
         raise InputError(f"Unknown backbone {name!r}.{hint} {forms}")
     architecture, _, own_tag = name.partition(".")
     if own_tag and tag and own_tag != tag:
         raise InputError(f"The backbone {name!r} and the weights {tag!r} disagree.")
-    if tag := own_tag or tag:
+    tag = own_tag or tag
+    if tag:
         tags = [full.partition(".")[2] for full in timm.list_pretrained(f"{architecture}.*")]
         if tag not in tags:
             raise InputError(f"{architecture} has no weights {tag!r}. {suggest(tag, tags)}")
@@ -100,13 +117,15 @@ def _from_timm(name: str, image_size: int, download: bool, arguments: TimmArgume
 def _from_torchvision(name: str, tag: str | None, image_size: int) -> Backbone:
     from torchvision import models
 
-    if name not in (known := models.list_models(module=models)):
+    known = models.list_models(module=models)
+    if name not in known:
         raise InputError(f"Unknown torchvision model {name!r}. {suggest(name, known)}")
-    if tag and tag not in (tags := list(models.get_model_weights(name).__members__)):
+    tags = list(models.get_model_weights(name).__members__)
+    if tag and tag not in tags:
         raise InputError(f"{name} has no weights {tag!r}. {suggest(tag, tags)}")
     sizing = {"image_size": image_size} if name.startswith("vit_") and not tag else {}
     model = models.get_model(name, weights=tag, **sizing)
-    if hasattr(model, "aux_logits"):  # GoogLeNet and Inception, as their weights expect
+    if hasattr(model, "aux_logits"):  # The weights of GoogLeNet and Inception expect this.
         model.aux_logits, model.transform_input = False, True
         model.aux1 = model.aux2 = model.AuxLogits = None
     linear = [path for path, module in model.named_modules() if isinstance(module, nn.Linear)]

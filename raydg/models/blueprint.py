@@ -1,4 +1,4 @@
-"""What a backbone's name does not say about it."""
+"""The settings of a backbone that its name does not give."""
 
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ TimmArguments = dict[Literal["act_layer", "global_pool"], str]
 
 
 class Blueprint(BaseModel, frozen=True):
-    """It travels with the weights and with a saved model, so that only the head downloads."""
+    """Cached weights and saved models hold a blueprint, so only the head node needs the Hub."""
 
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
@@ -16,15 +16,15 @@ class Blueprint(BaseModel, frozen=True):
     config: dict[str, Any] | None = None
     """A transformers model's config.json."""
     as_classifier: bool = False
-    """The features are what the model's classifier reads, which its bare model does not give."""
+    """Whether the model is built as a classifier, since its bare model gives other features."""
     timm_arguments: TimmArguments = {}
-    """Where timm's defaults are not what the weights were trained with."""
+    """The arguments that the weights were trained with, where timm's defaults differ."""
 
     @property
     def is_timm_repository(self) -> bool:
         return (self.config or {}).get("model_type") == "timm_wrapper"
 
     def as_cached(self) -> str:
-        """This text is part of the weights' fingerprint, which a field at rest must not change."""
-        at_rest = {name for name in ("as_classifier", "timm_arguments") if not getattr(self, name)}
-        return self.model_dump_json(exclude=at_rest)
+        """This text is part of the weights' fingerprint, which an unused field must not change."""
+        unused = {name for name in ("as_classifier", "timm_arguments") if not getattr(self, name)}
+        return self.model_dump_json(exclude=unused)

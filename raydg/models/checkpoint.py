@@ -18,19 +18,20 @@ from raydg.wording import printable
 State = dict[str, Tensor]
 
 
-class Checkpoint(NamedTuple):
+class WeightsFile(NamedTuple):
     """A weights file, opened."""
 
     tensors: State
-    """All of them, at any depth, by their keys joined with dots."""
+    """Every tensor at any depth, by its keys joined with dots."""
     main: dict[Any, Any]
     """What is under `state_dict` or `model`, or else everything."""
     main_place: str
+    """The keys that lead to `main`, joined with dots."""
     about: str | None
     """What raydg recorded, if it wrote the file."""
 
 
-def read_checkpoint(path: str | Path) -> Checkpoint:
+def read_checkpoint(path: str | Path) -> WeightsFile:
     if not Path(path).is_file():
         raise InputError(f"The weights file {path} does not exist.")
     try:
@@ -44,14 +45,15 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
             f"{path} is not a file of plain tensors ({reason or 'it ends early'}). raydg reads "
             "what torch.save and safetensors write; check that this one was copied whole."
         ) from None
-    if not (tensors := dict(_tensors(saved))):
+    tensors = dict(_tensors(saved))
+    if not tensors:
         raise InputError(f"{path} is not a file of plain tensors: it holds none.")
     main: dict[Any, Any] = saved if isinstance(saved, dict) else tensors
     place: list[str] = []
     for wrapper in ("state_dict", "model"):
         if isinstance(main.get(wrapper), dict):
             main, place = main[wrapper], [*place, wrapper]
-    return Checkpoint(tensors, main, ".".join(place), about)
+    return WeightsFile(tensors, main, ".".join(place), about)
 
 
 def read_about(path: str | Path) -> str | None:
@@ -70,12 +72,12 @@ def _tensors(
 
 
 def _unpickled(path: str | Path) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # They advise on calling torch.load.
+    with warnings.catch_warnings(action="ignore"):  # torch's warnings are for programmers.
         try:
             return torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:
-            # It holds other objects too. TorchScript, which the call below would run, never gets
-            # here: it is refused above with a RuntimeError.
+            # The file holds other objects too. TorchScript, which the call below would run, never
+            # gets here, since the call above refuses it with a RuntimeError.
             inert = SimpleNamespace(__name__=__name__, Unpickler=_Unpickler, load=_load_header)
             return torch.load(path, "cpu", inert, weights_only=False, encoding="latin1")
 
@@ -94,7 +96,7 @@ class _Inert(dict[Any, Any]):
     append = extend = add = __call__
 
     def __setstate__(self, state: Any) -> None:
-        """Of a whole pickled module it keeps what `state_dict` would give."""
+        """For a whole pickled module, keep the tensors that `state_dict` would give."""
         if isinstance(state, dict) and "_modules" in state:
             passing = state.get("_non_persistent_buffers_set", ())
             members = {**state["_parameters"], **state["_buffers"], **state["_modules"]}
@@ -114,8 +116,11 @@ _FOR_TENSORS = {
 
 
 class _Unpickler(pickle.Unpickler):
-    """It imports nothing. torch's own takes stand-ins only in its newer format, and never for a
-    subclass of dict, as Lightning's hyperparameters are."""
+    """An unpickler that imports nothing.
+
+    torch's safe unpickler takes stand-ins only in its newer format, and never for a subclass of
+    dict, such as Lightning's hyperparameters.
+    """
 
     persistent_load: Any
 
@@ -123,7 +128,8 @@ class _Unpickler(pickle.Unpickler):
         return _FOR_TENSORS.get(f"{module}.{name}", _Inert)
 
     def load(self) -> Any:
-        storage = self.persistent_load  # In the older format it would also check modules' sources.
+        # In the older format, torch's `persistent_load` would also check the modules' source code.
+        storage = self.persistent_load
         self.persistent_load = lambda key: storage(key) if key[0] == "storage" else _Inert
         return super().load()
 

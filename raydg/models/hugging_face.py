@@ -1,19 +1,23 @@
 """A transformers vision model as a backbone. No code from its repository ever runs."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import nn
 
 from raydg.errors import InputError
 from raydg.models.blueprint import Blueprint
+from raydg.models.network import IMAGENET
 from raydg.models.pooled import Pooled, from_bare_model, from_classifier
-from raydg.models.processor import normalisation
 from raydg.models.repository import Repository, quiet_transformers
 from raydg.models.timm_settings import as_trained
 
-# These can name code or other repositories, or say only where and how the files were saved.
+log = logging.getLogger(__name__)
+
+# These keys can name code or other repositories, or only say how the files were saved.
 _DROPPED_KEYS = (
     "auto_map",
     "attn_implementation",
@@ -33,14 +37,15 @@ def read_blueprint(repository: Repository, image_size: int) -> Blueprint:
         config = _read_config(transformers, repository)
     if "architecture" in config and "model_type" not in config:  # timm's oldest configs are flat.
         config = config | {"model_type": "timm_wrapper", "pretrained_cfg": config}
-    if (kind := config.get("model_type")) not in transformers.CONFIG_MAPPING:
+    kind = config.get("model_type")
+    if kind not in transformers.CONFIG_MAPPING:
         raise InputError(
             f"{repository.name} is a {kind!r} model, which transformers "
             f"{transformers.__version__} does not have. raydg never runs a repository's own code."
         )
     if kind == "timm_wrapper":
         config = as_trained(config, image_size)
-    return normalisation(repository, config).model_copy(update={"config": config})
+    return _normalisation(repository, config).model_copy(update={"config": config})
 
 
 def _read_config(transformers: Any, repository: Repository) -> dict[str, Any]:
@@ -52,8 +57,46 @@ def _read_config(transformers: Any, repository: Repository) -> dict[str, Any]:
     return _without_code(transformers.PreTrainedConfig.get_config_dict(name, revision=revision)[0])
 
 
+def _normalisation(repository: Repository, config: dict[str, Any]) -> Blueprint:
+    """The normalisation that the model's image processor applies."""
+    with quiet_transformers() as transformers:
+        if config["model_type"] == "timm_wrapper":
+            return _measured(transformers.TimmWrapperImageProcessor(config["pretrained_cfg"]))
+        folder = Path(repository.name)
+        if not folder.is_absolute() or any(folder.glob("*processor_config.json")):
+            return _measured(repository.load(transformers.AutoImageProcessor))
+    log.warning(
+        "%s has no preprocessor_config.json, so ImageNet's mean %s and deviation %s are "
+        "assumed. Save the model's image processor there too.",
+        *(repository.name, *IMAGENET),
+    )
+    return Blueprint(mean=IMAGENET[0], std=IMAGENET[1])
+
+
+def _measured(processor: Any) -> Blueprint:
+    """Processors have many switches, so see what this one makes of plain colours."""
+    plain = [Image.new("RGB", (256, 256), colour) for colour in ("black", "white", "red")]
+    inputs = processor(plain, return_tensors="pt")
+    pixels = inputs["pixel_values"].double()
+    if pixels.dim() == 4:
+        black, white, red = pixels[:, :, pixels.shape[2] // 2, pixels.shape[3] // 2]
+    elif pixels.dim() == 3 and "spatial_shapes" in inputs:  # NaFlex's patches have channels last.
+        black, white, red = pixels[:, 0, :3]
+    else:
+        raise InputError(
+            f"{type(processor).__name__} gives its model tiles, frames or packed patches. raydg "
+            "takes only models that read one whole image, and SigLIP 2's NaFlex."
+        )
+    std = 1 / (white - black)
+    return Blueprint(
+        mean=(-black * std).round(decimals=6).tolist(),
+        std=std.round(decimals=6).tolist(),
+        bgr=bool(red[0] == black[0]),
+    )
+
+
 def build_model(blueprint: Blueprint) -> Pooled:
-    """With random weights."""
+    """Build the model with random weights."""
     with quiet_transformers() as transformers:
         auto, config = _auto_class(transformers, blueprint), _config(transformers, blueprint)
         model = auto.from_config(config, trust_remote_code=False, dtype="float32")
@@ -63,8 +106,11 @@ def build_model(blueprint: Blueprint) -> Pooled:
 def pretrained_model(
     repository: Repository, blueprint: Blueprint, image_size: int
 ) -> tuple[Pooled, Blueprint]:
-    """The features of a classifier are what its own head reads. Most read their bare model's
-    output, and are kept as that model, which is all that the blueprint then names."""
+    """Load the model, and return it with the blueprint that builds it again.
+
+    A classifier's features are what its own head reads. Most heads read the output of the bare
+    model, and such a classifier is kept as its bare model.
+    """
     bare, lacking = _loaded(repository, blueprint)
     architectures = (blueprint.config or {}).get("architectures") or []
     if any("ForImageClassification" in name and _is_known(name) for name in architectures):
@@ -88,7 +134,8 @@ def _loaded(repository: Repository, blueprint: Blueprint) -> tuple[Pooled, list[
             dtype="float32",
             output_loading_info=True,
         )
-    if adapter := sorted(key for key in loading["unexpected_keys"] if "lora_" in key):
+    adapter = sorted(key for key in loading["unexpected_keys"] if "lora_" in key)
+    if adapter:
         raise InputError(f"{repository.name} holds a LoRA adapter, as in {adapter[0]}. {_MERGE}")
     tensors, backbone = model.state_dict(keep_vars=True), _pooled(model, blueprint)
     used = set(backbone.state_dict(keep_vars=True).values())
@@ -102,7 +149,7 @@ def _is_known(architecture: str) -> bool:
 
 
 def _normalises_the_pooled(model: nn.Module, key: str) -> bool:
-    """Pretraining on masked patches has no such layer. It starts as a new classifier's would."""
+    """Whether the key is of the pooler's LayerNorm, which masked pretraining does not have."""
     layer = key.rpartition(".")[0]
     return key.startswith("pooler.") and isinstance(model.get_submodule(layer), nn.LayerNorm)
 
@@ -123,7 +170,7 @@ def _without_code(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _config(transformers: Any, blueprint: Blueprint) -> Any:
-    # A saved model's blueprint may come from anyone.
+    # A saved model may come from anyone, so its blueprint is cleaned again.
     config = transformers.AutoConfig.for_model(**_without_code(blueprint.config or {}))
     if hasattr(config, "mask_ratio"):  # MAE would hide most patches.
         config.mask_ratio = 0.0

@@ -18,7 +18,7 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.ones(()))
 
     def fit(self, features: Tensor) -> None:
-        """One scale for all, since a feature that is silent on the sources may wake on a target."""
+        """All features share a scale, since one that is constant on the sources may vary later."""
         self.mean = features.mean(dim=0)
         self.scale = (features - self.mean).square().mean().sqrt().clamp_min(1e-6)
 
@@ -27,7 +27,7 @@ class Standardise(nn.Module):
 
 
 class Neck(nn.Module):
-    """A residual MLP that starts as the identity. It is what a penalty on features can move."""
+    """A residual MLP that starts as the identity. A penalty on features acts on it."""
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class Neck(nn.Module):
 
 
 def frozen_network(width: int, hidden: int, classes: int) -> Network:
-    """It takes features for images. With no `hidden` units it is a linear probe."""
+    """A network whose inputs are features. With no `hidden` units it is a linear probe."""
     neck = Neck(width, hidden) if hidden else nn.Identity()
     network = Network(Standardise(width), neck, width, classes)
     nn.init.zeros_(network.classifier.weight)

@@ -13,12 +13,12 @@ class Repository(NamedTuple):
 
     @classmethod
     def named(cls, source: str) -> "Repository":
-        """`source` is a folder, whose `@` is just that, or OWNER/NAME[@REVISION]."""
+        """`source` is OWNER/NAME[@REVISION], or a folder, whose name may hold an `@`."""
         name, _, revision = source.partition("@")
         return cls(source) if source.startswith("/") else cls(name, revision or None)
 
     def load(self, loader: Any, **options: Any) -> Any:
-        """No code from the repository runs."""
+        """Call `from_pretrained`, without running any code from the repository."""
         return loader.from_pretrained(
             self.name, revision=self.revision, trust_remote_code=False, **options
         )
@@ -33,8 +33,8 @@ class Repository(NamedTuple):
 
 @contextmanager
 def quiet_transformers() -> Iterator[Any]:
-    """The library, which would report each classifier that is left out, and draw progress bars."""
-    import transformers  # It is slow to import, and other backbones do without.
+    """Import transformers, and silence its progress bars and its reports of unused heads."""
+    import transformers  # It is slow to import, and other backbones do not need it.
 
     logging = transformers.logging
     verbosity, hook = logging.get_verbosity(), logging.set_tqdm_hook(_no_bar)

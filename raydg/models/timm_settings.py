@@ -7,15 +7,15 @@ import torch
 
 from raydg.models.blueprint import TimmArguments
 
-# timm's docstrings say that the authors of these read the class token, where it takes the mean.
+# timm's docstrings say that these models' authors read the class token, while timm takes the mean.
 _READS_CLASS_TOKEN = re.compile(r"vit_\w+_(dinov3|sapiens2)")
 
 
 def authors_arguments(name: str, classes: int = 0) -> TimmArguments:
-    """Where timm departs from the authors of the weights ARCHITECTURE[.TAG].
+    """The arguments that make timm build ARCHITECTURE[.TAG] as the weights' authors did.
 
-    `classes` is the size of a checkpoint's head. One that the authors did not publish shows that
-    the checkpoint was fine-tuned, and so under timm's defaults.
+    `classes` is the size of a checkpoint's head. A head that the authors did not publish shows
+    that the checkpoint was fine-tuned in timm, and so with timm's defaults.
     """
     import timm
 
@@ -33,8 +33,7 @@ def authors_arguments(name: str, classes: int = 0) -> TimmArguments:
 
 
 def as_trained(config: dict[str, Any], image_size: int) -> dict[str, Any]:
-    """The config.json that timm saves, with the `model_args` that build its model, less the head,
-    for images of this size."""
+    """Complete the `model_args` of timm's config.json, for a headless model at this image size."""
     import timm
 
     architecture, described = config["architecture"], config["pretrained_cfg"]

@@ -15,12 +15,11 @@ from raydg.errors import InputError, hub_refusal
 from raydg.models.backbones import build_backbone, build_network
 from raydg.models.blueprint import Blueprint
 from raydg.models.checkpoint import State, read_about, read_checkpoint
-from raydg.models.file_normalisation import blueprint_of
-from raydg.models.finding import find_network
+from raydg.models.find_network import find_network
 from raydg.models.hugging_face import build_model, pretrained_model, read_blueprint
-from raydg.models.matching import match_as_named, match_backbone
-from raydg.models.positions import resized_positions
+from raydg.models.match_backbone import match_as_named, match_backbone, resized_positions
 from raydg.models.repository import Repository
+from raydg.models.weights_blueprint import blueprint_of
 from raydg.spec.paths import is_weight_file, transformers_source
 from raydg.spec.schema import TrainSpec
 from raydg.wording import listed
@@ -51,7 +50,8 @@ def load_matching(module: nn.Module, state: Mapping[str, Any], what: str) -> Non
 
 
 def _fill(module: nn.Module, tensors: State) -> None:
-    state = module.state_dict()  # It carries the layers' versions, without which MNASNet refuses.
+    # The module's own state dict carries its layers' versions, which MNASNet needs to load.
+    state = module.state_dict()
     for key in [key for key in state if "num_batches_tracked" not in key]:
         del state[key]
     state.update(tensors)
@@ -65,7 +65,8 @@ def downloading(what: str, key: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        if remedy := hub_refusal(error, "model"):
+        remedy = hub_refusal(error, "model")
+        if remedy:
             raise InputError(f"Cannot download {what}. {remedy}") from None
         raise InputError(
             f"Cannot download {what} ({type(error).__name__}: {str(error).partition('.')[0]}). "
@@ -86,7 +87,7 @@ def pretrained_backbone(train: TrainSpec, image_size: int, key: str) -> nn.Modul
         return module
     with downloading(f"the {train.weights} weights of {train.backbone}", key):
         module = build_backbone(train, image_size, download=True).module
-    if train.backbone.startswith("torchvision/vit_"):  # It comes at the size of its weights.
+    if train.backbone.startswith("torchvision/vit_"):  # It was built at its weights' size.
         state, module = module.state_dict(), build_backbone(train, image_size).module
         load_matching(module, resized_positions(state, module), train.backbone)
     return module
@@ -94,7 +95,8 @@ def pretrained_backbone(train: TrainSpec, image_size: int, key: str) -> nn.Modul
 
 def cache_weights(train: TrainSpec, image_size: int) -> str | None:
     """Check the backbone, put its weights in the cache and return their fingerprint."""
-    if source := transformers_source(train.backbone):
+    source = transformers_source(train.backbone)
+    if source:
         return _cache_transformers_model(Repository.named(source), train, image_size)
     build_network(train, image_size, classes=2)
     if train.weights == "none":
@@ -129,9 +131,10 @@ def _cache_transformers_model(repository: Repository, train: TrainSpec, image_si
 
 
 def _timm_repository(repository: Repository, blueprint: Blueprint) -> nn.Module:
-    """Its file is read as any file of timm's is, so that it may be of another image size."""
+    """Read the repository's file as any timm file, so that it may be of another image size."""
     backbone = build_model(blueprint)
-    if not (file := repository.first_file("model.safetensors", "pytorch_model.bin")):
+    file = repository.first_file("model.safetensors", "pytorch_model.bin")
+    if not file:
         raise InputError(f"{repository.name} has no model.safetensors or pytorch_model.bin.")
     _fill_from_file(backbone.model.timm_model, file, "its config.json")
     return backbone
@@ -159,12 +162,13 @@ def cached_blueprint(fingerprint: str | None) -> Blueprint | None:
 
 def load_cached_weights(backbone: nn.Module, fingerprint: str) -> None:
     """An entry with only a blueprint leaves the weights random."""
-    if state := safetensors.torch.load_file(entry_path("weights", fingerprint)):
+    state = safetensors.torch.load_file(entry_path("weights", fingerprint))
+    if state:
         _fill(backbone, state)
 
 
 def why_weights_differ(backbone: str, fingerprint: str | None) -> str:
-    """For a backbone that has today's `fingerprint`, and under the same name had another."""
+    """Explain why a stored search has another fingerprint for this backbone than `fingerprint`."""
     blueprint = cached_blueprint(fingerprint)
     if blueprint and blueprint.as_classifier:
         reading = "take the features that its own classifier reads"

@@ -12,7 +12,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 from raydg.cache import add_entry, entry_path
 from raydg.errors import InputError
 from raydg.models.checkpoint import State
-from raydg.models.finding import Match, closest, compare, find_network
+from raydg.models.find_network import TensorMatch, closest, compare, find_network
 from raydg.models.weights import downloading, pretrained_backbone, read_weights, serialise
 from raydg.spec.names import match_name, name_key
 from raydg.spec.paths import is_weight_file
@@ -132,7 +132,7 @@ def _vgg_in_file(weights: str) -> State:
     imagenet = _vgg_tensors("vgg19-imagenet", _IMAGENET_VGG)
     normalised = _vgg_tensors("vgg19-normalised", _NORMALISED_VGG)
 
-    def match(state: State) -> Match:
+    def match(state: State) -> TensorMatch:
         features_alone = {f"features.{key}": tensor for key, tensor in state.items()}
         layouts = [(state, imagenet), (state, normalised), (features_alone, imagenet)]
         return closest(compare(*layout) for layout in layouts)

@@ -11,7 +11,7 @@ import torch
 
 from raydg.cache import cache_root
 from raydg.errors import InputError, RaydgError
-from raydg.models.convnet import convnet
+from raydg.models.backbones import convnet
 from raydg.training import run as training
 from raydg.training.saved import combine
 from tests.search.searches import KEY, search_here, write_images

@@ -13,7 +13,7 @@ from raydg.hashing import fingerprint_of
 from raydg.methods import Method, Setup
 from raydg.models.backbones import build_network
 from raydg.models.checkpoint import State
-from raydg.models.finding import compare
+from raydg.models.find_network import compare
 from raydg.models.neck import frozen_network
 from raydg.models.stored_names import todays_state
 from raydg.spec.methods import built_in_class

@@ -1,4 +1,4 @@
-"""The normalisation, and the arguments of timm's, that weights were trained with."""
+"""The blueprint of `train.weights`: the normalisation and timm's arguments that they expect."""
 
 import json
 import logging
@@ -23,9 +23,10 @@ _HEAD = re.compile(r"(^|\.)(head|classifier|fc)\.weight$")
 
 
 def blueprint_of(train: TrainSpec) -> Blueprint | None:
-    """None if the backbone's name already says it all, or nothing says more."""
+    """Return None if the weights need only the defaults of the backbone's name."""
     path = Path(file_and_network(train.weights)[0]) if is_weight_file(train.weights) else None
-    if path and path.suffix == ".safetensors" and (saved := _of_saved_model(path)):
+    saved = _of_saved_model(path) if path and path.suffix == ".safetensors" else None
+    if saved:
         return saved
     if not is_timm(train):
         return None
@@ -40,7 +41,8 @@ def _of_file(path: Path, name: str) -> Blueprint:
     tagged = timm.list_pretrained(f"{name}.*")
     if "." in name or path.stem in tagged:
         return _of_weights(name if "." in name else path.stem, path)
-    if beside := _of_config_beside(path, name):
+    beside = _of_config_beside(path, name)
+    if beside:
         return beside
     usual = _of_weights(name, path)
     log.warning(
@@ -91,7 +93,7 @@ def _of_model(name: str) -> Blueprint:
 
 
 def _of_config_beside(weights: Path, architecture: str) -> Blueprint | None:
-    """As timm saves a model. A config.json of any other kind is none of this file's business."""
+    """Read the config.json that timm saves beside its weights, and ignore any other kind."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         config = json.loads(weights.with_name("config.json").read_bytes())
         if config["architecture"] == architecture:

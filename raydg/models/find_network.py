@@ -1,4 +1,4 @@
-"""Finding one network among a checkpoint's tensors, by its names and shapes."""
+"""Finds one network among a checkpoint's tensors, by its names and shapes."""
 
 import logging
 from collections import defaultdict
@@ -8,28 +8,28 @@ from typing import Any, NamedTuple
 import torch
 
 from raydg.errors import InputError
-from raydg.models.checkpoint import Checkpoint, State, read_checkpoint
+from raydg.models.checkpoint import State, WeightsFile, read_checkpoint
 from raydg.spec.paths import file_and_network
 from raydg.wording import counted, one_line, printable, some_of
 
 log = logging.getLogger(__name__)
 
-# What DataParallel, torch.compile, FSDP and activation checkpointing add to a name.
+# DataParallel, torch.compile, FSDP and activation checkpointing add these parts to a name.
 _WRAPPERS = {"module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
 
 
-class Match(NamedTuple):
-    """Some tensors, held against those that a network needs."""
+class TensorMatch(NamedTuple):
+    """How well some tensors fit a network."""
 
     tensors: State
-    """Those that fit, by the network's names."""
+    """The tensors that fit, by the network's names."""
     fault: str | None
-    """None if they are the whole network."""
+    """What is wrong, or None if the tensors are the whole network."""
     left_out: Collection[str] = ()
-    """The modules beside it that are no usual classifier."""
+    """The file's other modules, apart from a usual classifier."""
 
 
-def compare(state: Mapping[str, Any], expected: State, surplus: Iterable[str] = ()) -> Match:
+def compare(state: Mapping[str, Any], expected: State, surplus: Iterable[str] = ()) -> TensorMatch:
     """`surplus` are the keys which show that `state` is of a larger network."""
     missing = [key for key in expected if key not in state and "num_batches_tracked" not in key]
     shapes = {key: getattr(state[key], "shape", ()) for key in expected if key in state}
@@ -45,11 +45,11 @@ def compare(state: Mapping[str, Any], expected: State, surplus: Iterable[str] = 
         for fault, keys in faults.items()
         if keys
     ]
-    return Match(fitting, f"the file {', and '.join(said)}" if said else None)
+    return TensorMatch(fitting, f"the file {', and '.join(said)}" if said else None)
 
 
-def closest(matches: Iterable[Match]) -> Match:
-    """The first that is whole, or else the one with most tensors that fit."""
+def closest(matches: Iterable[TensorMatch]) -> TensorMatch:
+    """The first match without a fault, or else the one with the most tensors that fit."""
     tried = []
     for match in matches:
         if not match.fault:
@@ -59,7 +59,7 @@ def closest(matches: Iterable[Match]) -> Match:
 
 
 def find_network(
-    weights: str, match: Callable[[State], Match], expected: State, refusal: str
+    weights: str, match: Callable[[State], TensorMatch], expected: State, refusal: str
 ) -> State:
     """`weights` is FILE or FILE#NAME. `match` is tried below every prefix of the file's keys."""
     file, name = file_and_network(weights)
@@ -74,7 +74,8 @@ def find_network(
             f"  In the file: {_shown(checkpoint.tensors)}\n  Expected:    {_shown(expected)}"
         )
     place = _choose(whole, file, name, checkpoint)
-    if left_out := whole[place].left_out:
+    left_out = whole[place].left_out
+    if left_out:
         log.warning("Not loaded from %s: %s.", file, printable(some_of(list(left_out), 8)))
     if place:
         log.info("Taking the weights under %r in %s.", place, file)
@@ -82,7 +83,7 @@ def find_network(
 
 
 def _places(tensors: State, at_least: int) -> dict[str, State]:
-    """By each prefix, the tensors below it. Outer ones come first."""
+    """The tensors below each prefix of the keys. Shorter prefixes come first."""
     places: dict[str, State] = defaultdict(dict)
     for key, tensor in tensors.items():
         parts = key.split(".")
@@ -94,7 +95,9 @@ def _places(tensors: State, at_least: int) -> dict[str, State]:
     return {place: state for place, state in places.items() if not place or len(state) >= at_least}
 
 
-def _choose(whole: dict[str, Match], file: str, name: str | None, checkpoint: Checkpoint) -> str:
+def _choose(
+    whole: dict[str, TensorMatch], file: str, name: str | None, checkpoint: WeightsFile
+) -> str:
     if name in whole:
         return str(name)
     named = [place for place in whole if name is None or f".{name}." in f".{place}."]
@@ -118,7 +121,7 @@ def _choose(whole: dict[str, Match], file: str, name: str | None, checkpoint: Ch
     return first
 
 
-def _distinct(places: Iterable[str], matches: dict[str, Match]) -> list[str]:
+def _distinct(places: Iterable[str], matches: dict[str, TensorMatch]) -> list[str]:
     """One network may be saved under two names, as DomainBed's is."""
 
     def same(one: State, other: State) -> bool:

@@ -1,16 +1,16 @@
-"""Whether some tensors are a backbone's, in any spelling that its weights go by."""
+"""Matches tensors to a backbone, under any names and image size that its files may have."""
 
 import inspect
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from string import digits
+from typing import Any
 
 from torch import nn
 
 from raydg.models.checkpoint import State
-from raydg.models.finding import Match, closest, compare
-from raydg.models.positions import resized_positions
+from raydg.models.find_network import TensorMatch, closest, compare
 
 _HEADS = {"fc", "head", "heads", "classifier", "aux1", "aux2", "AuxLogits"}
 _OLDER_NAMES = {
@@ -21,12 +21,12 @@ _OLDER_NAMES = {
 }
 
 
-def match_backbone(module: nn.Module, state: State) -> Match:
+def match_backbone(module: nn.Module, state: State) -> TensorMatch:
     spellings = _spellings(module, state)
     return closest(match_as_named(module, resized_positions(one, module)) for one in spellings)
 
 
-def match_as_named(module: nn.Module, state: State) -> Match:
+def match_as_named(module: nn.Module, state: State) -> TensorMatch:
     expected, beside = module.state_dict(), defaultdict[str, State](dict)
     classifier = getattr(module, "pretrained_cfg", {}).get("classifier") or ()
     heads = _HEADS | ({classifier} if isinstance(classifier, str) else set(classifier))
@@ -38,8 +38,10 @@ def match_as_named(module: nn.Module, state: State) -> Match:
 
 
 def _belongs(name: str, tensors: State, module: nn.Module) -> bool:
-    """Whether these are a part that `module` lacks, as a ResNet-18 lacks blocks of a ResNet-34.
-    Anything else is a head, or the training script's own."""
+    """Whether the tensors belong to a larger backbone, as some of a ResNet-34's do for a ResNet-18.
+
+    Any other tensors that are left over are a head, or the training script's own.
+    """
     if hasattr(module, name) or ("token" in name and name != "mask_token"):
         return True
     stems = {child.rstrip(digits) for child, _ in module.named_children()}
@@ -71,13 +73,37 @@ def _from_sequential(module: nn.Module, state: State) -> State:
 
 
 def _converted_by_timm(module: nn.Module, state: State) -> State:
-    """From the names of a model's authors, as when timm downloads their file."""
+    """Rename the tensors of the authors' own file, as timm does when it downloads that file."""
     try:
         library = inspect.getmodule(type(module))
         converted: State = library.checkpoint_filter_fn(dict(state), module)  # type: ignore[union-attr]
     except Exception:  # There is no converter, or these are not the tensors that it expects.
         return state
-    # It would also resample the patches of another model.
+    # timm's converter also resamples patch embeddings, which would let another model's file fit.
     patches = converted.get("patch_embed.proj.weight")
     resampled = patches is not None and all(patches.shape != one.shape for one in state.values())
     return state if resampled else converted
+
+
+def resized_positions(state: dict[str, Any], model: Any) -> dict[str, Any]:
+    """Resample a ViT's position embeddings to the model's image size, as its library does."""
+    wanted = model.state_dict()
+    other_size = [
+        key
+        for key, tensor in wanted.items()
+        if "pos" in key and getattr(state.get(key), "shape", tensor.shape) != tensor.shape
+    ]
+    if not other_size:
+        return state
+    try:
+        resized = _resample_positions(dict(state), model)
+    except (AttributeError, RuntimeError, ValueError, KeyError):
+        return state  # The caller names the tensor that does not fit.
+    return state | {key: resized[key] for key in other_size}
+
+
+def _resample_positions(state: dict[str, Any], model: nn.Module) -> dict[str, Any]:
+    library: Any = inspect.getmodule(type(model))
+    if library.__name__.startswith("torchvision"):
+        return dict(library.interpolate_embeddings(model.image_size, model.patch_size, state))
+    return dict(library.checkpoint_filter_fn(state, model))
