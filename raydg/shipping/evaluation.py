@@ -12,7 +12,7 @@ from raydg.errors import InputError, suggest
 from raydg.shipping.images import labelled_images
 from raydg.spec.data import DataSpec
 from raydg.spec.load import load_spec
-from raydg.spec.names import name_key
+from raydg.spec.names import match_name, name_key
 from raydg.spec.overrides import Overrides
 from raydg.training.evaluate import predicted_classes
 from raydg.training.saved.model import Pixels, SavedModel
@@ -71,14 +71,15 @@ def _data_at(root: str, model: SavedModel, overrides: Overrides) -> DataSpec:
 
 
 def _labels(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
-    """By name, since new images may lack some classes, or have them in another order."""
-    known = {name_key(printable(name)): label for label, name in enumerate(classes)}
-    keys = {name: name_key(printable(name)) for name in set(names)}
-    if unknown := sorted(name for name, key in keys.items() if key not in known):
+    """Match by name, since new images may lack some classes, or have them in another order."""
+    known, names = [printable(name) for name in classes], set(names)
+    keys = set(map(name_key, known))
+    unknown = sorted(name for name in names if name_key(printable(name)) not in keys)
+    if unknown:
         advice = suggest(unknown[0], classes, f"It knows {some_of(classes, 10)}.")
         named = some_of([repr(name) for name in unknown])
         raise InputError(printable(f"The model has no class {named}. {advice}"))
-    return {n: classes.index(n) if n in classes else known[key] for n, key in keys.items()}
+    return {name: known.index(match_name(printable(name), known, "class")) for name in names}
 
 
 def _decoded(

@@ -6,6 +6,8 @@ import pytest
 from PIL import Image
 
 from raydg import load_model
+from raydg.errors import InputError
+from raydg.shipping.evaluation import _labels
 from tests.results.test_format_1 import STORED, write_shapes
 
 MODEL = STORED / "models/fast/blue"
@@ -77,6 +79,12 @@ def test_an_unknown_class_is_refused(raydg, root, below):
     (root / "blue/flat").rename(root / "blue/flatt")
     status, out, err = raydg("evaluate", MODEL, root / below)
     assert (status, out) == (2, "") and "no class 'flatt'. Did you mean 'flat'?" in err
+
+
+def test_a_name_that_fits_two_classes_is_not_scored_as_either():
+    assert _labels(["B-", "B", "a"], ["A", "B", "B-"]) == {"a": 0, "B": 1, "B-": 2}
+    with pytest.raises(InputError, match="'b' could be any of B, B-"):
+        _labels(["b"], ["A", "B", "B-"])
 
 
 def test_an_unreadable_file_stops_it_unless_skipped(evaluated, raydg, root):
