@@ -68,8 +68,9 @@ def write_onnx(module: nn.Module, example: Batches, path: Path) -> Runner:
         verbose=False,
     )
     assert program
-    fold_constants(program.model, onnx_shape_inference=True)  # or onnxruntime warns as it loads
-    common.RemoveUnusedNodesPass()(program.model)  # and the weights that only training reads
+    # Without constant folding, onnxruntime warns as it loads the file.
+    fold_constants(program.model, onnx_shape_inference=True)
+    common.RemoveUnusedNodesPass()(program.model)  # This drops weights that only training reads.
     common.ClearMetadataAndDocStringPass()(program.model)
     program.save(path)
     options = onnxruntime.SessionOptions()

@@ -43,7 +43,7 @@ def export_model(model: SavedModel, out: Path, *, plain: bool = False) -> Path:
         raise InputError("--plain is for a front-door mixture, and this model has none.")
     about = out.with_name(f"{out.name}.json")
     images = tuple(_trial_images(size) for size, _ in model.card.inputs)
-    # Before tracing, which needs the tables of draws that a first prediction makes.
+    # The model predicts first, since tracing needs the tables of draws that a prediction makes.
     with without_mixture(model.network) if plain else nullcontext():
         expected = _in_trial_batches(model.of_images, images)
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -93,7 +93,8 @@ def _write(model: SavedModel, plain: bool, images: Batches, expected: Tensor, pa
     try:
         with _silence():
             if model.predicts_from_batch:
-                traced(graph, example)  # ONNX's exporter would keep the example's way, unasked.
+                # This raises, where ONNX's exporter would keep the example's batch size in silence.
+                traced(graph, example)
             run = WRITERS[path.suffix.lower()](graph, example, path)
             found = _in_trial_batches(run, images)
     except (OSError, MemoryError, ImportError):
@@ -104,7 +105,8 @@ def _write(model: SavedModel, plain: bool, images: Batches, expected: Tensor, pa
             return "what it does depends on the size of the batch, which a file cannot follow"
         line = str(cause).strip().partition("\n")[0][:300].rstrip(".")
         return printable(f"{type(cause).__name__}: {line}")
-    if not (gap := (found - expected).abs().max().item()) <= TOLERANCE:
+    gap = (found - expected).abs().max().item()
+    if not gap <= TOLERANCE:  # A gap of NaN is a fault too.
         return f"the file's probabilities would differ from the model's by {gap:.2g}"
     return ""
 
