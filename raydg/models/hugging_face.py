@@ -50,11 +50,21 @@ def read_blueprint(repository: Repository, image_size: int) -> Blueprint:
 
 def _read_config(transformers: Any, repository: Repository) -> dict[str, Any]:
     name, revision = repository
-    if transformers.utils.find_adapter_config_file(name, revision=revision):
-        raise InputError(f"{name} holds an adapter (adapter_config.json), such as a LoRA. {_MERGE}")
+    adapters = _adapter_files(Path(name)) if name.startswith("/") else []
+    on_top = any(file.parent == Path(name) for file in adapters)
+    if on_top or transformers.utils.find_adapter_config_file(name, revision=revision):
+        raise InputError(f"{name} holds an adapter, such as a LoRA, in adapter_* files. {_MERGE}")
+    if adapters:  # A subfolder may be an old checkpoint of a model that has since been merged.
+        log.warning("The adapter in %s is not applied. %s", adapters[0].parent, _MERGE)
     if name.startswith("/") and not Path(name, "config.json").is_file():
         raise InputError(f"{name} has no config.json, so save_pretrained did not write it.")
     return _without_code(transformers.PreTrainedConfig.get_config_dict(name, revision=revision)[0])
+
+
+def _adapter_files(folder: Path) -> list[Path]:
+    """PEFT saves its default adapter in the folder itself, and a named one in a subfolder."""
+    files = sorted([*folder.glob("adapter_*"), *folder.glob("*/adapter_*")])
+    return [file for file in files if file.stem in ("adapter_config", "adapter_model")]
 
 
 def _normalisation(repository: Repository, config: dict[str, Any]) -> Blueprint:

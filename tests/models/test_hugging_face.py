@@ -131,17 +131,29 @@ def test_a_processor_that_gives_no_whole_image_is_refused(tmp_path):
         network_of(tmp_path)
 
 
-@pytest.mark.parametrize("kept", ["alone", "beside the model", "among its tensors"])
+@pytest.mark.parametrize(
+    "kept", ["alone", "beside the model", "without config", "among its tensors"]
+)
 def test_an_adapter_is_never_dropped(kept, tmp_path):
     if kept != "alone":
         saved(tmp_path, classifier)
     if kept == "among its tensors":
         lora = {"vision_model.encoder.layers.0.mlp.fc1.lora_A": torch.ones(2, 16)}
         save_file(load_file(path := tmp_path / "model.safetensors") | lora, path, {"format": "pt"})
+    elif kept == "without config":
+        save_file({"fc1.lora_A": torch.ones(2, 16)}, tmp_path / "adapter_model.safetensors")
     else:
         (tmp_path / "adapter_config.json").write_text('{"peft_type": "LORA"}')
     with pytest.raises(InputError, match=r"adapter.*merge_and_unload"):
         network_of(tmp_path)
+
+
+def test_an_adapter_in_a_subfolder_is_named(tmp_path, caplog):
+    saved(tmp_path, classifier)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/adapter_config.json").write_text('{"peft_type": "LORA"}')
+    network_of(tmp_path)
+    assert f"The adapter in {tmp_path / 'mine'} is not applied" in caplog.text
 
 
 def test_a_processor_that_flips_channels_and_does_not_normalise_is_followed(tmp_path):
