@@ -14,13 +14,15 @@ def require_suitable(
             f"{method} cannot run on a frozen backbone: {declared.cannot_freeze}. Give this method "
             "`train: {frozen: false}`, or leave it out."
         )
-    if (fewest := sources - spec.search.runs_folds) < declared.min_sources:
+    fewest = sources - 1 if spec.search.runs_folds else sources
+    if fewest < declared.min_sources:
         runs = "the runs that leave one out" if spec.search.runs_folds else "its runs"
         raise InputError(
             f"{method} needs at least {declared.min_sources} source domains, and {runs} would "
             f"have {fewest}."
         )
-    if spec.search.combine and (problem := _why_not_combined(spec, method, train)):
+    problem = _why_not_combined(spec, method, train) if spec.search.combine else ""
+    if problem:
         raise SpecError(("search", "combine"), problem)
 
 

@@ -169,7 +169,8 @@ def _code_of(config: RunConfig, model: Path, named: Sequence[Path]) -> Path | No
         return named_code(code, named[-1], stored)
     if stored is None:
         raise InputError(
-            f"This model needs the code of {config.algorithm!r}. Pass --method-file; the search "
+            f"This model needs the code of {config.algorithm!r}. Pass --method-file, or in "
+            "Python give load_model the method's file or class. The search "
             f"folder keeps a copy as {copy}."
         )
     if fingerprint_of(stored) != code:
