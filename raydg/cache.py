@@ -36,7 +36,8 @@ _verified: dict[Path, object] = {}
 
 
 def cache_root() -> Path:
-    if chosen := os.environ.get("RAYDG_CACHE"):
+    chosen = os.environ.get("RAYDG_CACHE")
+    if chosen:
         return Path(chosen).expanduser().absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "raydg"
 

@@ -177,7 +177,7 @@ def _run_on_ray(
 
 
 def _warn_if_long(search: SearchState, workers: int) -> None:
-    from raydg.training.advice import warn_if_long
+    from raydg.training.long_search import warn_if_long
 
     firsts = [
         (configure_run(search.spec, p, Slot(0, 0), p.first, p.fingerprints, search.threads), left)

@@ -72,7 +72,7 @@ class AdaINViews(nn.Module):
             lambda: (channel_statistics(self.model.encode(q.images)) for q in train.chunks()),
         )
         self._statistics = torch.from_numpy(np.array(statistics)).to(self.pool.device)
-        # The same for every seed, so that views rendered for one run serve the next.
+        # Every seed gets the same pool, so that the views rendered for one run serve the next.
         pool = self.draws.draw(train, self.sampling, generator_for("adain"))
         self.pool.copy_(self._statistics[pool])
 

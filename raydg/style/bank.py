@@ -23,7 +23,7 @@ def pool_rows(domain: str, training_rows: Tensor) -> Tensor:
 
 @cache
 def _picks(view: View) -> Tensor:
-    """Its style image, for each hash of an image. Cached, since an export cannot trace a draw."""
+    """The view's style image for each hash. It is cached, since an export cannot trace a draw."""
     generator = generator_for("style", view.kind, view.style, view.slot)
     return torch.randint(POOL_SIZE, (HASHES,), generator=generator)
 

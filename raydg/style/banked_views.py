@@ -1,4 +1,4 @@
-"""Drawing views from the bank, as features: what a frozen front door has for fresh views."""
+"""On a frozen backbone, a front door draws its views from the bank of cached features."""
 
 import bisect
 from collections.abc import Sequence
@@ -7,8 +7,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from raydg.data.feed.batches import Batch
-from raydg.data.feed.features import FeatureArray
-from raydg.data.feed.images import ImageSet, Query, generator_for, to_device
+from raydg.data.feed.images import FeatureArray, ImageSet, Query, generator_for, to_device
 from raydg.spec.bank import View, ViewBank
 from raydg.style.bank import lambdas
 from raydg.style.draws import HASHES, InferenceDraws, draw_slots
@@ -65,7 +64,7 @@ class BankedFourierViews(BankedViews):
         sources = styles // self.bank.per_source
         lams = self.lams[hashes, sources]
         gaps = (lams - self.eta * uniforms[:, :, None]).abs().masked_fill(lams > self.eta, 2)
-        gaps[:, :, 0] = 1.5  # nearer than a view that is too strong, and no other
+        gaps[:, :, 0] = 1.5  # The image itself serves only if every view is too strong.
         nearest = gaps.argmin(dim=2)
         return torch.where(nearest > 0, sources * self.bank.fourier_slots + nearest, 0)
 

@@ -6,7 +6,7 @@ from torch import Generator, Tensor, nn
 from raydg.data.feed.images import ImageSet, to_bytes
 from raydg.spec.limits import MAX_K
 
-HASHES = 1021  # prime, so that image hashes spread evenly over it
+HASHES = 1021  # A prime spreads the images' hashes evenly.
 
 
 def draw_sources(sizes: Tensor, n: int, k: int, sampling: str, generator: Generator) -> Tensor:
@@ -33,7 +33,7 @@ def draw_slots(
 ) -> Tensor:
     """[k, n] places among the fixed views of an image, which has `per_source` of each source."""
     sources = draw_sources(sizes, n, k, sampling, generator).T
-    # Successive slots, so that a source that is drawn again gives another view.
+    # The slots are successive, so that a source that is drawn again gives another view.
     slots = torch.randint(per_source, (n,), generator=generator)
     return sources * per_source + (slots + torch.arange(k)[:, None] // len(sizes)) % per_source
 

@@ -1,4 +1,7 @@
-"""What `raydg doctor` finds out about one machine. No torch: each device gets its own process."""
+"""What `raydg doctor` finds out about one machine.
+
+This module imports no torch, since each device is tried in a process of its own.
+"""
 
 import json
 import os
@@ -47,7 +50,7 @@ def check_machine(gpus: int | None = None) -> dict[str, Any]:
 
 
 def _nvidia_drivers() -> list[str]:
-    """One for each card, whether or not torch can use it."""
+    """The driver version of each card, whether or not torch can use the card."""
     query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
     try:
         return subprocess.check_output(query, text=True, timeout=30).split()
@@ -56,9 +59,9 @@ def _nvidia_drivers() -> list[str]:
 
 
 def _check_device(gpu_id: str) -> dict[str, Any]:
-    """Without an id, the CPU. A broken device may crash or hang the process that tries it."""
+    """An empty id means the CPU. A broken device may crash or hang the process that tries it."""
     found = {"device": f"GPU {gpu_id}" if gpu_id else "CPU", "error": None}
-    command = [sys.executable, "-m", "raydg.training.checkup_step", "1" if gpu_id else "0"]
+    command = [sys.executable, "-m", "raydg.training.checkup_device", "1" if gpu_id else "0"]
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"CUDA_VISIBLE_DEVICES": gpu_id, "RAYDG_CACHE": cache}
         try:

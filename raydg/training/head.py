@@ -43,7 +43,8 @@ def start_head(network: Network, config: RunConfig, train: ImageSet, arrays: Arr
     start = torch.zeros(shape)
 
     def probed() -> Iterator[Tensor]:
-        place(network.eval(), device := train.pixels.device)
+        device = train.pixels.device
+        place(network.eval(), device)
         sample = torch.randperm(len(train), generator=generator_for("probe"))[:_MAX_IMAGES]
         with autocast(device, settings.precision):
             features = torch.cat([network.features(train.take(i)) for i in sample.split(CHUNK)])

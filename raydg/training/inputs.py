@@ -25,13 +25,13 @@ class Plan:
     """A spec matched with its data: the studies to run."""
 
     spec: Spec
-    """With `data.name` filled in."""
+    """This copy of the spec has `data.name` filled in."""
     listing: Listing
     studies: list[StudyPlan]
 
 
 def make_plan(spec: Spec, stored: Sequence[StudyPlan] = ()) -> Plan:
-    """Quick: it decodes no image."""
+    """Planning is quick, because it decodes no image."""
     listing = list_data(spec.data)
     spec = spec.model_copy(update={"data": spec.data.model_copy(update={"name": listing.name})})
     return Plan(spec, listing, plan_studies(spec, listing.domains, stored))
@@ -48,13 +48,13 @@ class Inputs:
         self._plan = plan
         images = StudyData(plan.spec.data, plan.listing)
         self.data, self._reading = images.whole, cache(images.reading)
-        # Studies mostly share these, and each can mean a download.
+        # Most studies share their weights and decoders, and each of those can mean a download.
         self._weights = cache(self._cache_weights)
         self._decoders = cache(self._cache_decoder)
         self._tried_frozen: set[str] = set()
 
     def matched(self, study: StudyPlan) -> StudyPlan:
-        """With what follows from its images."""
+        """The study with the settings and counts that follow from its images."""
         usable, train = usable_data(self._reading(*_roles(study))), study.train
         if train.balance_classes is None:
             sizes = np.bincount(usable.labels[usable.is_in(study.sources)])
@@ -67,7 +67,7 @@ class Inputs:
         return study.model_copy(update={"train": train} | counts)
 
     def fingerprints(self, study: StudyPlan) -> Fingerprints:
-        """Here `decoder` is the model that decoder training starts from."""
+        """The study's cache entries. `decoder` is the model that decoder training starts from."""
         network = study.train.model_dump_json(exclude={*NOT_OF_THE_BACKBONE, "precision"})
         fingerprints = Fingerprints(
             **self._reading(*_roles(study)).fingerprints.model_dump(exclude_none=True),

@@ -21,7 +21,7 @@ from raydg.spec.schema import StyleSpec
 from raydg.spec.space import Range
 from raydg.style.banked_views import BankedAdaINViews, BankedFourierViews
 from raydg.style.draws import HASHES
-from raydg.training import advice
+from raydg.training import long_search
 from raydg.training.evaluate import _predict_all
 from raydg.training.frozen import parts
 from raydg.training.frozen.extractor import cached_extractor
@@ -205,12 +205,12 @@ def test_a_search_of_days_on_cpus_names_the_frozen_backbone(caplog):
     plan = planned("faft", "train.backbone=test_resnet", "train.weights=none", "train.epochs=50")
     (study,), prints = plan.studies, configured("erm").fingerprints
     config = configure_run(plan.spec, study, Slot(0, 0), study.first, prints, 1)
-    advice.warn_if_long([(config, 1)], workers=10**6)
+    long_search.warn_if_long([(config, 1)], workers=10**6)
     assert not caplog.text
-    advice.warn_if_long([(config, 10**9)], workers=2)
+    long_search.warn_if_long([(config, 10**9)], workers=2)
     assert "days" in caplog.text and "train.frozen=true" in caplog.text
     caplog.clear()
     frozen = configured("fast", *FROZEN)
     endless = frozen.model_copy(update={"style": frozen.style.model_copy(update={"steps": 10**12})})
-    advice.warn_if_long([(endless, 1)], workers=2)
+    long_search.warn_if_long([(endless, 1)], workers=2)
     assert "light style encoder" in caplog.text

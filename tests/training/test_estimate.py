@@ -11,7 +11,7 @@ import yaml
 from raydg.errors import RaydgError
 from raydg.methods.erm import ERM
 from raydg.spec.bank import View
-from raydg.training import advice, estimate, timing
+from raydg.training import estimate, long_search, timing
 from raydg.training.frozen.extractor import cached_extractor
 from raydg.training.timing import Speed, method_speed
 from tests.fake_gpu import CUDA, card  # noqa: F401
@@ -166,7 +166,7 @@ def test_memory_is_measured_with_the_largest_batch_and_optimiser():
 def test_a_search_that_cannot_be_long_times_nothing(monkeypatch):
     timed = []
     monkeypatch.setattr(timing, "_seconds", lambda action: timed.append(action) or 1)
-    advice.warn_if_long([(configured("fast"), 1000)], workers=1)
+    long_search.warn_if_long([(configured("fast"), 1000)], workers=1)
     assert not timed
-    advice.warn_if_long([(configured("fast"), 10**8)], workers=1)
+    long_search.warn_if_long([(configured("fast"), 10**8)], workers=1)
     assert timed

@@ -70,7 +70,8 @@ def content_fingerprint(folder: Path) -> str:
 def is_intact(fingerprint: str) -> bool:
     """Whether the entry is in this node's cache, with every value as it was written."""
     try:
-        if content_fingerprint(folder := entry_path("data", fingerprint)) != fingerprint:
+        folder = entry_path("data", fingerprint)
+        if content_fingerprint(folder) != fingerprint:
             return False
         dataset = open_dataset(fingerprint)
         images, side = dataset.images, dataset.images.shape[1]
@@ -80,5 +81,5 @@ def is_intact(fingerprint: str) -> bool:
             and images.flags.c_contiguous
             and (folder / "images.npy").stat().st_size == _HEADER_BYTES + images.nbytes
         )
-    except Exception:  # damaged files make NumPy raise almost anything
+    except Exception:  # Damaged files make NumPy raise almost anything.
         return False

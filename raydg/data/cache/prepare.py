@@ -98,7 +98,8 @@ def prepare_data(data: DataSpec, listing: Listing | None = None) -> Prepared:
             return [_build(draft, listing, rows, data).model_dump_json().encode()]
 
     prepared = cached(key, decoded)
-    if faults := prepared.unreadable:
+    faults = prepared.unreadable
+    if faults:
         named = some_of([f"{path} ({reason})" for path, reason in faults.items()], 5)
         named = printable(named)
         if data.unreadable == "stop":
@@ -138,7 +139,8 @@ def _build(draft: Path, listing: Listing, rows: Rows, data: DataSpec) -> Prepare
     log.info("Decoding %s images of %s at %d px.", f"{len(rows.samples):,}", listing.name, size)
     write = partial(write_dataset, draft, listing, rows, size)
     (fingerprint, faults), survey = at_one_scale(data, rows.samples, write)
-    with exclusively(entry := entry_path("data", fingerprint)) as named:
+    entry = entry_path("data", fingerprint)
+    with exclusively(entry) as named:
         if entry.exists() and not is_intact(fingerprint):
             log.warning("The cache entry %s was damaged, and is replaced.", entry)
             shutil.rmtree(entry, ignore_errors=True)

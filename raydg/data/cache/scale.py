@@ -10,7 +10,7 @@ from raydg.data.layouts.samples import Sample
 from raydg.spec.data import DataSpec
 from raydg.wording import counted, printable, some_of
 
-# So coarse that it tells of the camera, and next to nothing of any domain's images.
+# These steps are so coarse that a depth reveals the camera, and next to nothing of any image.
 USUAL_DEPTHS = (8, 10, 12, 14, 16)
 Result = TypeVar("Result")
 
@@ -57,7 +57,7 @@ def at_one_scale(
         decoding = decoding.model_copy(update={"bit_depth": depth})
         result = decode_all(decoding, remarks)
     scale = Scale(depth, len(peaks), max(peaks.values())) if peaks else None
-    return result, Survey(decoding, scale, list(_noted(samples, remarks)), remarks)
+    return result, Survey(decoding, scale, list(_warnings(samples, remarks)), remarks)
 
 
 def depth_for(peaks: Iterable[int]) -> int:
@@ -66,7 +66,7 @@ def depth_for(peaks: Iterable[int]) -> int:
     return next(depth for depth in USUAL_DEPTHS if peak < 2**depth)
 
 
-def _noted(samples: Sequence[Sample], remarks: dict[int, Remarks]) -> Iterator[str]:
+def _warnings(samples: Sequence[Sample], remarks: dict[int, Remarks]) -> Iterator[str]:
     noted = defaultdict(list)
     for row in sorted(remarks):
         for note in remarks[row].notes:

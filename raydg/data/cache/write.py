@@ -35,7 +35,7 @@ def write_dataset(
     is_val = np.delete(rows.is_val, list(faults))
     np.savez(folder / "index.npz", labels=labels, domain_ids=domains, is_val=is_val)
     names: dict[str, object] = {"domains": listing.domains, "classes": listing.classes}
-    if decoding != ORDINARY:  # so that ordinary data has the fingerprint that it always had
+    if decoding != ORDINARY:  # Ordinary data keeps the fingerprint that stored searches record.
         names["decoding"] = decoding.model_dump(exclude_defaults=True)
     (folder / "names.json").write_bytes(json.dumps(names).encode())
     skipped = {as_text(rows.samples[row].path): faults[row] for row in sorted(faults)}

@@ -36,7 +36,7 @@ def steps_per_epoch(train: ImageSet, settings: TrainSpec) -> int:
 def training_steps(
     train: ImageSet, settings: TrainSpec, single_domain: bool, seed: int, balanced: bool = False
 ) -> Iterator[list[Batch]]:
-    """Without end, the batches of each step. Each batch is one update."""
+    """Yield each step's batches, without end. Each batch makes one update."""
     generator, device = generator_for("augment", seed), train.pixels.device
     policy, size = POLICIES[settings.augment], train.pixels.array.shape[1]
 

@@ -1,4 +1,4 @@
-"""Decoded images as tensors.
+"""Decoded images as tensors, or a frozen backbone's features of them.
 
 Indices and random draws stay on the CPU and only travel to the device, so a step never waits
 for the device, and a run draws the same numbers on any hardware.
@@ -17,7 +17,7 @@ from torch import Tensor
 from raydg.hashing import seed_of
 
 CHUNK = 64
-_DEVICE_SHARE = 0.15  # of a GPU's free memory, for one array
+_DEVICE_SHARE = 0.15  # One array may take this share of a GPU's free memory.
 
 
 def generator_for(*parts: object) -> torch.Generator:
@@ -32,14 +32,15 @@ def shuffled_batches(sizes: Sequence[int], seed: int) -> list[Tensor]:
     """
     batches: list[Tensor] = []
     for places in torch.arange(sum(sizes)).split(list(sizes)):
-        if count := len(places):
+        count = len(places)
+        if count:
             order = torch.randperm(count, generator=generator_for("predict", seed))
             batches += places[order].tensor_split(math.ceil(count / CHUNK))
     return batches
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """Without waiting. MPS has to wait, or it would read the source after it is freed."""
+    """A copy to CUDA does not block. One to MPS must, or it would read memory that is freed."""
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
@@ -60,7 +61,7 @@ def to_bytes(images: Tensor) -> Tensor:
     return images.float().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1)
 
 
-class Rows(Protocol):
+class ImageSource(Protocol):
     """Images by their row: as pixels, or as a frozen backbone's features."""
 
     array: Any
@@ -89,13 +90,36 @@ class ImageArray:
         return to_float(to_device(pixels, self.device))
 
 
+class FeatureArray:
+    """A frozen backbone's features in the place of images, so that `take` gives [n, width]."""
+
+    def __init__(self, features: Tensor, hashes: Tensor, places: Tensor) -> None:
+        """`features` is [images, 1 + views, width], and `hashes` has one of each image's pixels.
+        `places`, on the CPU, says where in them each row of the data set is."""
+        self.array, self.device = features, features.device
+        self._hashes, self._places = hashes, places
+
+    def take(self, rows: Tensor) -> Tensor:
+        return self.array[self._places_of(rows), 0]
+
+    def views(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """[k, n, width], for [k, n] `columns` on the device. Column 0 is the image itself."""
+        return self.array[self._places_of(rows), columns]
+
+    def hashes(self, rows: Tensor) -> Tensor:
+        return self._hashes[self._places_of(rows)]
+
+    def _places_of(self, rows: Tensor) -> Tensor:
+        return to_device(self._places[rows], self.device)
+
+
 @dataclass(frozen=True)
 class ImageSet:
     """Some rows of a data set, grouped by domain."""
 
     key: str
     """Equal keys mean equal images."""
-    pixels: Rows
+    pixels: ImageSource
     rows: Tensor
     labels: Tensor
     sizes: Tensor
@@ -125,5 +149,5 @@ class Query:
 
     images: Tensor
     origin: ImageSet | None = None
-    """With `index`, where they are from, so that views rendered earlier can be found."""
+    """With `index`, this says where the images are from, so that their cached views are found."""
     index: Tensor | None = None

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class DecoderJob(WorkerJob):
-    """Its product is the trained AdaIN model."""
+    """The job's product is the trained AdaIN model."""
 
     config: DecoderConfig
     behind_features: bool = False

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class FeatureJob(WorkerJob):
-    """Its product is the part."""
+    """The job's product is the part's entry in the cache."""
 
     part: Part
 

@@ -1,4 +1,4 @@
-"""From images to a frozen backbone's features, and those into the node's cache."""
+"""Computing a frozen backbone's features, and keeping them in the node's cache."""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -30,11 +30,11 @@ from raydg.training.device import (
 )
 from raydg.training.frozen.parts import Extraction, Part, covered_rows
 
-_CPU_BATCH = 8  # Larger ones fall out of a CPU's caches.
+_CPU_BATCH = 8  # Larger batches fall out of a CPU's caches.
 
 
 class Extractor(nn.Module):
-    """The frozen backbone, with what renders its views."""
+    """The frozen backbone, with the AdaIN model that renders its views."""
 
     def __init__(
         self, source: Extraction, blueprint: Blueprint | None, adain: AdaIN | None = None
@@ -66,7 +66,7 @@ class Extractor(nn.Module):
     ) -> Tensor:
         device, precision = rows.device, precision or self.source.train.precision
         if precision == "mixed" and has_fast_bfloat16(device):
-            precision = "bfloat16"  # on a CPU too, since no weight has to learn from it
+            precision = "bfloat16"  # No gradient is needed, so this is precise enough on a CPU too.
         results = []
         for batch in rows.split(_CPU_BATCH if device == CPU else CHUNK):
             with convolutions_in(device, precision), autocast(device, precision):
@@ -84,7 +84,7 @@ class Extractor(nn.Module):
 
 @lru_cache(maxsize=1)
 def cached_extractor(source: Extraction, device: torch.device) -> Extractor:
-    """A reused worker keeps it between parts."""
+    """A worker keeps the extractor from one part to the next."""
     prints = source.fingerprints
     adain = cached_adain(prints.decoder, source.style_size) if prints.decoder else None
     with torch.random.fork_rng(devices=[]):
@@ -95,7 +95,7 @@ def cached_extractor(source: Extraction, device: torch.device) -> Extractor:
 
 
 def style_images(source: Extraction, dataset: UsableData, domain: str) -> Tensor:
-    """From the domain's training split. Under DomainBed's split, that of seed 0."""
+    """A domain's style images are from its training split, which is seed 0's if seeds differ."""
     training_rows = Splits(dataset, source.data, [], 0, CPU).split(domain)[0]
     return torch.from_numpy(dataset.images[pool_rows(domain, training_rows).numpy()])
 
@@ -109,10 +109,11 @@ def _extracted(part: Part, device: torch.device | None) -> dict[str, Tensor]:
     source = part.extraction.model_copy(update={"fingerprints": part.fingerprints})
     device = claim_device(source.threads, device)
     extractor = cached_extractor(source, device)
-    # Opened anew, so that the pages of earlier parts leave this process's memory.
+    # The data is opened anew, so that the pages of earlier parts leave this process's memory.
     dataset = usable_data(part.reading)
     pool = None
-    if style := part.view.style:
+    style = part.view.style
+    if style:
         pool = extractor.styles(part.view.kind, style_images(source, dataset, style).to(device))
     features, hashes = [], []
     for images in _images(part, dataset):

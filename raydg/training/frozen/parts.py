@@ -130,11 +130,12 @@ def _rows_of(dataset: Dataset, domain: str) -> NDArray[np.intp]:
 def _splits_without_copies(reading: Reading) -> dict[str, str]:
     """A hash of each source's split, where leaving copies out has changed it."""
     whole, usable = open_dataset(reading.fingerprints.data), usable_data(reading)
-    return {
-        source: fingerprint_of(rows.tobytes() + usable.is_val[rows].tobytes())
-        for source in reading.sources
-        if len(rows := _rows_of(usable, source)) < len(_rows_of(whole, source))
-    }
+    changed = {}
+    for source in reading.sources:
+        rows = _rows_of(usable, source)
+        if len(rows) < len(_rows_of(whole, source)):
+            changed[source] = fingerprint_of(rows.tobytes() + usable.is_val[rows].tobytes())
+    return changed
 
 
 @lru_cache(maxsize=256)

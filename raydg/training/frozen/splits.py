@@ -12,8 +12,7 @@ from torch import Tensor
 from raydg.cache import is_usable
 from raydg.data.cache.usable import usable_data
 from raydg.data.feed.arrays import Arrays
-from raydg.data.feed.features import FeatureArray
-from raydg.data.feed.images import ImageSet, generator_for
+from raydg.data.feed.images import FeatureArray, ImageSet, generator_for
 from raydg.models.neck import Standardise, frozen_network
 from raydg.models.network import Network
 from raydg.spec.run import RunConfig

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from raydg.data.feed.features import FeatureArray
+from raydg.data.feed.images import FeatureArray
 from raydg.data.feed.splits import Splits
 from raydg.errors import InputError, machine_fault
 from raydg.methods import Method

@@ -10,7 +10,6 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from raydg.cache import entry_path
 from raydg.data.feed.images import CHUNK, ImageSet, Query, generator_for
-from raydg.data.feed.splits import Splits
 from raydg.methods import Method
 from raydg.spec.run import RunConfig
 from raydg.spec.schema import Way
@@ -22,6 +21,7 @@ from raydg.training.run import Outcome
 from raydg.training.saved.file import read_model
 from raydg.training.saved.loading import blank_adain, blank_method, restore
 from raydg.training.scoring import score
+from raydg.training.splits import RunSplits
 
 
 class Ensemble(Method):
@@ -53,10 +53,10 @@ def combine(way: Way, models: Sequence[str], config: RunConfig, device: torch.de
     return Outcome(score(method, splits).measured, method=method)
 
 
-def _restored(config: RunConfig, models: Sequence[str], splits: Splits) -> Iterator[Method]:
+def _restored(config: RunConfig, models: Sequence[str], splits: RunSplits) -> Iterator[Method]:
     """The runs' methods one at a time. As in a saved model, no training images are attached."""
     adain = None
-    width = splits.pixels.array.shape[-1] if config.train.frozen else None
+    width = splits.feature_width
     for fingerprint in models:
         file = read_model(entry_path("models", fingerprint))
         (card,) = file.card.members

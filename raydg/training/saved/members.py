@@ -8,8 +8,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from raydg.data.feed.features import FeatureArray
-from raydg.data.feed.images import ImageSet, Query, to_float
+from raydg.data.feed.images import FeatureArray, ImageSet, Query, to_float
 from raydg.methods import Method
 from raydg.methods.parts.front_door import FrontDoor
 from raydg.models.checkpoint import State

@@ -12,7 +12,6 @@ import torch
 from raydg.cache import add_entry, entry_path, is_usable
 from raydg.data.cache.usable import usable_data
 from raydg.data.feed.images import Query
-from raydg.data.feed.splits import Splits
 from raydg.errors import machine_fault
 from raydg.hashing import fingerprint_of
 from raydg.methods import Method
@@ -41,6 +40,7 @@ from raydg.training.saved.combine import Ensemble
 from raydg.training.saved.file import prefixed
 from raydg.training.saved.loading import blank_adain, blank_method
 from raydg.training.saved.members import Member, Styles, style_pools
+from raydg.training.splits import RunSplits
 
 log = logging.getLogger(__name__)
 FrozenPart = Extractor | Styles
@@ -132,7 +132,7 @@ def _as_model(method: Method, measured: dict[str, Any]) -> tuple[ModelCard, list
     return card, members
 
 
-def _as_member(method: Method, weight: float, splits: Splits) -> Member:
+def _as_member(method: Method, weight: float, splits: RunSplits) -> Member:
     config, extractor, styles = method.config, None, None
     if config.train.frozen:
         source, views = extraction_of(config), views_of(config)[1:]
@@ -166,10 +166,9 @@ def _styles(
     return Styles(pools, source.per_source, extractor.adain)
 
 
-def _reads_back(method: Method, card: MemberCard, splits: Splits) -> bool:
+def _reads_back(method: Method, card: MemberCard, splits: RunSplits) -> bool:
     """Whether the state dict is all that the method predicts from."""
-    query, frozen = next(splits.val().chunks()), card.config.train.frozen
-    width = query.images.shape[1] if frozen else None
+    query, width = next(splits.val().chunks()), splits.feature_width
     with fresh_globals(), autocast(splits.device, card.config.train.precision):
         expected = method.predict(query).exp()
         try:
@@ -177,7 +176,7 @@ def _reads_back(method: Method, card: MemberCard, splits: Splits) -> bool:
             again = blank_method(card, method.class_count, kind, blank_adain(card), width)
             again.load_state_dict(method.state_dict())
             place(again.eval(), splits.device)
-            found = again.predict(query if frozen else Query(query.images)).exp()
+            found = again.predict(query if width else Query(query.images)).exp()
         except Exception as error:  # The user's code can raise anything.
             if machine_fault(error):
                 raise
