@@ -47,7 +47,7 @@ class SweepStudy(StoredStudy):
         defaults = self._scored_runs.query("trial == 0").to_dict("records")
         lacking = not defaults and not self.lacks(self.rule)
         no_default = "no result with DomainBed's default hyperparameters" if lacking else ""
-        winners, note = self.winners(), self.note()
+        winners, note = self.winners(), self.note
         if metric.of_classes and winners:
             note = "DomainBed does not record confusion counts"
         for kind, runs, why in [("search", winners, note), ("untuned", defaults, no_default)]:
@@ -58,6 +58,7 @@ class SweepStudy(StoredStudy):
             if not runs:
                 yield own
 
+    @cached_property
     def note(self) -> str:
         if self._scored_runs.empty:
             return self.lacks(self.rule) or "no configuration has all the jobs that this rule needs"
@@ -68,7 +69,7 @@ class SweepStudy(StoredStudy):
         return f"provisional: {done} of {counted(due, 'run')} finished" if done < due else ""
 
     def is_provisional(self) -> bool:
-        return not self._scored_runs.empty and bool(self.note())
+        return not self._scored_runs.empty and bool(self.note)
 
 
 def sweep_studies(folder: Folder, runs: pd.DataFrame) -> list[SweepStudy]:

@@ -93,7 +93,7 @@ class SearchStudy(StoredStudy):
     def fresh_runs(self) -> list[Run]:
         """The winner's runs on fresh seeds, if they all succeeded."""
         # Another rule's winner has fresh runs only by chance, which would mix seeds in an arm.
-        if not self.winner or self.rule != self.own_rule or self._why_untrained(self.winner):
+        if not self.winner or self.rule != self.own_rule or not self.winner.has(SOURCE.score):
             return []
         runs = [run for run in self.winner.confirmations if run.status == "ok"]
         return runs if len(runs) == self.search.confirm_seeds else []
@@ -106,7 +106,7 @@ class SearchStudy(StoredStudy):
             return []
         won: Record = {"trial": self.winner.number, "params": self.winner.params}
         won["score"] = self.winner.mean(self.rule.score)
-        if not self._why_untrained(self.winner):
+        if self.winner.has(SOURCE.score):
             won["val_acc"] = self.winner.mean(SOURCE.score)
             won |= {"test_acc": self.winner.mean(ORACLE.score)} if self.scored else {}
         if self.fresh_runs and self.rule != LODO:
@@ -116,35 +116,38 @@ class SearchStudy(StoredStudy):
         return [won]
 
     def scores(self, target: str, metric: Metric) -> Iterator[Record]:
-        def read(kind: str, trial: Trial, runs: Sequence[Run], note: str) -> list[Record]:
-            rows = [run._asdict() for run in runs if run.phase != "lodo"]
-            own = {"runs": kind, "trial": trial.number, "note": note}
-            if metric.of_classes:
-                key = (self.plan.method, self.plan.target, trial.number)
-                for row in rows:
-                    row["counts"] = self.details.counts(*key, row["phase"], row["seed"])
-                lacking = sum(not row["counts"] for row in rows)
-                why = f"no confusion counts are stored for {lacking} of {counted(len(rows), 'run')}"
-                if lacking:
-                    note = f"in trial 0, {why}" if kind == "untuned" else joined(note, why)
-                    return [own | {"note": note}]
-            rows.sort(key=lambda row: row["seed"])
-            return [own | self._score(row, target, metric) for row in rows]
-
-        if not self.winner or self._why_untrained(self.winner):
-            yield {"runs": "search", "note": self.note()}
+        if not self.winner or not self.winner.has(SOURCE.score):
+            yield {"runs": "search", "note": self.note}
         else:
-            yield from read("search", self.winner, self.winner.runs, self.note())
-            yield from read("fresh", self.winner, self.fresh_runs, self.note())
+            yield from self._of_trial(self.winner, "search", target, metric)
+            yield from self._of_trial(self.winner, "fresh", target, metric)
         first = self.trials.get(0)
         if not first or first.state != "complete":
             yield {"runs": "untuned", "note": "trial 0 lacks some of its seeds"}
-        elif self._why_untrained(first):
+        elif not first.has(SOURCE.score):
             yield {"runs": "untuned", "note": "trial 0 has not trained on all sources"}
         else:
-            yield from read("untuned", first, first.runs, self._moved_off_the_paper(first))
+            yield from self._of_trial(first, "untuned", target, metric)
         if self.rule == self.own_rule:
             yield from (self._combination(way, target, metric) for way in self.search.combine)
+
+    def _of_trial(self, trial: Trial, kind: str, target: str, metric: Metric) -> list[Record]:
+        """The scores of one kind of a trial's runs, or else one record that says why not."""
+        runs = self.fresh_runs if kind == "fresh" else trial.runs
+        rows = [run._asdict() for run in runs if run.phase != "lodo"]
+        rows.sort(key=lambda row: row["seed"])
+        note = self._moved_off_the_paper(trial) if kind == "untuned" else self.note
+        own = {"runs": kind, "trial": trial.number, "note": note}
+        if metric.of_classes:
+            key = (self.plan.method, self.plan.target, trial.number)
+            for row in rows:
+                row["counts"] = self.details.counts(*key, row["phase"], row["seed"])
+            lacking = sum(not row["counts"] for row in rows)
+            if lacking:
+                why = f"no confusion counts are stored for {lacking} of {counted(len(rows), 'run')}"
+                note = f"in trial 0, {why}" if kind == "untuned" else joined(note, why)
+                return [own | {"note": note}]
+        return [own | self._score(row, target, metric) for row in rows]
 
     def _score(self, row: Record, target: str, metric: Metric) -> Record:
         """The score in one stored row, on a target or else on source validation."""
@@ -164,7 +167,7 @@ class SearchStudy(StoredStudy):
         arm = f"{label}+{way}{self.method.removeprefix(label)}"
         record = {"arm": arm, "runs": way, "passes": members if way == "ensemble" else 1}
         if not self.winner:
-            return record | {"note": self.note()}
+            return record | {"note": self.note}
         row = self.details.combination(label, self.plan.target, self.winner.number, way, members)
         failed = sum(run.status != "ok" for run in self.winner.confirmations)
         if row and row["status"] == "ok" and metric.of_classes and not row["counts"]:
@@ -180,12 +183,13 @@ class SearchStudy(StoredStudy):
             note = f"the winner's {way} has not been made yet"
         return record | {"note": note}
 
+    @cached_property
     def note(self) -> str:
         if self.lacks(self.rule):
             return self.lacks(self.rule)
         losers = joined(self._failures(), self._unmeasured())
         if self.winner:
-            seeds = self._why_untrained(self.winner) or self._why_unconfirmed(self.winner)
+            seeds = self._missing_seeds(self.winner)
             return joined(self._warnings, self._progress(), seeds, losers)
         if self.having("complete"):
             return losers
@@ -207,14 +211,11 @@ class SearchStudy(StoredStudy):
             return awaiting_note(self.manifest)
         return f"provisional: {settled} of {counted(self.budget, 'trial')} finished"
 
-    def _why_untrained(self, trial: Trial) -> str:
-        """Why a complete trial has no runs on all sources to show, if it has none."""
+    def _missing_seeds(self, trial: Trial) -> str:
+        """What the winner still lacks: runs on all sources, or else runs on fresh seeds."""
         done, due = len(trial.by_seed(SOURCE.score)), self.search.seeds
         if done < due:
             return f"the winner has run on all sources with only {done} of {counted(due, 'seed')}"
-        return ""
-
-    def _why_unconfirmed(self, trial: Trial) -> str:
         due = self.search.confirm_seeds
         if self.fresh_runs or not due or self.rule != self.own_rule:
             return ""
@@ -232,7 +233,7 @@ class SearchStudy(StoredStudy):
 
     def _unmeasured(self) -> str:
         complete = len(self.having("complete"))
-        lacking = complete - len(self.measured(self.rule, "complete"))
+        lacking = sum(not trial.has(self.rule.score) for trial in self.having("complete"))
         trials = f"{lacking} of {counted(complete, 'complete trial')}"
         return f"{trials} did not train on all sources and cannot win" if lacking else ""
 
@@ -261,8 +262,8 @@ def searches(studies: Iterable[StoredStudy]) -> list[SearchStudy]:
 
 def without_a_target_score(studies: Iterable[StoredStudy]) -> str:
     """A sentence on the complete trials that trained only with a source left out, if any did."""
-    own = [study for study in searches(studies) if study.scored]
-    lacking = sum(len(s.having("complete")) - len(s.measured(ORACLE, "complete")) for s in own)
+    trials = [trial for s in searches(studies) if s.scored for trial in s.having("complete")]
+    lacking = sum(not trial.has(ORACLE.score) for trial in trials)
     if not lacking:
         return ""
     return (

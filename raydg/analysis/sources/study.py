@@ -58,6 +58,7 @@ class StoredStudy(ABC):
     def scores(self, target: str, metric: Metric) -> Iterator[Record]:
         """This study's rows of `score_frame` on one target."""
 
+    @property
     @abstractmethod
     def note(self) -> str:
         """Why there is no winner, or what a reader must know about it."""

@@ -74,15 +74,21 @@ class DomainTable:
         """One row per cell, as from `domain_table`."""
         combining, records = self.measured.passes.any(), []
         for cell in [*self.measured.itertuples(), *self.published.itertuples()]:
-            study = cell.study
-            record = {"dataset": study.dataset, "method": cell.arm}
-            record |= {"target": study.target_name(cell.target), "mean": cell.score}
-            record |= {"std": paired.spread(cell.seeds), "n": len(cell.seeds)}
-            record |= {"selection": cell.selection}
-            record |= {self.spread: paired.spread(cell.seeds, self.spread)}
-            record |= study.marks(self.metric) | ({"passes": cell.passes or 1} if combining else {})
-            demo = study.demo and cell.selection != PUBLISHED
-            records.append(record | ({"note": cell.note, "demo": demo} if notes else {}))
+            record = {
+                "dataset": cell.study.dataset,
+                "method": cell.arm,
+                "target": cell.study.target_name(cell.target),
+                "mean": cell.score,
+                "std": paired.spread(cell.seeds),
+                "n": len(cell.seeds),
+                "selection": cell.selection,
+                self.spread: paired.spread(cell.seeds, self.spread),
+            } | cell.study.marks(self.metric)
+            if combining:
+                record["passes"] = cell.passes or 1
+            if notes:
+                record |= {"note": cell.note, "demo": cell.study.demo and cell.runs != PUBLISHED}
+            records.append(record)
         frame = marked_frame(records)
         return frame.assign(balanced=self.balanced.score) if len(self.balanced) else frame
 
@@ -150,6 +156,7 @@ def _cells(studies: Sequence[StoredStudy], metric: Metric, published: bool = Fal
                 target: dict(rows.iloc[0]) | {"score": fmean(rows.score), "seeds": by_seed(rows)}
                 for target, rows in split(arm, "target").items()
             }
+            # A paper gives its own average, and with no target there is none to take.
             is_whole = arm.runs.iloc[0] == PUBLISHED or not targets
             records += cells.values() if is_whole else _with_average(cells, targets)
     return pd.DataFrame(record | {"seeds": [*record["seeds"].values()]} for record in records)

@@ -42,7 +42,7 @@ def best_frame(studies: Sequence[StoredStudy]) -> pd.DataFrame:
             "search_test_acc": won.get("test_acc"),
             "confirm_seeds": len(study.fresh_runs),
             "tied_trials": tied_trials(study),
-            "note": study.note(),
+            "note": study.note,
             "demo": study.demo,
         }
         | study.marks()
@@ -89,7 +89,7 @@ def best_table(choices: Sequence[StoredStudy]) -> Table:
 
 def _row(study: StoredStudy, won: Record) -> list[Cell | str]:
     if not won:
-        return [study.method, study.target, Cell("-", note=study.note()), "", "", "", ""]
+        return [study.method, study.target, Cell("-", note=study.note), "", "", "", ""]
     trial = str(won["trial"]) + (f" (seed {won['seed']})" if "seed" in won else "")
     params = settings({name: won["params"][name] for name in study.searched_params}) or "-"
     score = " → ".join(study.rule.show(won[key]) for key in ("score", "fresh_score") if key in won)
@@ -99,7 +99,7 @@ def _row(study: StoredStudy, won: Record) -> list[Cell | str]:
     return [
         study.method,
         study.target,
-        Cell(trial, note=study.note()),
+        Cell(trial, note=study.note),
         params,
         score,
         accuracy,

@@ -39,7 +39,7 @@ def _document(studies: Sequence[StoredStudy]) -> str:
         # Without a winner on every target, the spec would search the method afresh there.
         lacking = [study for study in arm if not study.winner]
         if lacking:
-            why = f"on {lacking[0].target}, {lacking[0].note()}"
+            why = f"on {lacking[0].target}, {lacking[0].note}"
             log.warning("%s", printable(f"{method} is left out: {why}."))
         else:
             methods.append(_method(arm))
@@ -55,7 +55,7 @@ def _document(studies: Sequence[StoredStudy]) -> str:
         "search": spec["search"] | {"trials": 1},
     }
     comments = [titled(f"The winners of {first.folder}, by {first.rule.title}", studies)]
-    comments += [f"{s.method} on {s.target}: {s.note()}" for s in studies if s.note()]
+    comments += [f"{s.method} on {s.target}: {s.note}" for s in studies if s.note]
     header = "".join(f"# {one_line(comment)}\n" for comment in comments)
     return header + yaml.safe_dump(spec, sort_keys=False, allow_unicode=True)
 
