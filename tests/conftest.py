@@ -10,8 +10,12 @@ from raydg.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
-# torch and transformers leave millions of objects, which the collector would keep walking through.
-gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the many objects that importing torch and transformers makes."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
