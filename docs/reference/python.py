@@ -44,8 +44,7 @@ def _members(owner: type) -> Iterator[list[str]]:
     for name, member in vars(owner).items():
         function = member.fget if isinstance(member, property) else member
         is_public = name == "__init__" or not name.startswith("_")
-        is_own = inspect.isfunction(function) and function.__name__ == name  # not an old name
-        if is_public and is_own and member.__doc__:
+        if is_public and inspect.isfunction(function) and member.__doc__:
             yield _described(name, member)
 
 
