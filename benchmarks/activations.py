@@ -17,7 +17,7 @@ from benchmarks.workloads import configure, scratch_folder
 from raydg.data.feed.arrays import ArrayKey
 from raydg.spec.run import RunConfig
 from raydg.training.build import build_method, build_splits
-from raydg.training.device import CPU, autocast
+from raydg.training.runtime.device import CPU, autocast
 from raydg.training.trainer import Trainer
 
 

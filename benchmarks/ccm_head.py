@@ -13,7 +13,7 @@ from torch import nn
 from benchmarks import plain
 from benchmarks.workloads import median_seconds
 from raydg.methods.parts.causal_head import CausalHead
-from raydg.training.device import claim_device, device_name
+from raydg.training.runtime.device import claim_device, device_name
 
 BATCH, CLASSES = 32, 7
 

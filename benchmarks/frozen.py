@@ -26,13 +26,13 @@ from raydg.cache import cached
 from raydg.models.weights import serialise
 from raydg.spec.load import load_spec
 from raydg.spec.run import RunConfig
-from raydg.training.device import CPU, autocast, has_fast_bfloat16
 from raydg.training.frozen.extractor import cached_extractor, compute_part
 from raydg.training.frozen.parts import parts_of
 from raydg.training.frozen.splits import random_splits
-from raydg.training.inputs import make_plan
+from raydg.training.prepare.inputs import make_plan
+from raydg.training.prepare.single import first_run
 from raydg.training.run import run
-from raydg.training.single import first_run
+from raydg.training.runtime.device import CPU, autocast, has_fast_bfloat16
 
 PACS_IMAGES, WIDTH, TIMED_IMAGES = 9991, 384, 32
 

@@ -21,7 +21,7 @@ from benchmarks.workloads import configure, median_seconds, scratch_folder
 from raydg.spec.methods import BUILT_IN
 from raydg.spec.run import RunConfig
 from raydg.training.build import build_method, build_splits
-from raydg.training.device import autocast, claim_device, device_name, half_type, seconds
+from raydg.training.runtime.device import autocast, claim_device, device_name, half_type, seconds
 from raydg.training.trainer import Trainer
 
 CPU = torch.device("cpu")

@@ -23,7 +23,7 @@ from raydg.methods.parts.front_door import FrontDoor
 from raydg.methods.parts.optimizers import make_optimizer
 from raydg.spec.run import RunConfig
 from raydg.training.build import build_method, build_splits
-from raydg.training.device import autocast, claim_device, device_name, seconds
+from raydg.training.runtime.device import autocast, claim_device, device_name, seconds
 from raydg.training.trainer import Trainer
 
 EPOCHS = 50

@@ -13,10 +13,10 @@ from unittest.mock import patch
 
 from benchmarks.workloads import median_seconds, scratch_folder
 from raydg.spec.load import load_spec
-from raydg.training.device import CPU
-from raydg.training.inputs import make_plan
+from raydg.training.prepare.inputs import make_plan
+from raydg.training.prepare.single import first_run
 from raydg.training.run import run
-from raydg.training.single import first_run
+from raydg.training.runtime.device import CPU
 
 CASES = {
     "ConvNet": ["train.steps=30"],

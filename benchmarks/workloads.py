@@ -14,9 +14,9 @@ from raydg.spec.load import load_spec
 from raydg.spec.run import RunConfig, with_decoder
 from raydg.style.adain import AdaIN, Provenance
 from raydg.style.files import cache_adain
-from raydg.training.device import seconds
-from raydg.training.inputs import make_plan
-from raydg.training.single import first_run
+from raydg.training.prepare.inputs import make_plan
+from raydg.training.prepare.single import first_run
+from raydg.training.runtime.device import seconds
 
 
 @contextmanager

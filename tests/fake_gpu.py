@@ -10,7 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.overrides import TorchFunctionMode
 
 from raydg.data.feed import splits
-from raydg.training.device import device_name
+from raydg.training.runtime.device import device_name
 
 CUDA = torch.device("cuda")
 

@@ -8,7 +8,7 @@ from raydg.wording import counted, printable
 def fetch(spec: SpecArgument, overrides: Overrides = None) -> None:
     """Download and check a search's data and weights, for nodes with no internet."""
     from raydg.spec.load import load_spec
-    from raydg.training.inputs import Inputs, make_plan
+    from raydg.training.prepare.inputs import Inputs, make_plan
 
     plan = make_plan(load_spec(spec, overrides or []))
     inputs = Inputs(plan)

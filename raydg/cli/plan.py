@@ -23,7 +23,7 @@ def plan(
     from raydg.spec.fairness import unequal
     from raydg.spec.load import load_spec
     from raydg.spec.resolve import spec_values
-    from raydg.training.inputs import make_plan
+    from raydg.training.prepare.inputs import make_plan
 
     planned = make_plan(load_spec(spec, overrides or []))
     search = planned.spec.search
@@ -41,7 +41,7 @@ def plan(
     }
     result["unequal"] = unequal(planned.studies)
     if measure:
-        from raydg.training.estimate import estimate_search
+        from raydg.training.cost.estimate import estimate_search
 
         result["estimate"] = estimate_search(planned)
     if as_json:

@@ -24,7 +24,7 @@ def preview(
     """Draw content × style across α and η, training the target's decoder if need be."""
     from raydg.spec.load import load_spec
     from raydg.spec.studies import find_study
-    from raydg.training.inputs import make_plan
+    from raydg.training.prepare.inputs import make_plan
 
     if out.suffix.lower() not in (".png", ".jpg", ".pdf", ".svg") or not out.parent.is_dir():
         raise InputError(f"--out must be a .png, .jpg, .pdf or .svg in an existing folder: {out}")
@@ -37,8 +37,8 @@ def preview(
     from raydg.style.files import cached_adain
     from raydg.style.preview import save_preview
     from raydg.training.build import build_splits
-    from raydg.training.device import claim_device
-    from raydg.training.single import first_run, local_device
+    from raydg.training.prepare.single import first_run, local_device
+    from raydg.training.runtime.device import claim_device
 
     config = first_run(plan, study, seed=0)
     config = config.model_copy(update={"train": config.train.model_copy(update={"frozen": False})})

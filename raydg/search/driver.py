@@ -34,8 +34,8 @@ from raydg.spec.run import Slot, configure_run
 from raydg.spec.schema import Spec
 from raydg.spec.size import is_heavy, is_small
 from raydg.spec.space import space_size
-from raydg.training.compiler import compiler_fault, require_compiler
-from raydg.training.inputs import Inputs, Plan, make_plan
+from raydg.training.prepare.inputs import Inputs, Plan, make_plan
+from raydg.training.runtime.compiler import compiler_fault, require_compiler
 from raydg.wording import counted
 
 if TYPE_CHECKING:
@@ -177,7 +177,7 @@ def _run_on_ray(
 
 
 def _warn_if_long(search: SearchState, workers: int) -> None:
-    from raydg.training.long_search import warn_if_long
+    from raydg.training.cost.long_search import warn_if_long
 
     firsts = [
         (configure_run(search.spec, p, Slot(0, 0), p.first, p.fingerprints, search.threads), left)

@@ -17,8 +17,8 @@ from raydg.cache import entry_name
 from raydg.cluster.transfer import CacheTransfer
 from raydg.errors import RaydgError
 from raydg.search.jobs.base import Gpu, Report, WorkerJob
-from raydg.training.compiler import compiler_fault
-from raydg.training.faults import UnusableDevice, describe, fault_of
+from raydg.training.runtime.compiler import compiler_fault
+from raydg.training.runtime.faults import UnusableDevice, describe, fault_of
 
 if TYPE_CHECKING:
     import torch
@@ -80,8 +80,8 @@ class Worker(tune.Trainable):
 
     def _ready_device(self, job: WorkerJob, *, shared: bool) -> "torch.device":
         # These are imported here, so that the driver need not import torch.
-        from raydg.training.device import CPU
-        from raydg.training.gpu_check import checked_gpu
+        from raydg.training.runtime.device import CPU
+        from raydg.training.runtime.gpu_check import checked_gpu
 
         if job.run and job.run.train.compile and (fault := compiler_fault()):
             raise UnusableDevice(fault)
@@ -108,7 +108,7 @@ def _failure(error: Exception) -> Report:
 
 def _unless_crowded(report: Report, device: "torch.device") -> Report:
     """Running out of memory is the machine's fault if other programs hold much of the GPU."""
-    from raydg.training.gpu_check import crowding
+    from raydg.training.runtime.gpu_check import crowding
 
     with suppress(RuntimeError):
         if cause := crowding(device):

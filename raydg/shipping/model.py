@@ -14,7 +14,7 @@ from raydg.shipping.evaluation import evaluate_model
 from raydg.shipping.images import image_files
 from raydg.spec.class_file import class_file
 from raydg.spec.overrides import Overrides
-from raydg.training.device import claim_device, named_device
+from raydg.training.runtime.device import claim_device, named_device
 from raydg.training.saved import SavedModel
 from raydg.training.saved.card import ModelCard
 from raydg.training.saved.members import Member

@@ -27,7 +27,7 @@ from raydg.spec.names import match_name
 from raydg.spec.overrides import Overrides
 from raydg.spec.run import RunConfig
 from raydg.spec.studies import StudyPlan, find_study
-from raydg.training.inputs import make_plan
+from raydg.training.prepare.inputs import make_plan
 from raydg.wording import listed
 
 if TYPE_CHECKING:
@@ -229,7 +229,7 @@ def _first_run(
     else:
         plan = make_plan(load_spec(source, overrides))
         study = _study(plan.studies, method, target)
-    from raydg.training.single import first_run, local_device
+    from raydg.training.prepare.single import first_run, local_device
 
     device = local_device(plan.spec)
     return first_run(plan, study, seed), device

@@ -11,13 +11,13 @@ from raydg.spec.methods import built_in_class
 from raydg.spec.plugin import load_method_class
 from raydg.spec.run import RunConfig
 from raydg.style.files import cached_adain
-from raydg.training.compiler import compile_backbone
-from raydg.training.device import autocast, place, set_tf32
 from raydg.training.frozen.extractor import cached_extractor
 from raydg.training.frozen.parts import extraction_of
 from raydg.training.frozen.splits import frozen_splits, random_splits
-from raydg.training.global_state import seed_everything
 from raydg.training.head import start_head
+from raydg.training.runtime.compiler import compile_backbone
+from raydg.training.runtime.device import autocast, place, set_tf32
+from raydg.training.runtime.global_state import seed_everything
 from raydg.training.splits import RunSplits
 
 

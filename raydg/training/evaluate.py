@@ -10,8 +10,8 @@ from raydg.confusion import class_accuracies
 from raydg.data.feed.images import ImageSet, Query, shuffled_batches
 from raydg.errors import RaydgError
 from raydg.methods import Method, Scores
-from raydg.training.device import autocast
 from raydg.training.predictions import NO_CLASS
+from raydg.training.runtime.device import autocast
 
 _LOG_SUM_TOLERANCE = 0.05  # bfloat16 has three digits
 

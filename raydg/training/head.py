@@ -13,7 +13,7 @@ from raydg.data.feed.images import CHUNK, ImageSet, generator_for
 from raydg.models.network import Network
 from raydg.spec.run import RunConfig
 from raydg.spec.schema import LOOP_KEYS, TrainSpec
-from raydg.training.device import autocast, place
+from raydg.training.runtime.device import autocast, place
 
 _MAX_IMAGES = 50_000
 _PENALTY = 0.01

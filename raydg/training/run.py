@@ -18,11 +18,11 @@ from raydg.methods import Method
 from raydg.spec.paths import transformers_source
 from raydg.spec.run import RunConfig
 from raydg.training.build import build_method, build_splits
-from raydg.training.device import claim_device, device_name, release_memory
 from raydg.training.evaluate import Evaluation
-from raydg.training.faults import Fault, describe, fault_of, may_fit_by_recomputing
-from raydg.training.global_state import fresh_globals
 from raydg.training.loop import fit, logged_terms
+from raydg.training.runtime.device import claim_device, device_name, release_memory
+from raydg.training.runtime.faults import Fault, describe, fault_of, may_fit_by_recomputing
+from raydg.training.runtime.global_state import fresh_globals
 from raydg.training.scoring import score
 
 log = logging.getLogger(__name__)

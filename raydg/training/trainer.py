@@ -12,7 +12,7 @@ from raydg.methods import Method, Optimizers
 from raydg.methods.parts.base import one_number
 from raydg.methods.parts.optimizers import ParameterGroup
 from raydg.spec.size import training_length
-from raydg.training.device import autocast, half_type
+from raydg.training.runtime.device import autocast, half_type
 
 _EPOCHS_PER_DECAY = 20
 

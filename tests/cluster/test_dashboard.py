@@ -10,7 +10,7 @@ from raydg.search.jobs.base import Report
 from raydg.search.schedule import Schedule
 from raydg.search.state import SearchState
 from raydg.spec.load import load_spec
-from raydg.training.inputs import make_plan
+from raydg.training.prepare.inputs import make_plan
 from raydg.training.run import run
 from tests.cluster.searches import SPEC
 

@@ -21,7 +21,7 @@ from raydg.spec.schema import StyleSpec
 from raydg.spec.space import Range
 from raydg.style.banked_views import BankedAdaINViews, BankedFourierViews
 from raydg.style.draws import HASHES
-from raydg.training import long_search
+from raydg.training.cost import long_search
 from raydg.training.evaluate import _predict_all
 from raydg.training.frozen import parts
 from raydg.training.frozen.extractor import cached_extractor

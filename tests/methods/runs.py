@@ -14,9 +14,9 @@ from raydg.spec import plugin
 from raydg.spec.load import load_spec
 from raydg.spec.methods import BUILT_IN
 from raydg.training.build import build_method, build_splits, method_class
-from raydg.training.inputs import make_plan
+from raydg.training.prepare.inputs import make_plan
+from raydg.training.prepare.single import first_run
 from raydg.training.saved import model_bytes
-from raydg.training.single import first_run
 from raydg.training.trainer import Trainer
 
 CPU = torch.device("cpu")

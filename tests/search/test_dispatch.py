@@ -11,8 +11,8 @@ from raydg.cluster.nodes import Nodes, Shape
 from raydg.errors import RaydgError
 from raydg.search import dispatch, worker
 from raydg.search.jobs.base import Gpu, Report
-from raydg.training.device import CPU
-from raydg.training.faults import UnusableDevice
+from raydg.training.runtime.device import CPU
+from raydg.training.runtime.faults import UnusableDevice
 
 
 class Cluster:
@@ -130,7 +130,7 @@ def test_a_worker_retires_only_if_its_gpu_failed(monkeypatch, error, retires):
     def perform(device):
         raise error
 
-    monkeypatch.setattr("raydg.training.gpu_check.checked_gpu", lambda shared: CPU)
+    monkeypatch.setattr("raydg.training.runtime.gpu_check.checked_gpu", lambda shared: CPU)
     one = object.__new__(worker.Worker)
     one._gpu = Gpu("a", "a", "0")
     job = SimpleNamespace(run=None, cache_entries=list, perform=perform)

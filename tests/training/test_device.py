@@ -13,11 +13,17 @@ from raydg.data.feed.arrays import ArrayKey, cached_arrays
 from raydg.data.feed.images import laid_out, to_device
 from raydg.errors import InputError
 from raydg.spec.run import configure_decoder
-from raydg.training import gpu_check
-from raydg.training.decoder import trained_decoder
-from raydg.training.device import autocast, claim_device, device_name, find_device, half_type
-from raydg.training.faults import UnusableDevice, describe, fault_of
+from raydg.training.prepare.decoder import trained_decoder
 from raydg.training.run import run
+from raydg.training.runtime import gpu_check
+from raydg.training.runtime.device import (
+    autocast,
+    claim_device,
+    device_name,
+    find_device,
+    half_type,
+)
+from raydg.training.runtime.faults import UnusableDevice, describe, fault_of
 from tests.fake_gpu import CUDA, card  # noqa: F401
 from tests.methods.runs import CPU, configured, on_cpu, untrained  # noqa: F401
 

@@ -11,9 +11,9 @@ import yaml
 from raydg.errors import RaydgError
 from raydg.methods.erm import ERM
 from raydg.spec.bank import View
-from raydg.training import estimate, long_search, timing
+from raydg.training.cost import estimate, long_search, timing
+from raydg.training.cost.timing import Speed, method_speed
 from raydg.training.frozen.extractor import cached_extractor
-from raydg.training.timing import Speed, method_speed
 from tests.fake_gpu import CUDA, card  # noqa: F401
 from tests.methods.runs import CPU, configured, on_cpu, planned  # noqa: F401
 from tests.search.searches import SPEC, search_here
@@ -35,7 +35,7 @@ def counting(per_image, warm_up=0):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("torch.nn.functional.conv2d", timed)
-        patch.setattr("raydg.training.device.time", SimpleNamespace(perf_counter=now))
+        patch.setattr("raydg.training.runtime.device.time", SimpleNamespace(perf_counter=now))
         yield clock
 
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from raydg.spec.load import load_spec
-from raydg.training.inputs import make_plan
-from raydg.training.single import local_threads
+from raydg.training.prepare.inputs import make_plan
+from raydg.training.prepare.single import local_threads
 
 SPEC = {"data": {"root": "demo://digits"}, "recipe": "general-convnet", "methods": ["erm"]}
 

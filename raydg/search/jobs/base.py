@@ -10,7 +10,7 @@ from raydg.errors import RaydgError
 from raydg.results.schema import Row
 from raydg.search.state import SearchState
 from raydg.spec.run import RunConfig
-from raydg.training.faults import Fault
+from raydg.training.runtime.faults import Fault
 
 if TYPE_CHECKING:
     import torch

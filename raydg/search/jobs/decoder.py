@@ -75,7 +75,7 @@ class DecoderJob(WorkerJob):
         return self.config.fingerprints.cache_entries()
 
     def perform(self, device: "torch.device | None") -> Report:
-        from raydg.training.decoder import trained_decoder
+        from raydg.training.prepare.decoder import trained_decoder
 
         return Report(product=("decoders", trained_decoder(self.config, device)))
 

@@ -103,7 +103,7 @@ class RunJob(WorkerJob):
 
 def with_model(report: Report, outcome: "Outcome") -> Report:
     """On a worker: the report with the outcome's model as its product, if there is a model."""
-    from raydg.training.global_state import fresh_globals
+    from raydg.training.runtime.global_state import fresh_globals
     from raydg.training.saved import cache_model
 
     if not outcome.method:

@@ -20,8 +20,8 @@ from raydg.errors import InputError, no_library_warnings
 from raydg.methods.parts.front_door import mixtures_in, without_mixture
 from raydg.shipping.export.decoding import decoding_steps
 from raydg.shipping.export.formats import WRITERS, Batches, Runner, input_names, traced
-from raydg.training.device import CPU
-from raydg.training.global_state import fresh_globals
+from raydg.training.runtime.device import CPU
+from raydg.training.runtime.global_state import fresh_globals
 from raydg.training.saved import SavedModel
 from raydg.training.saved.members import WeightedMean
 from raydg.wording import printable

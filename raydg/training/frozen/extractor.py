@@ -20,7 +20,8 @@ from raydg.style.adain import AdaIN
 from raydg.style.bank import pool_rows, render, styles_of
 from raydg.style.draws import pixel_hashes
 from raydg.style.files import cached_adain
-from raydg.training.device import (
+from raydg.training.frozen.parts import Extraction, Part, covered_rows
+from raydg.training.runtime.device import (
     CPU,
     autocast,
     claim_device,
@@ -28,7 +29,6 @@ from raydg.training.device import (
     has_fast_bfloat16,
     place,
 )
-from raydg.training.frozen.parts import Extraction, Part, covered_rows
 
 _CPU_BATCH = 8  # Larger batches fall out of a CPU's caches.
 

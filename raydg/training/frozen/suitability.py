@@ -12,10 +12,10 @@ from raydg.spec.plugin import place_in_method_file
 from raydg.spec.run import RunConfig
 from raydg.spec.space import Range, Space
 from raydg.training.build import build_method, build_splits, method_class
-from raydg.training.device import CPU
-from raydg.training.faults import describe
 from raydg.training.frozen.splits import random_splits
-from raydg.training.global_state import fresh_globals
+from raydg.training.runtime.device import CPU
+from raydg.training.runtime.faults import describe
+from raydg.training.runtime.global_state import fresh_globals
 from raydg.training.trainer import Trainer
 
 _WIDTH, _STEPS, _MOST_CHOICES = 12, 8, 8

@@ -16,8 +16,8 @@ from raydg.spec.schema import Way
 from raydg.style.draws import InferenceDraws
 from raydg.style.fourier import FourierViews
 from raydg.training.build import build_splits, method_class
-from raydg.training.device import autocast, place, set_tf32
 from raydg.training.run import Outcome
+from raydg.training.runtime.device import autocast, place, set_tf32
 from raydg.training.saved.file import read_model
 from raydg.training.saved.loading import blank_adain, blank_method, restore
 from raydg.training.scoring import score

@@ -23,7 +23,7 @@ from raydg.spec.run import RunConfig
 from raydg.style.adain import AdaIN
 from raydg.training.frozen.extractor import Extractor
 from raydg.training.frozen.parts import extraction_of, views_of
-from raydg.training.global_state import seed_on_cpu
+from raydg.training.runtime.global_state import seed_on_cpu
 from raydg.training.saved.card import MemberCard
 from raydg.training.saved.file import ModelFile, below
 from raydg.training.saved.members import Member, Styles, style_pools

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from raydg.data.cache.decode import RgbImage, decode_image
 from raydg.data.feed.images import CHUNK, shuffled_batches, to_float
-from raydg.training.device import CPU, autocast, convolutions_in, place
-from raydg.training.global_state import fresh_globals
+from raydg.training.runtime.device import CPU, autocast, convolutions_in, place
+from raydg.training.runtime.global_state import fresh_globals
 from raydg.training.saved.file import read_model
 from raydg.training.saved.loading import load_members
 from raydg.training.saved.members import WeightedMean

@@ -24,11 +24,11 @@ from raydg.spec.paths import transformers_source
 from raydg.spec.run import Reading
 from raydg.style.adain import AdaIN
 from raydg.training.build import build_splits, method_class
-from raydg.training.device import autocast, device_of, place
 from raydg.training.evaluate import evaluate
 from raydg.training.frozen.extractor import Extractor, cached_extractor, style_images
 from raydg.training.frozen.parts import Extraction, extraction_of, views_of
-from raydg.training.global_state import fresh_globals
+from raydg.training.runtime.device import autocast, device_of, place
+from raydg.training.runtime.global_state import fresh_globals
 from raydg.training.saved.card import (
     MemberCard,
     ModelCard,

@@ -7,8 +7,8 @@ from raydg.data.feed.images import CHUNK, generator_for
 from raydg.methods import Method
 from raydg.models.weights import serialise
 from raydg.training.build import build_splits
-from raydg.training.device import device_of
-from raydg.training.global_state import fresh_globals
+from raydg.training.runtime.device import device_of
+from raydg.training.runtime.global_state import fresh_globals
 
 _MOST_IMAGES = 2000
 

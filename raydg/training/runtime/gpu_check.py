@@ -7,8 +7,8 @@ from functools import cache
 import torch
 import torch.nn.functional as F
 
-from raydg.training.device import find_device
-from raydg.training.faults import UnusableDevice
+from raydg.training.runtime.device import find_device
+from raydg.training.runtime.faults import UnusableDevice
 
 CHECK_SECONDS = 120
 _LEAST_FREE_BYTES = 0.5e9

@@ -24,9 +24,9 @@ def warn_if_long(runs_left: list[tuple[RunConfig, int]], workers: int) -> None:
         return
     import torch
 
-    from raydg.training.device import CPU
-    from raydg.training.global_state import fresh_globals
-    from raydg.training.timing import backbone_seconds, style_seconds
+    from raydg.training.cost.timing import backbone_seconds, style_seconds
+    from raydg.training.runtime.device import CPU
+    from raydg.training.runtime.global_state import fresh_globals
 
     # The driver may be a user's own program, which keeps its threads and random numbers.
     with fresh_globals(), torch.random.fork_rng(devices=[]):

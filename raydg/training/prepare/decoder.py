@@ -10,8 +10,8 @@ from raydg.spec.run import DecoderConfig, DecoderKey
 from raydg.spec.schema import StyleSpec
 from raydg.style.adain import AdaIN, Provenance
 from raydg.style.files import adain_bytes, cached_adain
-from raydg.training.device import claim_device, device_name, place
 from raydg.training.loop import Diverged
+from raydg.training.runtime.device import claim_device, device_name, place
 
 
 def trained_decoder(config: DecoderConfig, device: torch.device | None = None) -> str:

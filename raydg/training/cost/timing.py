@@ -21,11 +21,18 @@ from raydg.style.adain import channel_statistics
 from raydg.style.bank import POOL_SIZE
 from raydg.style.files import cached_adain
 from raydg.training.build import build_method, build_splits
-from raydg.training.device import CPU, autocast, claim_device, place, release_memory, seconds
 from raydg.training.evaluate import evaluate
-from raydg.training.faults import describe, fault_of, may_fit_by_recomputing
 from raydg.training.frozen.extractor import cached_extractor
 from raydg.training.frozen.parts import extraction_of
+from raydg.training.runtime.device import (
+    CPU,
+    autocast,
+    claim_device,
+    place,
+    release_memory,
+    seconds,
+)
+from raydg.training.runtime.faults import describe, fault_of, may_fit_by_recomputing
 from raydg.training.trainer import Trainer
 
 SECONDS_PER_TIMING = 1.0

@@ -15,7 +15,7 @@ from torch import nn
 
 from raydg.data.feed.images import laid_out
 from raydg.errors import InputError
-from raydg.training.faults import UnusableDevice
+from raydg.training.runtime.faults import UnusableDevice
 
 CPU = torch.device("cpu")
 _HALF_TYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}

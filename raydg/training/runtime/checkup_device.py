@@ -8,11 +8,17 @@ import torch
 
 from raydg.spec.load import load_spec
 from raydg.training.build import build_method, build_splits
-from raydg.training.device import CPU, claim_device, device_name, half_type, has_fast_bfloat16
-from raydg.training.faults import describe
-from raydg.training.gpu_check import checked_gpu
-from raydg.training.inputs import make_plan
-from raydg.training.single import first_run
+from raydg.training.prepare.inputs import make_plan
+from raydg.training.prepare.single import first_run
+from raydg.training.runtime.device import (
+    CPU,
+    claim_device,
+    device_name,
+    half_type,
+    has_fast_bfloat16,
+)
+from raydg.training.runtime.faults import describe
+from raydg.training.runtime.gpu_check import checked_gpu
 from raydg.training.trainer import Trainer
 
 # FAGT-CCM uses every kind of kernel that raydg needs.

@@ -25,12 +25,12 @@ from raydg.spec.run import (
 from raydg.spec.size import trained_and_validated
 from raydg.spec.space import Params, Range, count, values_of
 from raydg.spec.studies import StudyPlan
-from raydg.training.compiler import require_compiler
-from raydg.training.device import CPU, device_name
+from raydg.training.cost.timing import FeatureCost, Speed, feature_cost, method_speed, style_seconds
 from raydg.training.frozen.parts import parts_of
-from raydg.training.inputs import Inputs, Plan
-from raydg.training.single import local_device, local_threads
-from raydg.training.timing import FeatureCost, Speed, feature_cost, method_speed, style_seconds
+from raydg.training.prepare.inputs import Inputs, Plan
+from raydg.training.prepare.single import local_device, local_threads
+from raydg.training.runtime.compiler import require_compiler
+from raydg.training.runtime.device import CPU, device_name
 from raydg.wording import duration
 
 log = logging.getLogger(__name__)

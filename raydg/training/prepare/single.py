@@ -10,10 +10,10 @@ from raydg.spec.run import RunConfig, Slot, configure_decoder, configure_run, wi
 from raydg.spec.schema import Spec
 from raydg.spec.size import is_small
 from raydg.spec.studies import StudyPlan
-from raydg.training.compiler import require_compiler
-from raydg.training.decoder import trained_decoder
-from raydg.training.device import find_device
-from raydg.training.inputs import Inputs, Plan
+from raydg.training.prepare.decoder import trained_decoder
+from raydg.training.prepare.inputs import Inputs, Plan
+from raydg.training.runtime.compiler import require_compiler
+from raydg.training.runtime.device import find_device
 
 log = logging.getLogger(__name__)
 

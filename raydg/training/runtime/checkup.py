@@ -16,7 +16,7 @@ from typing import Any
 
 import raydg
 from raydg.cache import cache_root
-from raydg.training.compiler import compiler_fault
+from raydg.training.runtime.compiler import compiler_fault
 
 STEP_SECONDS = 180
 _LEAST_DISK_GB = 5
@@ -61,7 +61,12 @@ def _nvidia_drivers() -> list[str]:
 def _check_device(gpu_id: str) -> dict[str, Any]:
     """An empty id means the CPU. A broken device may crash or hang the process that tries it."""
     found = {"device": f"GPU {gpu_id}" if gpu_id else "CPU", "error": None}
-    command = [sys.executable, "-m", "raydg.training.checkup_device", "1" if gpu_id else "0"]
+    command = [
+        sys.executable,
+        "-m",
+        "raydg.training.runtime.checkup_device",
+        "1" if gpu_id else "0",
+    ]
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"CUDA_VISIBLE_DEVICES": gpu_id, "RAYDG_CACHE": cache}
         try:

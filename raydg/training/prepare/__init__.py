@@ -1,0 +1,1 @@
+"""What must be ready before a run starts: its cached inputs, decoder and configuration."""
