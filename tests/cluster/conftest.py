@@ -20,7 +20,7 @@ def search(tmp_path, monkeypatch):
     ):
         monkeypatch.setenv("TMPDIR", short)
         monkeypatch.setenv("RAY_TMPDIR", short)
-        monkeypatch.setenv("RAYDG_PROBE", os.fspath(tmp_path))
+        monkeypatch.setenv("RAYDG_STEERED", os.fspath(tmp_path))
         monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2}')
         yield search
 

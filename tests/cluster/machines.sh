@@ -9,7 +9,7 @@ self=$(realpath "$0")
 checkout=$(realpath "$(dirname "$self")/../..")
 machine=(unshare --net --pid --uts --ipc --fork --kill-child --mount-proc bash "$self")
 # Ray finds its own address by asking the kernel for the route to this one. The bridge takes it.
-route_probe=8.8.8.8
+routed_address=8.8.8.8
 
 # What every machine's shell starts with. Ray then reports to no one and asks no one.
 profile() {
@@ -64,7 +64,7 @@ server() {
   private_disks "$name"
   ip address add "$address/24" dev eth0
   ip link set eth0 up
-  ip route add $route_probe dev eth0
+  ip route add $routed_address dev eth0
   offline_environment
   echo "$key" > ~/.ssh/authorized_keys
   ssh-keygen -q -t ed25519 -N '' -f /run/host_key
@@ -78,7 +78,7 @@ laptop() {
   mount --bind /proc/self/ns/net /run/laptop-network
   ip link add bridge0 type bridge
   ip address add 10.77.0.1/24 dev bridge0
-  ip address add $route_probe/32 dev bridge0
+  ip address add $routed_address/32 dev bridge0
   ip link set bridge0 up
   ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/raydg
   printf '%s\n' 'IdentityFile ~/.ssh/raydg' 'StrictHostKeyChecking no' 'LogLevel ERROR' > ~/.ssh/config

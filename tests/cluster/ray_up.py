@@ -100,8 +100,8 @@ def rows_on_head(folder, copy):
 
 
 def tunnel_is_open():
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", 8265)) == 0
+    with socket.socket() as connection:
+        return connection.connect_ex(("127.0.0.1", 8265)) == 0
 
 
 def search_and_kill_the_worker(home, submit):

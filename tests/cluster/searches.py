@@ -1,4 +1,4 @@
-"""A tiny real search of probe.py, run as a command so that it can be signalled and killed."""
+"""A tiny real search of steered.py, run as a command so that it can be signalled and killed."""
 
 import json
 import os
@@ -19,7 +19,7 @@ KEY = ["target", "trial", "seed"]
 SPEC = {
     "data": {"root": "demo://digits", "image_size": 16, "max_per_class": 4},
     "recipe": "general-convnet",
-    "methods": [str(Path(__file__).with_name("probe.py"))],
+    "methods": [str(Path(__file__).with_name("steered.py"))],
     "targets": ["fonts"],
     "train": {"width": 4, "steps": 3, "batch_size": 8, "eval_every": 3},
     "search": {"seeds": 4, "sampler": "grid"},

@@ -105,7 +105,7 @@ def start_slurm():
 
 
 class Job(Search):
-    """A search of probe.py that stores two runs and then waits to be released."""
+    """A search of steered.py that stores two runs and then waits to be released."""
 
     def __init__(self, name, user, *options):
         (folder := SITE / f"{name} search").mkdir()
@@ -116,7 +116,7 @@ class Job(Search):
             "HOME": str(folder),
             "TMPDIR": str(SCRATCH),
             "RAYDG_CACHE": str(SCRATCH / f"cache-{user}"),
-            "RAYDG_PROBE": str(folder),
+            "RAYDG_STEERED": str(folder),
             "RAYDG_LOGICAL_GPUS": "1",
             "RAY_AUTH_MODE": "disabled",  # A habit from another cluster must not open this one.
         }

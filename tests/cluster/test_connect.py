@@ -75,7 +75,7 @@ def test_a_search_makes_no_outbound_request_and_ray_says_nothing(search):
     search.start(under=[*plain, "strace", "-f", "--seccomp-bpf", "-s200", watched, "-o", trace])
     said = search.ends_with(0)
     assert search.said("stdout").startswith("Target accuracy")
-    ours = r"This is demo|Decoding|Running up to|\d of 4 runs done|probe on fonts: best"
+    ours = r"This is demo|Decoding|Running up to|\d of 4 runs done|steered on fonts: best"
     assert [line for line in said.splitlines() if not re.match(ours, line)] == []
     assert "Started a local Ray instance" in (search.out / "logs/ray.log").read_text()
 

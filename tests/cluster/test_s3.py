@@ -44,10 +44,10 @@ def test_a_search_on_s3_is_killed_resumed_and_tabled(search, monkeypatch, raydg)
         table = pd.read_csv(io.StringIO(raydg("table", uri, "--format=csv")[1]))
         [cell] = table[table.target == "fonts"].to_dict("records")
         assert (cell["n"], cell["mean"]) == (4, pytest.approx(100 * runs.test_acc.mean()))
-        assert "probe" in raydg("best", uri)[1]
+        assert "steered" in raydg("best", uri)[1]
         raydg("report", uri, f"--out={search.folder}/report.html")
         page = (search.folder / "report.html").read_text()
-        assert "probe" in page and "endpoint_override" not in page
+        assert "steered" in page and "endpoint_override" not in page
 
 
 def test_ctrl_c_during_an_upload_leaves_a_whole_file(monkeypatch):

@@ -57,7 +57,7 @@ def test_runs_fill_late_nodes_share_gpus_and_outlive_nodes(search, cluster, add_
 def test_broken_gpus_are_taken_out_and_spoil_no_run(search, cluster, add_node):
     """torch cannot use the first. The second passes its check, and then fails every run."""
     add_node("unusable", 1, RAYDG_LOGICAL_GPUS="0", CUDA_VISIBLE_DEVICES="63")
-    failing, sound = add_node("failing", 1, RAYDG_PROBE_BROKEN="1"), add_node("sound", 1)
+    failing, sound = add_node("failing", 1, RAYDG_STEERED_BROKEN="1"), add_node("sound", 1)
     search.hold(from_seed=0)
     whole = ["resources.gpus_per_run=1", "resources.max_concurrent=auto", "resources.retries=0"]
     search.start(f"--address={cluster.address}", "search.seeds=8", *whole)

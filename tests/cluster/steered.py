@@ -1,7 +1,7 @@
 """ERM as a user's method file. It logs where each run starts, and suffers the faults it is told to.
 
-Its folder, $RAYDG_PROBE, may hold `faults.json` (a fault by seed) and `hold` (runs of this seed
-and later ones wait for the file to go). On a node with $RAYDG_PROBE_BROKEN, every run meets a
+Its folder, $RAYDG_STEERED, may hold `faults.json` (a fault by seed) and `hold` (runs of this seed
+and later ones wait for the file to go). On a node with $RAYDG_STEERED_BROKEN, every run meets a
 device error.
 """
 
@@ -18,10 +18,10 @@ import torch.nn.functional as F
 
 from raydg.methods import Declaration, Method, Param
 
-FOLDER = Path(os.environ["RAYDG_PROBE"])
+FOLDER = Path(os.environ["RAYDG_STEERED"])
 
 
-class Probe(Method):
+class Steered(Method):
     declares = Declaration({"smoothing": Param(0.1, low=0, high=1)})
 
     def attach(self, train, arrays):
@@ -35,7 +35,7 @@ class Probe(Method):
         }
         with (FOLDER / "starts").open("a") as starts:
             starts.write(json.dumps(start) + "\n")
-        if os.environ.get("RAYDG_PROBE_BROKEN"):
+        if os.environ.get("RAYDG_STEERED_BROKEN"):
             raise RuntimeError("cuDNN error: CUDNN_STATUS_EXECUTION_FAILED")
         with suppress(FileNotFoundError):
             while int((FOLDER / "hold").read_text()) <= run.seed:
