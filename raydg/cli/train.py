@@ -59,7 +59,7 @@ def train(
 
 def _logged_terms(curve: "pd.DataFrame") -> dict[str, dict[int, float]]:
     """For each term that the method logged, its mean by the step of each validation."""
-    from raydg.results.curves import SERIES
+    from raydg.results.details import SERIES
 
     by_step = curve.set_index("step")
     return {name: by_step[name].dropna().to_dict() for name in curve if name not in SERIES}

@@ -43,7 +43,7 @@ def read_trials(
 
     trials: dict[StudyKey, list[Trial]] = {}
     for plan in manifest.studies:
-        search = plan.judged_by(manifest.search)
+        search = plan.adapted_search(manifest.search)
         own = trials[plan.method, plan.target] = []
         for number in range(plan.trials):
             key = (plan.method, plan.target, number)

@@ -27,7 +27,7 @@ def winner_model(models: Path) -> Path:
     methods = list(dict.fromkeys(study.method for study in manifest.studies))
     method, way = _method_and_way(unquote(place.parent.name), methods)
     plan = find_study(manifest.studies, method, unquote(place.name))
-    objective = OBJECTIVES[plan.judged_by(manifest.search).objective]
+    objective = OBJECTIVES[plan.adapted_search(manifest.search).objective]
     if best := winner(trials[plan.method, plan.target], objective):
         name = model_file(plan.method, plan.target, best.number)
         if way:

@@ -19,7 +19,7 @@ class Study:
     """One method on one target while it is searched: its trials, and the runs still to start."""
 
     def __init__(self, plan: StudyRecord, search: SearchSpec) -> None:
-        self.plan, self.search = plan, plan.judged_by(search)
+        self.plan, self.search = plan, plan.adapted_search(search)
         self.objective = OBJECTIVES[self.search.objective]
         self.trials: list[Trial] = []
         self.winner: Trial | None = None

@@ -15,7 +15,7 @@ from raydg.atomic import atomically
 from raydg.cache import entry_path
 from raydg.confusion import Counts, balanced_accuracy, is_well_below
 from raydg.errors import InputError, RaydgError
-from raydg.results.curves import curve_columns
+from raydg.results.details import curve_columns
 from raydg.results.folder import Folder
 from raydg.results.manifest import MANIFEST, read_manifest
 from raydg.results.reading import read_runs

@@ -75,7 +75,7 @@ class StudyPlan(Section):
         """The domains that its runs are scored on."""
         return [self.target] if self.targets is None else self.targets
 
-    def judged_by(self, search: SearchSpec) -> SearchSpec:
+    def adapted_search(self, search: SearchSpec) -> SearchSpec:
         """`search` as it applies here: classes that train equally also count equally."""
         if self.train.balance_classes and search.objective == "val_acc":
             return search.model_copy(update={"objective": "val_balanced"})

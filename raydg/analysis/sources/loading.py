@@ -15,7 +15,7 @@ from raydg.analysis.sources.search import search_studies
 from raydg.analysis.sources.study import StoredStudy
 from raydg.errors import InputError
 from raydg.results.check import check_folder
-from raydg.results.curves import SERIES, curve_columns
+from raydg.results.details import SERIES, curve_columns
 from raydg.results.folder import Folder, Location
 from raydg.results.manifest import MANIFEST
 from raydg.results.reading import TRIAL_COLUMNS

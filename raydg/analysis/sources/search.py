@@ -44,7 +44,7 @@ class SearchStudy(StoredStudy):
         self.folder, self.manifest, self.plan = folder, manifest, plan
         self.details, self.audit = details, audit
         self.trials = {trial.number: trial for trial in trials}
-        self.search = plan.judged_by(manifest.search)
+        self.search = plan.adapted_search(manifest.search)
         self.rule = self.own_rule = measures.RULE_OF_SCORE[OBJECTIVES[self.search.objective]]
         self.method, self.algorithm = plan.method, plan.algorithm
         self.target, self.scored = plan.target, plan.scored
