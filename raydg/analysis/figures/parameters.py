@@ -11,7 +11,7 @@ from raydg.analysis.figures import captioned
 from raydg.analysis.figures.captioned import DOT, STOPPED, WINNER, CaptionedFigure
 from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ORACLE, Rule
-from raydg.analysis.sources.search import SearchStudy, without_a_target_score
+from raydg.analysis.sources.search import SearchStudy
 from raydg.analysis.statistics import sensitivity
 from raydg.analysis.statistics.sensitivity import categories, position
 from raydg.results.trials import Trial, winner
@@ -22,8 +22,7 @@ from raydg.wording import printable
 @captioned.styled()
 def sensitivity_figure(arm: Sequence[SearchStudy], measure: Rule) -> CaptionedFigure | None:
     """As in Nguyen et al.'s Figures 4 and 5. `measure` is what the vertical axis shows."""
-    studies = [s for s in arm if s.plan.space and s.measured(measure, "complete")]
-    studies = [study for study in studies if not study.lacks(measure)]
+    studies = [s for s in arm if s.plan.space and s.having("complete") and not s.lacks(measure)]
     if not studies:
         return None
     names = list(dict.fromkeys(name for study in studies for name in study.plan.space))
@@ -37,7 +36,7 @@ def sensitivity_figure(arm: Sequence[SearchStudy], measure: Rule) -> CaptionedFi
     figure.supylabel(captioned.axis_label(measure), fontsize=9)
     keys = {label: {"color": captioned.colour(i)} for i, label in enumerate(lines)}
     keys |= {"trial": DOT, "the search's winner": WINNER}
-    raced = any(study.measured(measure, "pruned") for study in studies)
+    raced = any(study.stopped(measure) for study in studies)
     captioned.legend(figure, keys | ({"stopped by racing": STOPPED} if raced else {}))
     caption = (
         "The line joins the means of the complete trials at each value, or in each bin of "
@@ -49,14 +48,13 @@ def sensitivity_figure(arm: Sequence[SearchStudy], measure: Rule) -> CaptionedFi
         caption += " Choosing a setting from this figure is oracle selection."
         if any(len(study.scored) > 1 for study in studies):
             caption += " Accuracy is the mean over the targets."
-        caption += f" {without_a_target_score(studies)}"
     title = captioned.title(f"{measure.label} against each parameter", arm)
     return CaptionedFigure(title, caption, figure)
 
 
 def _draw(axes: Axes, study: SearchStudy, name: str, measure: Rule, lines: list[str]) -> None:
     """`lines` gathers the labels of the figure's lines, so that each keeps its colour."""
-    dimension, complete = study.plan.space[name], study.measured(measure, "complete")
+    dimension, complete = study.plan.space[name], study.having("complete")
 
     def mark(trials: Sequence[Trial], style: dict[str, Any]) -> None:
         places = [position(dimension, trial.params[name]) for trial in trials]
@@ -79,7 +77,7 @@ def _draw(axes: Axes, study: SearchStudy, name: str, measure: Rule, lines: list[
         else:
             axes.vlines(x, centre - std, centre + std, color=colour, alpha=0.15, lw=8)
         mark(trials, DOT | {"color": colour})
-    mark(study.measured(measure, "pruned"), STOPPED)
+    mark(study.stopped(measure), STOPPED)
     best = winner(study.trials.values(), study.own_rule.score)
     mark([trial for trial in complete if trial is best], WINNER)
     axes.set_xlabel(printable(name), labelpad=1)

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from raydg.analysis.figures import captioned
 from raydg.analysis.figures.captioned import DOT, STOPPED, WINNER, CaptionedFigure, means
 from raydg.analysis.measures import ORACLE, SHIFTED, SOURCE
-from raydg.analysis.sources.search import SearchStudy, without_a_target_score
+from raydg.analysis.sources.search import SearchStudy
 from raydg.results.trials import winner
 
 _BEST = {"color": captioned.ORANGE, "lw": 1.4, "drawstyle": "steps-post"}
@@ -51,14 +51,14 @@ def progress_figure(arm: Sequence[SearchStudy]) -> CaptionedFigure | None:
 @captioned.styled()
 def selection_figure(arm: Sequence[SearchStudy]) -> CaptionedFigure | None:
     """Validation against target accuracy, with what each rule's pick loses to the oracle's."""
-    studies = [s for s in arm if s.scored and s.measured(ORACLE, "complete")]
-    studies = [s for s in studies if len(s.measured(ORACLE, "complete", "pruned")) > 1]
+    studies = [s for s in arm if s.having("complete") and not s.lacks(ORACLE)]
+    studies = [s for s in studies if len(s.having("complete") + s.stopped(ORACLE)) > 1]
     if not studies:
         return None
     rules = list(dict.fromkeys([studies[0].own_rule, SOURCE, SHIFTED]))
     figure, stacks = captioned.panels([study.place for study in studies], len(rules), height=1.95)
     for study, stack in zip(studies, stacks, strict=True):
-        complete, pruned = study.measured(ORACLE, "complete"), study.measured(ORACLE, "pruned")
+        complete, pruned = study.having("complete"), study.stopped(ORACLE)
         for rule, axes in zip(rules, stack, strict=True):
             oracle, pick = filter(None, (winner(complete, by.score) for by in (ORACLE, rule)))
             marks = [(complete, DOT), (pruned, STOPPED), ([oracle], _ORACLE), ([pick], WINNER)]
@@ -73,12 +73,11 @@ def selection_figure(arm: Sequence[SearchStudy]) -> CaptionedFigure | None:
             axes.margins(0.1)
     figure.supylabel(captioned.axis_label(ORACLE), fontsize=9)
     keys = {"trial": DOT, "the rule's pick": WINNER, "the oracle's pick": _ORACLE}
-    raced = any(study.measured(ORACLE, "pruned") for study in studies)
+    raced = any(study.stopped(ORACLE) for study in studies)
     captioned.legend(figure, keys | ({"stopped by racing": STOPPED} if raced else {}))
     return CaptionedFigure(
         captioned.title("Validation against the target", arm),
         "Regret is the points of target accuracy that a rule's pick loses to the oracle's, which "
-        "is chosen on the target itself. Both pick among the complete trials. "
-        + without_a_target_score(studies),
+        "is chosen on the target itself. Both pick among the complete trials.",
         figure,
     )

@@ -13,7 +13,7 @@ from raydg.analysis.figures.trials import progress_figure, selection_figure
 from raydg.analysis.figures.winners import curves_figure, features_figure
 from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ORACLE
-from raydg.analysis.sources.search import SearchStudy, searches, without_a_target_score
+from raydg.analysis.sources.search import SearchStudy, searches
 from raydg.analysis.sources.study import OVERALL, Record, StoredStudy, blocks
 from raydg.analysis.statistics.sensitivity import TRIALS_PER_PARAMETER
 from raydg.analysis.tables.caption import arm_label
@@ -85,7 +85,7 @@ def chapters(table: DomainTable, found: Sequence[Comparison], tsne: bool) -> Ite
         )
     yield Chapter("Classes", _classes(table))
     yield Chapter("Winners", [best_table(studies)])
-    yield Chapter("Objectives", [*quality_tables(quality_frame(own)), without_a_target_score(own)])
+    yield Chapter("Objectives", quality_tables(quality_frame(own)))
     yield Chapter("Learning curves", [curves_figure(searches(b)) for b in blocks(own).values()])
     for name, block in blocks(studies).items():
         for method, arm in grouped(searches(block), lambda study: study.method).items():

@@ -27,6 +27,10 @@ from raydg.wording import counted, settings
 log = logging.getLogger(__name__)
 
 _ERROR_LENGTH = 120
+_ONLY_THE_WINNER = (
+    "with the objective lodo, only the winner trains on all sources "
+    "(add search.lodo: true to the search, and run it again)"
+)
 
 
 class SearchStudy(StoredStudy):
@@ -62,23 +66,19 @@ class SearchStudy(StoredStudy):
     def having(self, *states: State) -> list[Trial]:
         return [trial for trial in self.trials.values() if trial.state in states]
 
-    def measured(self, rule: Rule, *states: State) -> list[Trial]:
-        """The trials in those states that have the rule's score on each of their seeds.
-
-        Under `objective: lodo` only a winner trains on all sources, so the others have no score
-        but the objective's.
-        """
-        return [
-            trial
-            for trial in self.having(*states)
-            if len(trial.by_seed(rule.score)) >= (trial.pruned_after or self.search.seeds)
-        ]
+    def stopped(self, rule: Rule) -> list[Trial]:
+        """The trials that racing stopped, if they ran the seeds of the rule's score until then."""
+        pruned = self.having("pruned")
+        return [t for t in pruned if len(t.by_seed(rule.score)) >= (t.pruned_after or 0)]
 
     def lacks(self, rule: Rule) -> str:
         if rule == LODO and not self.search.runs_folds:
             return "the search has no leave-one-domain-out runs (search.lodo: true makes them)"
         if rule == ORACLE and not self.scored:
             return "the search holds no domain out"
+        # To choose among only the trials that have the score would be to choose by another rule.
+        if not all(trial.has(rule.score) for trial in self.having("complete")):
+            return _ONLY_THE_WINNER
         if rule in (measures.VAL_BALANCED, measures.WORST):
             scores = (getattr(r, rule.score.column) for r in self.runs if r.status == "ok")
             if any(score is None or math.isnan(score) for score in scores):
@@ -125,7 +125,7 @@ class SearchStudy(StoredStudy):
         if not first or first.state != "complete":
             yield {"runs": "untuned", "note": "trial 0 lacks some of its seeds"}
         elif not first.has(SOURCE.score):
-            yield {"runs": "untuned", "note": "trial 0 has not trained on all sources"}
+            yield {"runs": "untuned", "note": f"trial 0 has no score: {_ONLY_THE_WINNER}"}
         else:
             yield from self._of_trial(first, "untuned", target, metric)
         if self.rule == self.own_rule:
@@ -187,16 +187,13 @@ class SearchStudy(StoredStudy):
     def note(self) -> str:
         if self.lacks(self.rule):
             return self.lacks(self.rule)
-        losers = joined(self._failures(), self._unmeasured())
         if self.winner:
             seeds = self._missing_seeds(self.winner)
-            return joined(self._warnings, self._progress(), seeds, losers)
-        if self.having("complete"):
-            return losers
+            return joined(self._warnings, self._progress(), seeds, self._failures())
         if not any(trial.runs for trial in self.trials.values()):
             return "no run has finished"
         seeds = counted(self.search.seeds, "seed")
-        return joined(f"no trial has finished all of its {seeds}", losers)
+        return joined(f"no trial has finished all of its {seeds}", self._failures())
 
     @cached_property
     def _warnings(self) -> str:
@@ -231,12 +228,6 @@ class SearchStudy(StoredStudy):
         error = _first_error([run.error for run in failed[0].runs if run.status != "ok"])
         return f"{len(failed)} of {counted(self.budget, 'trial')} failed and cannot win ({error})"
 
-    def _unmeasured(self) -> str:
-        complete = len(self.having("complete"))
-        lacking = sum(not trial.has(self.rule.score) for trial in self.having("complete"))
-        trials = f"{lacking} of {counted(complete, 'complete trial')}"
-        return f"{trials} did not train on all sources and cannot win" if lacking else ""
-
     def _moved_off_the_paper(self, first: Trial) -> str:
         paper = self.plan.paper
         moved = {name: value for name, value in first.params.items() if value != paper[name]}
@@ -258,18 +249,6 @@ def search_studies(folder: Folder, runs: pd.DataFrame) -> list[SearchStudy]:
 def searches(studies: Iterable[StoredStudy]) -> list[SearchStudy]:
     """The studies that raydg ran. A DomainBed sweep has no trials that its seeds share."""
     return [study for study in studies if isinstance(study, SearchStudy)]
-
-
-def without_a_target_score(studies: Iterable[StoredStudy]) -> str:
-    """A sentence on the complete trials that trained only with a source left out, if any did."""
-    trials = [trial for s in searches(studies) if s.scored for trial in s.having("complete")]
-    lacking = sum(not trial.has(ORACLE.score) for trial in trials)
-    if not lacking:
-        return ""
-    return (
-        "With the objective lodo only a winner trains on all sources, so target accuracy leaves "
-        f"out {counted(lacking, 'complete trial')}."
-    )
 
 
 def _protocol_and_variant(manifest: Manifest, plan: StudyRecord) -> tuple[Record, Record]:

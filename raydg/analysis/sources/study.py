@@ -8,6 +8,7 @@ import pandas as pd
 
 from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ACCURACY, Metric, Rule
+from raydg.errors import InputError
 from raydg.results.folder import Folder
 from raydg.results.trials import Run
 
@@ -105,6 +106,13 @@ class StoredStudy(ABC):
             warning = "" if self.scored else ", not target accuracy"
             marks["measure"] = self.measure(metric) + warning
         return marks
+
+
+def require_rule(studies: Iterable[StoredStudy], rule: Rule, task: str) -> None:
+    """Refuse `task` with the reason of the first study that lacks `rule`, if any does."""
+    for study in studies:
+        if study.lacks(rule):
+            raise InputError(f"Cannot {task}: {study.lacks(rule)}.")
 
 
 def marked_frame(records: Iterable[Record]) -> pd.DataFrame:

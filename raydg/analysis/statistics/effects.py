@@ -1,6 +1,5 @@
 """What each hyperparameter does to accuracy with the others held fixed, by least squares."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 
@@ -10,14 +9,12 @@ import pandas as pd
 from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ORACLE, SOURCE
 from raydg.analysis.sources.loading import Results, load_studies
-from raydg.analysis.sources.search import SearchStudy, searches, without_a_target_score
-from raydg.analysis.sources.study import Record, marked_frame
+from raydg.analysis.sources.search import SearchStudy, searches
+from raydg.analysis.sources.study import Record, marked_frame, require_rule
 from raydg.analysis.statistics.paired import LEVEL
 from raydg.analysis.statistics.sensitivity import categories, share_of_range
 from raydg.errors import InputError, RaydgError
 from raydg.spec.space import count
-
-log = logging.getLogger(__name__)
 
 
 def parameter_effects(results: Results) -> pd.DataFrame:
@@ -37,12 +34,11 @@ def parameter_effects(results: Results) -> pd.DataFrame:
         )
     if not find_spec("statsmodels"):
         raise RaydgError("The effects are fitted by statsmodels. Install raydg's `effects` extra.")
-    if without_a_target_score(studies):
-        log.warning("%s", without_a_target_score(studies))
-    started = [study for study in studies if study.measured(SOURCE, "complete")]
+    started = [study for study in studies if study.having("complete") and not study.lacks(SOURCE)]
     arms = grouped(started, lambda study: (study.block, study.method, *study.plan.space))
     records = [record for arm in arms.values() for record in _effects(arm)]
     if not records:
+        require_rule(studies, SOURCE, "fit the effects")
         raise InputError(
             "No method has enough varied trials to tell its parameters apart: "
             "that takes more than one per target and two per numeric parameter."
@@ -55,7 +51,7 @@ def _effects(arm: Sequence[SearchStudy]) -> Iterator[Record]:
     from statsmodels.regression.linear_model import OLS
 
     first, terms = arm[0], {}
-    trials = [(study, trial) for study in arm for trial in study.measured(SOURCE, "complete")]
+    trials = [(study, trial) for study in arm for trial in study.having("complete")]
     for name, dimension in first.plan.space.items():
         if not categories(dimension):
             x = np.array([share_of_range(s.plan.space[name], t.params[name]) for s, t in trials])

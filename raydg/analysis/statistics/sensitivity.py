@@ -1,6 +1,5 @@
 """How a study's scores depend on each searched hyperparameter."""
 
-import logging
 import math
 from collections.abc import Sequence
 from statistics import fmean, median
@@ -11,14 +10,12 @@ import pandas as pd
 
 from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ORACLE, Rule
-from raydg.analysis.sources.search import SearchStudy, searches, without_a_target_score
+from raydg.analysis.sources.search import SearchStudy, searches
 from raydg.analysis.sources.study import StoredStudy, marked_frame
 from raydg.analysis.statistics import paired
 from raydg.errors import InputError
 from raydg.results.trials import Trial
 from raydg.spec.space import Dimension, Range, Value, count
-
-log = logging.getLogger(__name__)
 
 MOST_LEVELS = 20
 BINS = 4
@@ -29,20 +26,18 @@ def sensitivity_frame(studies: Sequence[StoredStudy]) -> pd.DataFrame:
     """One row per level of each parameter, over the complete trials. Accuracies are in per cent."""
     records = []
     for study in searches(studies):
-        shares, on_target = importance(study), set(study.measured(ORACLE, "complete"))
+        shares, on_target = importance(study), not study.lacks(ORACLE)
         place = {"dataset": study.dataset, "method": study.method, "target": study.target}
         for name, dimension in study.plan.space.items():
             for value, trials in levels(study.having("complete"), name, dimension).items():
                 score, score_std = mean_and_std(trials, study.own_rule)
-                test_acc, test_std = mean_and_std([t for t in trials if t in on_target], ORACLE)
+                test_acc, test_std = mean_and_std(trials if on_target else [], ORACLE)
                 level = {"parameter": name, "importance": shares.get(name), "value": value}
                 level |= {"trials": len(trials), "score": score, "score_std": score_std}
                 level |= {"test_acc": test_acc, "test_std": test_std}
                 records.append(place | level | study.marks())
     if not records:
         raise InputError("No raydg search here has a complete trial of a searched parameter.")
-    if without_a_target_score(studies):
-        log.warning("%s", without_a_target_score(studies))
     return marked_frame(records)
 
 

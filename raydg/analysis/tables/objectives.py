@@ -5,7 +5,6 @@ have all their seeds, but are only those that the search's own objective liked. 
 are free of that filter, but are on an equal footing only on the few seeds that they share.
 """
 
-import logging
 import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -15,16 +14,20 @@ import pandas as pd
 from raydg.analysis.grouping import split
 from raydg.analysis.measures import ORACLE, RULES, Rule
 from raydg.analysis.sources.loading import Results, load_studies
-from raydg.analysis.sources.search import SearchStudy, searches, without_a_target_score
-from raydg.analysis.sources.study import ALL_OTHERS, Record, StoredStudy, marked_frame
+from raydg.analysis.sources.search import SearchStudy, searches
+from raydg.analysis.sources.study import (
+    ALL_OTHERS,
+    Record,
+    StoredStudy,
+    marked_frame,
+    require_rule,
+)
 from raydg.analysis.statistics import paired
 from raydg.analysis.tables.caption import DEMO, sampled
 from raydg.analysis.tables.table import Column, Table, number
 from raydg.errors import InputError
 from raydg.results.trials import Trial, best_trial
 from raydg.wording import counted, span
-
-log = logging.getLogger(__name__)
 
 _POOLS = {"complete": "Complete trials", "all": "All trials, shared seeds"}
 _HEADINGS = ["Studies", "Rank corr.", "Target (%)", "Regret"]
@@ -40,21 +43,20 @@ def objective_quality(results: Results) -> pd.DataFrame:
     `random` (the mean of the trials) show what choosing nothing gives.
     """
     studies = load_studies(results)
-    if all(study.lacks(ORACLE) for study in studies):
-        raise InputError(f"Cannot measure the objectives: {studies[0].lacks(ORACLE)}.")
-    if without_a_target_score(studies):
-        log.warning("%s", without_a_target_score(studies))
     frame = quality_frame(studies)
     if frame.empty:
+        require_rule(studies, ORACLE, "measure the objectives")
         raise InputError("No study of a raydg search has two finished trials to choose between.")
     return frame
 
 
 def quality_frame(studies: Sequence[StoredStudy]) -> pd.DataFrame:
     records: list[Record] = []
-    for study in (study for study in searches(studies) if study.scored):
-        records += _records(study, "complete", study.measured(ORACLE, "complete"))
-        records += _records(study, "all", study.measured(ORACLE, "complete", "pruned"))
+    for study in searches(studies):
+        if not study.lacks(ORACLE):
+            complete = study.having("complete")
+            records += _records(study, "complete", complete)
+            records += _records(study, "all", complete + study.stopped(ORACLE))
     return marked_frame(records)
 
 

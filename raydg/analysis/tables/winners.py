@@ -56,7 +56,7 @@ def tied_trials(study: StoredStudy) -> list[int]:
     """The complete trials whose score a corrected paired test cannot tell from the winner's."""
     if not isinstance(study, SearchStudy) or not study.winner:
         return []
-    scores = {t.number: t.by_seed(study.rule.score) for t in study.measured(study.rule, "complete")}
+    scores = {t.number: t.by_seed(study.rule.score) for t in study.having("complete")}
     best = scores.pop(study.winner.number)
     tests = paired.t_tests([paired.gaps(best, rival) for rival in scores.values()], len(scores))
     return [trial for trial, test in zip(scores, tests, strict=True) if not test.is_clear]
