@@ -77,12 +77,16 @@ def test_each_methods_parameters(method):
     section = METHODS.partition(f"## {method}\n")[2].partition("\n## ")[0]
     lines = re.findall(r"^\| `.*", section, re.MULTILINE)
     own = {quoted(line)[0]: [cell.strip(" `") for cell in line.split("|")[2:]] for line in lines}
-    study = study_of(method)
-    assert own.keys() | TRAIN_PARAMS.keys() == study.first.keys()
-    ranges = [f"space.{name}={cells[2]}" for name, cells in own.items() if cells[2]]
-    own_space = {name: values for name, values in study.space.items() if name != "lr"}
-    assert study_of(method, "space={}", *ranges).space == own_space
-    assert all(study.paper[name] == getattr(study.train, name) for name in TRAIN_PARAMS)
+    for recipe in ("domainbed", "general"):
+        ranges = {name: cells[2] for name, cells in own.items() if cells[2]}
+        for line in re.findall(rf"^Under .*`{recipe}`.*", section, re.MULTILINE):
+            ranges |= dict(re.findall(r"`(\w+)` is `[^`]+` \(searched: `([^`]+)`\)", line))
+        study = study_of(method, f"recipe={recipe}")
+        assert own.keys() | TRAIN_PARAMS.keys() == study.first.keys()
+        written = [f"space.{name}={values}" for name, values in ranges.items()]
+        own_space = {name: values for name, values in study.space.items() if name != "lr"}
+        assert study_of(method, f"recipe={recipe}", "space={}", *written).space == own_space
+        assert all(study.paper[name] == getattr(study.train, name) for name in TRAIN_PARAMS)
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

@@ -123,7 +123,7 @@ def test_a_methods_own_dropout_is_no_key_of_train(tmp_path):
 
 
 def test_unequal_tuning_is_named():
-    assert unequal(studies("methods=[erm, faft]", "space.beta={low: 0, high: 1}")) == [
+    assert unequal(studies("methods=[erm, faft]", "space.beta={low: 0, high: 0.9}")) == [
         "The methods had unequal budgets: 1 trial (erm); 20 trials (faft).",
         "The space leaves these untuned: eta, k (faft).",
     ]
@@ -140,8 +140,15 @@ def test_with_no_space_all_methods_are_tuned_if_any_is():
     assert erm.space == {"lr": Range(low=2e-5, high=3e-4, log=True)} and erm.first == erm.paper
     assert list(faft.space) == ["eta", "beta", "k", "lr"] and faft.space["lr"] == erm.space["lr"]
     assert [study.trials for study in studies("methods=[erm, erm-avg]", "targets=art")] == [1, 1]
-    grid = studies("methods=[erm, faft]", "search.sampler=grid")[0]
-    assert grid.space == {"lr": [2e-5, 1e-4, 3e-4]}
+
+
+def test_a_grid_with_no_space_tries_three_rates(tmp_path):
+    (file := tmp_path / "own.py").write_text(
+        "from raydg.methods import Declaration, Method, Param\n"
+        "class Own(Method):\n    declares = Declaration({'depth': Param(1, search=[1, 2])})\n"
+    )
+    erm, own = studies(f"methods=[erm, {file}]", "targets=art", "search.sampler=grid")
+    assert erm.space == {"lr": [2e-5, 1e-4, 3e-4]} and own.space == {"depth": [1, 2]} | erm.space
 
 
 def test_plan_says_so(raydg):
