@@ -5,6 +5,7 @@ domains named `no` or `038` keep their names, and nothing in a spec is ever eval
 """
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,8 @@ from raydg.spec.text import read_text
 Key = tuple[str | int, ...]
 """The path to a value in a spec, as in `("methods", 0, "name")`."""
 _TOO_DEEP = f"the spec is nested over {MAX_SPEC_DEPTH} levels deep."
+_INDENT = re.compile(r"^[ \t-]+", re.MULTILINE)
+_TAB_WIDTHS = (4, 2, 8)
 _NULLS = {"", "~", "null", "Null", "NULL"}
 
 
@@ -77,13 +80,29 @@ def read_document(path: Path) -> Document:
 
 
 def parse_document(text: str, source: str) -> Document:
-    """`source` names the text in messages."""
-    _refuse_mixed_indents(text, source)
-    places: dict[Key, str] = {(): source}
-    values = _Reader(source, places).read(text, ())
-    if not isinstance(values, dict):
+    """Read a spec's text. `source` names the text in messages.
+
+    YAML forbids tabs, and editors differ in a tab's width. Any one width could move a key to
+    another level than its author saw. So the usual widths that give valid YAML must all agree.
+    """
+    readings, faults = [], []
+    for spaced in dict.fromkeys(_indented_by_spaces(text, width) for width in _TAB_WIDTHS):
+        places: dict[Key, str] = {(): source}
+        try:
+            readings.append(Document(_Reader(source, places).read(spaced, ()), places))
+        except InputError as fault:
+            faults.append(fault)
+    if not readings:
+        raise faults[0]
+    if any(other.values != readings[0].values for other in readings):
+        line = text.count("\n", 0, text.index("\t")) + 1
+        raise InputError(
+            f"{source}, line {line}: the meaning of this file depends on the width of a tab. "
+            "Indent with spaces."
+        )
+    if not isinstance(readings[0].values, dict):
         raise InputError(f"{source} is not a spec: it needs the keys `data` and `methods`.")
-    return Document(values, places)
+    return readings[0]
 
 
 def parse_value(text: str, source: str, key: Key) -> Any:
@@ -91,18 +110,8 @@ def parse_value(text: str, source: str, key: Key) -> Any:
     return _Reader(source, {}).read(text, key)
 
 
-def _refuse_mixed_indents(text: str, source: str) -> None:
-    """Editors differ in the width of a tab, so nobody can tell how such lines were aligned."""
-    first_lines: dict[str, int] = {}
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip() and not line.lstrip().startswith("#"):
-            first_lines.setdefault(line[0], number)
-    if "\t" in first_lines and " " in first_lines:
-        tab, spaces = first_lines["\t"], first_lines[" "]
-        raise InputError(
-            f"{source}, line {tab}: this line is indented with a tab and line {spaces} with "
-            "spaces, so the meaning depends on the width of a tab. Indent with spaces."
-        )
+def _indented_by_spaces(text: str, tab_width: int) -> str:
+    return _INDENT.sub(lambda indent: indent[0].expandtabs(tab_width), text)
 
 
 @dataclass
@@ -114,9 +123,8 @@ class _Reader:
     values_read: int = 0
 
     def read(self, text: str, key: Key) -> Any:
-        # YAML forbids tabs. At a width of two, one more tab lines up with the text after "- ".
-        # Text that was pasted from a web page brings no-break spaces.
-        text = text.expandtabs(2).replace("\N{NO-BREAK SPACE}", " ")
+        # PyYAML refuses a tab even after a colon. Text from a web page brings no-break spaces.
+        text = text.expandtabs(4).replace("\N{NO-BREAK SPACE}", " ")
         try:
             node = yaml.compose(text, Loader=yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:

@@ -33,6 +33,7 @@ AS_SAVED = {
     "cr": TIDY.replace("\n", "\r"),
     "ctrl-z": TIDY + "\x1a",
     "tabs": TIDY.replace("  ", "\t").replace(": ", ":\t"),
+    "one tab": TIDY.replace("  eta", "\teta"),
     "a tab before a comment": TIDY.replace("  eta", "\t# η\n\t\n  eta"),
     "no-break spaces": TIDY.replace(" ", "\N{NO-BREAK SPACE}"),
     "exponents": TIDY.replace("0.001", "1e-3").replace("0.3", "3E-1").replace("2]", "2e0]"),
@@ -71,6 +72,15 @@ def test_a_comment_in_another_code_page_does_no_harm(tmp_path):
 )
 def test_tabs_may_indent_an_entry_of_a_list_in_any_way(entry):
     assert parse_document(f"a:\n{entry}", "spec").values == {"a": [{"b": "1", "c": "2"}]}
+
+
+@pytest.mark.parametrize("width", [2, 4, 8])
+def test_a_tab_is_as_wide_as_the_lines_around_it_need(width):
+    spaced = f"a:\n  b:\n    c: 1\nd:\n{' ' * width}e: 2\n\tf: 3"
+    assert parse_document(spaced, "spec").values == {
+        "a": {"b": {"c": "1"}},
+        "d": {"e": "2", "f": "3"},
+    }
 
 
 def test_json_is_read_with_its_escapes(tmp_path):
@@ -113,7 +123,7 @@ methods:
         ("search: {sampler: tep}", "line 4: search.sampler: unknown value 'tep'"),
         ("space: {lr: {low: 1, high: 1e300, step: 1e-9}}", "too fine"),
         ("name: [", "not valid YAML"),
-        ("space:\n  k: 1\n\teta: 1", "line 6: .* with a tab and line . with spaces"),
+        ("space:\n   k: 1\n\teta: 1", "line 6: not valid YAML"),
         ("name: a\x07", r"line 4: the character U\+0007"),
         ('name: "\\ud800"', "line 4: .* is not valid text"),
     ],
