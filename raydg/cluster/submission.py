@@ -36,7 +36,8 @@ def pack(spec: Spec, folder: Path) -> str:
             size = sum(member.stat().st_size for member in members)
             if size <= room:
                 room -= size
-                place = _add(folder, {member.name: member.read_bytes() for member in members})
+                base = path if path.is_dir() else path.parent
+                place = _add(folder, {one.relative_to(base): one.read_bytes() for one in members})
                 shipped[path] = place if path.is_dir() else f"{place}/{path.name}"
             else:
                 log.warning(
@@ -46,25 +47,27 @@ def pack(spec: Spec, folder: Path) -> str:
                 )
         holder[key] = shipped.get(path, file) + ("" if network is None else f"#{network}")
     text = yaml.safe_dump(values, sort_keys=False).encode()
-    return f"{_add(folder, {'spec.yaml': text})}/spec.yaml"
+    return f"{_add(folder, {Path('spec.yaml'): text})}/spec.yaml"
 
 
 def _files_of(path: Path, key: str | int) -> list[Path]:
     """The files to send for a path: a model's whole folder, or weights with their config.json."""
+    found = [path]
     if key == "backbone":
-        found = [*path.glob("*.json"), *(list(path.glob("*.safetensors")) or path.glob("*.bin"))]
-    else:
-        found = (
-            [path, path.parent / "config.json"] if key == "weights" and path.exists() else [path]
-        )
-    return sorted(file for file in found if file.is_file())
+        weights = list(path.glob("*.safetensors")) or path.glob("*.bin")
+        # The head must see an adapter, or it would use the base model and say nothing.
+        adapters = [*path.glob("adapter_*"), *path.glob("*/adapter_config.json")]
+        found = [*path.glob("*.json"), *weights, *adapters]
+    elif key == "weights" and path.is_file():
+        found.append(path.with_name("config.json"))
+    return sorted({file for file in found if file.is_file()})
 
 
-def _add(folder: Path, files: dict[str, bytes]) -> str:
+def _add(folder: Path, files: dict[Path, bytes]) -> str:
     """Write the files below `folder`, and return the folder that will hold them on the head."""
     place = fingerprint_of(b"".join(files.values()))
-    (folder / place).mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
+        (folder / place / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / place / name).write_bytes(content)
     return f"{ON_HEAD}/{place}"
 

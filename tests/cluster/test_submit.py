@@ -68,6 +68,17 @@ def test_a_models_folder_travels_and_weights_take_their_config_along(run_as_job,
     assert weights.with_name("config.json").read_text() == "[]"
 
 
+def test_the_head_sees_a_models_adapters(run_as_job, tmp_path):
+    names = {"config.json", "model.safetensors", "adapter_model.bin", "lora/adapter_config.json"}
+    (tmp_path / "hf/lora").mkdir(parents=True)
+    for name in names:
+        (tmp_path / "hf" / name).write_text(name)
+    spec = load_spec(SPEC | {"train": {"backbone": tmp_path / "hf"}})
+    folder = Path(load_spec(run_as_job(spec)[2]).train.backbone)
+    assert folder.is_relative_to(Path.home())
+    assert {(folder / name).read_text() for name in names} == names
+
+
 def test_a_checkpoint_travels_with_the_choice_of_its_network(run_as_job, tmp_path):
     (tmp_path / "w.pth").write_text("both")
     spec = load_spec(SPEC | {"train": {"weights": f"{tmp_path}/w.pth#teacher"}})
