@@ -10,6 +10,7 @@ import torch
 from raydg.errors import InputError
 from raydg.models.checkpoint import State, WeightsFile, read_checkpoint
 from raydg.spec.paths import file_and_network
+from raydg.spec.pretraining import members_of
 from raydg.wording import counted, one_line, printable, some_of
 
 log = logging.getLogger(__name__)
@@ -68,6 +69,7 @@ def find_network(
     matches = {place: match(state) for place, state in places.items()}
     whole = {place: found for place, found in matches.items() if not found.fault}
     if not whole:
+        _refuse_if_backbone_is_elsewhere(file, checkpoint)
         fault = closest(matches.values()).fault
         raise InputError(
             f"{refusal}: {one_line(fault)}.\n"
@@ -80,6 +82,16 @@ def find_network(
     if place:
         log.info("Taking the weights under %r in %s.", place, file)
     return whole[place].tensors
+
+
+def _refuse_if_backbone_is_elsewhere(file: str, checkpoint: WeightsFile) -> None:
+    """A search folder keeps a frozen backbone once, apart from the models that share it."""
+    is_frozen = any(member.get("backbone") for member in members_of(checkpoint.about or "{}"))
+    if is_frozen and not any(key.startswith("frozen.") for key in checkpoint.tensors):
+        raise InputError(
+            f"{file} does not hold its frozen backbone. For a file that does, run\n"
+            "  raydg export DIR/models/METHOD/TARGET --out model.safetensors"
+        )
 
 
 def _places(tensors: State, at_least: int) -> dict[str, State]:

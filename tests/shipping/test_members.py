@@ -217,6 +217,31 @@ def test_a_file_copied_out_of_it_says_what_to_do_and_both_ways_work(raydg, searc
     assert_close(load_model(copied).of_images(images()), expected, rtol=0, atol=0)
 
 
+def test_its_model_as_starting_weights_says_what_to_do(searched, tmp_path):
+    def start_from(path):
+        return cache_weights(TrainSpec(backbone="convnet", width=8, weights=str(path)), 16)
+
+    model = searched / "models/erm/photos/trial-0.safetensors"
+    with pytest.raises(InputError, match=r"does not hold its frozen backbone.*\n  raydg export"):
+        start_from(model)
+    load_model(model).save(whole := tmp_path / "whole.safetensors")
+    assert start_from(whole)
+
+
+def test_saved_and_exported_files_need_neither_the_folder_nor_the_cache(
+    raydg, searched, tmp_path, monkeypatch
+):
+    model = load_model(searched / "models/faft/photos")
+    expected = model.of_images(images())
+    saved, batch = tmp_path / "saved.safetensors", images()
+    replay = ("--trial", 0, "--method", "faft", "--target", "photos")
+    assert raydg("train", searched, *replay, "--save", saved)[0] == 0
+    model.export(exported := tmp_path / "model.pt2")
+    monkeypatch.setenv("RAYDG_CACHE", str(tmp_path / "empty"))
+    assert_close(load_model(saved).of_images(batch), expected, rtol=0, atol=0)
+    assert_close(torch.export.load(exported).module()(batch), expected, rtol=0, atol=1e-4)
+
+
 def test_a_replay_saves_the_file_that_an_export_of_the_winner_is(searched, tmp_path):
     train(searched, "faft", "photos", trial=0, save=tmp_path / "replayed.safetensors")
     load_model(searched / "models/faft/photos").save(tmp_path / "saved.safetensors")
