@@ -35,11 +35,16 @@ class ModelJob(RunJob):
         """Put the folder's file into the cache, where a combination reads it."""
         if not search.folder.exists(self.key):
             return None
-        return Report(product=("models", add_entry("models", search.folder.read(self.key))))
+        content = search.folder.read(self.key)
+        # Earlier releases, whose tensors have other names, did not check that the file of a user's
+        # method holds all of its state. Such a run is trained again.
+        if self.config.fingerprints.code and b'"members.0.' not in content:
+            return None
+        return Report(product=("models", add_entry("models", content)))
 
     def perform(self, device: "torch.device | None") -> Report:
         from raydg.training.run import run
-        from raydg.training.saved.combine import combine
+        from raydg.training.saved.combine import score_model
         from raydg.training.saved.target_sample import cache_target_sample
 
         outcome = run(self.config, device)
@@ -49,7 +54,7 @@ class ModelJob(RunJob):
         sample = cache_target_sample(outcome.method)
         # A user's method may keep state that its file lacks, so the file is what is scored.
         if self.config.fingerprints.code:
-            outcome = run(self.config, device, partial(combine, "ensemble", [report.product[1]]))
+            outcome = run(self.config, device, partial(score_model, report.product[1]))
         if not outcome.method:
             return Report(outcome.measured, fault=outcome.fault)
         report = replace(report, measured=outcome.measured)

@@ -11,6 +11,10 @@ from raydg.spec.run import RunConfig
 from raydg.style.adain import Provenance
 
 WITHHELD = "withheld"
+NOT_WHOLE = (
+    "This model does not predict as it did when it was scored: its method reads something that is "
+    "not saved. Keep what `predict` reads in parameters or buffers."
+)
 _SCORES = ("val_acc", "val_shifted")
 # A stranger's card gives these names, and they become file names.
 PartName = Annotated[str, Field(pattern=r"^[0-9a-z]+$")]

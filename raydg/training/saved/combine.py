@@ -1,7 +1,7 @@
 """An ensemble or a soup of a winner's confirmation runs, with no more training."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self, cast
 
 import torch
@@ -10,6 +10,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from raydg.cache import entry_path
 from raydg.data.feed.images import CHUNK, ImageSet, Query, generator_for
+from raydg.errors import RaydgError
 from raydg.methods import Method
 from raydg.spec.run import RunConfig
 from raydg.spec.schema import Way
@@ -18,7 +19,8 @@ from raydg.style.fourier import FourierViews
 from raydg.training.build import build_splits, method_class
 from raydg.training.run import Outcome
 from raydg.training.runtime.device import autocast, place, set_tf32
-from raydg.training.saved.file import read_model
+from raydg.training.saved.card import NOT_WHOLE
+from raydg.training.saved.file import ModelFile, read_model
 from raydg.training.saved.loading import blank_adain, blank_method, restore
 from raydg.training.scoring import score
 from raydg.training.splits import RunSplits
@@ -46,24 +48,41 @@ class Ensemble(Method):
 
 def combine(way: Way, models: Sequence[str], config: RunConfig, device: torch.device) -> Outcome:
     """Combine and score the runs' `models`, which are in the cache. `config` is the first run's."""
-    set_tf32(config.train.precision)
     splits = build_splits(config, device)
-    methods = _restored(config, models, splits)
+    methods = _restored(map(_whole_model, models), config, splits)
     method = Ensemble(list(methods)) if way == "ensemble" else soup(methods, splits.train())
     return Outcome(score(method, splits).measured, method=method)
 
 
-def _restored(config: RunConfig, models: Sequence[str], splits: RunSplits) -> Iterator[Method]:
-    """The runs' methods one at a time. As in a saved model, no training images are attached."""
+def score_model(model: str, config: RunConfig, device: torch.device) -> Outcome:
+    """Score one run's model, which is in the cache, on what its file holds."""
+    splits = build_splits(config, device)
+    (method,) = _restored([read_model(entry_path("models", model))], config, splits)
+    return Outcome(score(method, splits).measured, method=method)
+
+
+def _whole_model(fingerprint: str) -> ModelFile:
+    """A file that lacks some of its method's state would give a combination a wrong score."""
+    file = read_model(entry_path("models", fingerprint))
+    if not file.card.whole:
+        seed = file.card.members[0].config.seed
+        raise RaydgError(f"The model of seed {seed} cannot be combined. {NOT_WHOLE}")
+    return file
+
+
+def _restored(files: Iterable[ModelFile], config: RunConfig, splits: RunSplits) -> Iterator[Method]:
+    """Build the runs' methods one at a time. As in a saved model, no images are attached."""
+    set_tf32(config.train.precision)
     adain = None
-    width = splits.feature_width
-    for fingerprint in models:
-        file = read_model(entry_path("models", fingerprint))
+    for file in files:
         (card,) = file.card.members
         # The card does not name the target, on which the combination is to be scored.
         card.config = config.model_copy(update={"seed": card.config.seed})
-        adain = adain or blank_adain(card)  # All the runs have the same, so one copy serves.
-        method = blank_method(card, len(file.card.classes), method_class(config), adain, width)
+        # The runs share one AdaIN model, unless a user's method may have trained it.
+        if adain is None or config.fingerprints.code:
+            adain = blank_adain(card)
+        kind, class_count = method_class(config), len(file.card.classes)
+        method = blank_method(card, class_count, kind, adain, splits.feature_width)
         restore(method, file.member(0), card)
         place(method.eval(), splits.device)
         yield method

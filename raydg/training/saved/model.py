@@ -16,10 +16,10 @@ from raydg.data.cache.decode import RgbImage, decode_image
 from raydg.data.feed.images import CHUNK, shuffled_batches, to_float
 from raydg.training.runtime.device import CPU, autocast, convolutions_in, place
 from raydg.training.runtime.global_state import fresh_globals
+from raydg.training.saved.card import NOT_WHOLE
 from raydg.training.saved.file import read_model
 from raydg.training.saved.loading import load_members
 from raydg.training.saved.members import WeightedMean
-from raydg.training.saved.saving import NOT_WHOLE
 
 log = logging.getLogger(__name__)
 Key = TypeVar("Key")

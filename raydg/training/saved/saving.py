@@ -1,13 +1,15 @@
 """Writing a model's file. It holds no code, path or image, and nothing of a target."""
 
+import copy
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from importlib.metadata import version
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
+from torch import Tensor
 
 from raydg.cache import add_entry, entry_path, is_usable
 from raydg.data.cache.usable import usable_data
@@ -27,9 +29,10 @@ from raydg.training.build import build_splits, method_class
 from raydg.training.evaluate import evaluate
 from raydg.training.frozen.extractor import Extractor, cached_extractor, style_images
 from raydg.training.frozen.parts import Extraction, extraction_of, views_of
-from raydg.training.runtime.device import autocast, device_of, place
-from raydg.training.runtime.global_state import fresh_globals
+from raydg.training.runtime.device import CPU, autocast, device_of, place
+from raydg.training.runtime.global_state import fresh_globals, seed_everything
 from raydg.training.saved.card import (
+    NOT_WHOLE,
     MemberCard,
     ModelCard,
     shareable,
@@ -45,10 +48,6 @@ from raydg.training.splits import RunSplits
 log = logging.getLogger(__name__)
 FrozenPart = Extractor | Styles
 
-NOT_WHOLE = (
-    "This model does not predict as it did when it was scored: its method reads something that is "
-    "not saved, or predicts at random. Keep what `predict` reads in parameters or buffers."
-)
 # A worker saves many runs on one backbone, and hashes that only once.
 _part_names: WeakKeyDictionary[FrozenPart, str] = WeakKeyDictionary()
 
@@ -147,7 +146,7 @@ def _as_member(method: Method, weight: float, splits: RunSplits) -> Member:
         adain=next((one.provenance for one in modules if isinstance(one, AdaIN)), None),
     )
     if config.fingerprints.code:
-        card.whole = _reads_back(method, card, splits)
+        card.whole = _is_whole(method, card, splits)
     return Member(card, method, extractor, styles)
 
 
@@ -166,19 +165,30 @@ def _styles(
     return Styles(pools, source.per_source, extractor.adain)
 
 
-def _reads_back(method: Method, card: MemberCard, splits: RunSplits) -> bool:
-    """Whether the state dict is all that the method predicts from."""
-    query, width = next(splits.val().chunks()), splits.feature_width
-    with fresh_globals(), autocast(splits.device, card.config.train.precision):
-        expected = method.predict(query).exp()
-        try:
-            kind = method_class(card.config)
-            again = blank_method(card, method.class_count, kind, blank_adain(card), width)
-            again.load_state_dict(method.state_dict())
-            place(again.eval(), splits.device)
-            found = again.predict(query if width else Query(query.images)).exp()
-        except Exception as error:  # The user's code can raise anything.
-            if machine_fault(error):
-                raise
-            return False
-    return found.cpu().allclose(expected.cpu(), atol=0.01)
+@fresh_globals()
+def _is_whole(method: Method, card: MemberCard, splits: RunSplits) -> bool:
+    """Whether a method that is built from the state dict predicts as the trained one does."""
+    state, width = copy.deepcopy(method.state_dict()), splits.feature_width
+    expected = _probabilities(method, splits.val().chunks())
+    method.load_state_dict(state)  # A method may adapt as it predicts.
+    try:
+        kind = method_class(card.config)
+        rebuilt = blank_method(card, method.class_count, kind, blank_adain(card), width)
+        rebuilt.load_state_dict(state)
+        place(rebuilt.eval(), splits.device)
+        # A saved model gives its method the pixels alone, without the set that they came from.
+        queries = (query if width else Query(query.images) for query in splits.val().chunks())
+        found = _probabilities(rebuilt, queries)
+    except Exception as error:  # The user's code can raise anything.
+        if machine_fault(error):
+            raise
+        return False
+    # A GPU's kernels and a compiled network may round differently from one module to the next.
+    is_exact = splits.device == CPU and not card.config.train.compile
+    return found.allclose(expected, atol=1e-4 if is_exact else 1e-2)
+
+
+def _probabilities(method: Method, queries: Iterable[Query]) -> Tensor:
+    seed_everything(0)  # A method may predict at random, as Monte Carlo dropout does.
+    with autocast(device_of(method), method.config.train.precision):
+        return torch.cat([method.predict(query).exp() for query in queries]).cpu()
