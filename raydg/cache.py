@@ -44,7 +44,7 @@ def cache_root() -> Path:
 
 def entry_name(kind: Kind, fingerprint: str) -> str:
     """An entry's path below the cache root."""
-    # A stranger's model or folder gives fingerprints, and an entry may be run or removed.
+    # A fingerprint may come from a stranger's model or folder, and must not lead out of the cache.
     if not re.fullmatch(r"[\w-]+", fingerprint, re.ASCII):
         raise InputError(f"{fingerprint!r} is given as a fingerprint of {kind}, and is not one.")
     return f"{kind}/{fingerprint}{_SUFFIXES.get(kind, '.safetensors')}"
@@ -148,22 +148,22 @@ def _matches_checksum(entry: Path) -> bool:
 
 
 def is_usable(path: Path, is_intact: Callable[[Path], bool] = _matches_checksum) -> bool:
-    """Whether the entry is there and whole. A damaged one is removed, to be made again.
+    """Whether the entry exists and is whole. A damaged entry is removed, to be made again.
 
-    A process reads an entry once, and again only if it has been written since.
+    A process checks an entry once, and again only if the entry has been written since.
     """
     try:
-        while _verified.get(path) != (stamp := _stamp(path)):
-            if is_intact(path):
+        while True:
+            stamp = _stamp(path)
+            if _verified.get(path) == stamp or is_intact(path):
                 _verified[path] = stamp
-                continue
+                return True
             with removal_lock(path.parent):
                 if _stamp(path) == stamp:  # Otherwise another worker has already replaced it.
                     discard(path)
                     log.warning("The cache entry %s was damaged, and is replaced.", path)
     except FileNotFoundError:
         return False
-    return True
 
 
 def removal_lock(folder: Path) -> "FileLock":

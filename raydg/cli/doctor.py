@@ -20,7 +20,7 @@ def doctor(
 ) -> None:
     """Check versions, devices and disk, and take a real training step on each device."""
     if address is None:
-        from raydg.training.runtime.checkup import check_machine
+        from raydg.training.doctor.machine import check_machine
 
         nodes = [check_machine()]
     elif address.startswith(("http://", "https://")):

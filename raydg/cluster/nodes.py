@@ -128,7 +128,7 @@ def _from_ray_up() -> dict[str, Any]:
 
 def check_cluster(address: str) -> list[dict[str, Any]]:
     """Run the checks of `raydg doctor` on each node, and compare the nodes' library versions."""
-    from raydg.training.runtime.checkup import check_machine  # Only this function needs torch.
+    from raydg.training.doctor.machine import check_machine  # Only this function needs torch.
 
     with ray_session(address, Path(os.devnull)):
         answers = on_each_node(lambda shape: check_machine(shape.gpus))

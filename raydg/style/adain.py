@@ -19,7 +19,7 @@ class Provenance(BaseModel, frozen=True):
     """Which encoder a decoder belongs to, and which domains it has seen."""
 
     encoder: str
-    """A key of ARCHITECTURES."""
+    """This is a key of ARCHITECTURES."""
     trained_on: list[str] = []
 
     def refuse_if_seen(self, domain: str, sources: Collection[str] = ()) -> None:
@@ -27,7 +27,7 @@ class Provenance(BaseModel, frozen=True):
 
 
 def channel_statistics(features: Tensor) -> Tensor:
-    """[n, 2, channels]: each channel's mean and unbiased deviation."""
+    """Return each channel's mean and unbiased standard deviation, as [n, 2, channels]."""
     features = features.float() if features.element_size() < 4 else features
     mean = features.mean(dim=(2, 3), keepdim=True)
     # torch.var is several times slower on channels-last tensors.
@@ -50,7 +50,7 @@ def resize(images: Tensor, size: int) -> Tensor:
 
 
 class AdaIN(nn.Module):
-    """`size` is the side at which images are stylised; None keeps their own."""
+    """An encoder and a decoder. They stylise images at the side `size`, or else at their own."""
 
     def __init__(self, provenance: Provenance, size: int | None = None) -> None:
         super().__init__()
@@ -63,7 +63,7 @@ class AdaIN(nn.Module):
         return self.encoder(self._enlarged(images))
 
     def views(self, content: Tensor, styles: Tensor, alpha: float) -> Tensor:
-        """[k, n, 3, h, w], from the `channel_statistics` of k styles per image: [k, n, 2, c]."""
+        """Return [k, n, 3, h, w], given the `channel_statistics` of k styles each, [k, n, 2, c]."""
         features = self.encode(content)
         own = channel_statistics(features)
         decoded = (self.decoder(restyle(features, own, style, alpha)) for style in styles)
@@ -85,8 +85,7 @@ class AdaIN(nn.Module):
         return loss
 
     def _enlarged(self, images: Tensor) -> Tensor:
-        images = resize(images, self.size or images.shape[-1])
-        return laid_out(images)
+        return laid_out(resize(images, self.size or images.shape[-1]))
 
     def _stages(self, images: Tensor) -> list[Tensor]:
         outputs = [images]

@@ -45,7 +45,7 @@ class ViewsKey(ArrayKey):
 
 
 class AdaINViews(nn.Module):
-    """K views of each image, rendered afresh."""
+    """This module renders K views of each image afresh, whenever they are needed."""
 
     pool: Tensor
 
@@ -101,11 +101,6 @@ class ReusedAdaINViews(AdaINViews):
         super().__init__(model, alpha=alpha, k=k, sampling=sampling, sources=sources)
         self.per_source, self.per_image = per_source, per_source * sources
         self._banks: dict[ViewsKey, ImageArray] = {}
-        self._attached = False
-
-    def attach(self, train: ImageSet, arrays: Arrays, decoder: str) -> None:
-        super().attach(train, arrays, decoder)
-        self._attached = True
 
     def for_training(self, batch: Batch, generator: Generator) -> Tensor:
         n, sizes = len(batch.index), self._train.sizes
@@ -117,13 +112,15 @@ class ReusedAdaINViews(AdaINViews):
         return batch.augmentation(bank.take(rows.flatten())).unflatten(0, rows.shape)
 
     def for_prediction(self, query: Query) -> Tensor:
-        if query.origin is None or query.index is None or not self._attached:
+        # A saved model is attached to no training images, and so has no cache of views.
+        if query.origin is None or query.index is None or not hasattr(self, "_train"):
             views = super().for_prediction(query)
             return to_float(to_bytes(views.flatten(0, 1))).unflatten(0, views.shape[:2])
         banks = [self._prediction_bank(query.origin, view) for view in range(self.k)]
         return torch.stack([bank.take(query.index) for bank in banks])
 
     def _all_views(self, query: Query) -> Tensor:
+        """Render every fixed view of some training images, in the order of the sources."""
         assert query.index is not None
         sources = torch.arange(self.per_image) // self.per_source
         generator = generator_for("bank", int(query.index[0]))
@@ -144,6 +141,8 @@ class ReusedAdaINViews(AdaINViews):
         per_image: int,
         render: Callable[[Query], Tensor],
     ) -> ImageArray:
+        """Return the views of `images`, which `render` computes if the cache lacks them."""
+
         def rows() -> Iterator[Tensor]:
             for query in images.chunks():
                 yield to_bytes(render(query).transpose(0, 1).flatten(0, 1))

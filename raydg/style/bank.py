@@ -1,5 +1,8 @@
-"""Rendering the bank's views. Each follows from an image's pixels and its style domain's pool,
-so a saved model renders for a new image exactly what the cache would have held."""
+"""Rendering the bank of views whose features a frozen backbone caches.
+
+A view follows from an image's pixels and from the pool of its style domain, so a saved model
+renders for a new image exactly what the cache would have held.
+"""
 
 from functools import cache
 
@@ -16,7 +19,7 @@ POOL_SIZE = 64
 
 
 def pool_rows(domain: str, training_rows: Tensor) -> Tensor:
-    """The style images of a domain."""
+    """Pick the rows of a domain's style images, repeating some if the domain has too few."""
     order = torch.randperm(len(training_rows), generator=generator_for("pool", domain))
     return training_rows[order[torch.arange(POOL_SIZE) % len(order)]]
 
@@ -30,7 +33,7 @@ def _picks(view: View) -> Tensor:
 
 @cache
 def lambdas(view: View, per_source: int) -> Tensor:
-    """A Fourier view's λ, for each hash of an image. Over its slots they cover [0, 1] evenly."""
+    """Return a Fourier view's λ for each hash of an image. The slots cover [0, 1] evenly."""
     within = torch.rand(HASHES, generator=generator_for("lambda", view.style, view.slot))
     return (view.slot + within) / per_source
 
@@ -46,7 +49,7 @@ def styles_of(kind: str, images: Tensor, adain: AdaIN | None) -> Tensor:
 def render(
     view: View, per_source: int, images: Tensor, hashes: Tensor, pool: Tensor, adain: AdaIN | None
 ) -> Tensor:
-    """`pool` is `styles_of` the style domain's pool."""
+    """Render one view of the images. `pool` is what `styles_of` gives for its style images."""
     picks = to_device(_picks(view), images.device)
     styles = pool[picks[hashes]]
     if view.kind == "fourier":

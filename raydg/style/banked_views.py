@@ -14,7 +14,7 @@ from raydg.style.draws import HASHES, InferenceDraws, draw_slots
 
 
 class BankedViews(nn.Module):
-    """A draw is a style, which is a source and one of its slots, and a number in [0, 1)."""
+    """For each view this draws a source, one of its slots, and a number in [0, 1)."""
 
     def __init__(self, bank: ViewBank, sources: Sequence[str], k: int, sampling: str) -> None:
         super().__init__()
@@ -40,12 +40,12 @@ class BankedViews(nn.Module):
         return features.views(rows, self.columns(hashes, *self.draws.of_hashes(hashes)))
 
     def columns(self, hashes: Tensor, styles: Tensor, uniforms: Tensor) -> Tensor:
-        """[k, n]: the view that each draw stands for."""
+        """Return the column of features that each draw stands for, as [k, n]."""
         raise NotImplementedError
 
 
 class BankedFourierViews(BankedViews):
-    """λ is drawn from U(0, η), and the nearest view with λ ≤ η serves; with none, the image."""
+    """λ is drawn from U(0, η). The nearest view with λ ≤ η is used, or else the image itself."""
 
     lams: Tensor
 

@@ -1,4 +1,4 @@
-"""Which style images a content image gets."""
+"""Drawing the style images that a content image gets."""
 
 import torch
 from torch import Generator, Tensor, nn
@@ -10,7 +10,7 @@ HASHES = 1021  # A prime spreads the images' hashes evenly.
 
 
 def draw_sources(sizes: Tensor, n: int, k: int, sampling: str, generator: Generator) -> Tensor:
-    """[n, k]: the source domain of each style image."""
+    """Draw the source domain of each style image, as [n, k]."""
     if sampling == "random":
         return torch.multinomial(sizes.float(), n * k, True, generator=generator).view(n, k)
     order = torch.rand(n, len(sizes), generator=generator).argsort(dim=1)
@@ -18,20 +18,20 @@ def draw_sources(sizes: Tensor, n: int, k: int, sampling: str, generator: Genera
 
 
 def draw_within(train: ImageSet, sources: Tensor, generator: Generator) -> Tensor:
-    """A random training image from each of `sources`."""
+    """Draw a training image from each of `sources`."""
     draws = torch.randint(2**62, sources.shape, generator=generator)
     return train.starts[sources] + draws % train.sizes[sources]
 
 
 def draw_styles(train: ImageSet, n: int, k: int, sampling: str, generator: Generator) -> Tensor:
-    """[k, n] places in the training set."""
+    """Draw k style images for each of n images, as [k, n] places in the training set."""
     return draw_within(train, draw_sources(train.sizes, n, k, sampling, generator).T, generator)
 
 
 def draw_slots(
     sizes: Tensor, n: int, k: int, sampling: str, per_source: int, generator: Generator
 ) -> Tensor:
-    """[k, n] places among the fixed views of an image, which has `per_source` of each source."""
+    """Draw [k, n] places among an image's fixed views, of which each source has `per_source`."""
     sources = draw_sources(sizes, n, k, sampling, generator).T
     # The slots are successive, so that a source that is drawn again gives another view.
     slots = torch.randint(per_source, (n,), generator=generator)
@@ -39,16 +39,16 @@ def draw_slots(
 
 
 def pixel_hashes(images: Tensor) -> Tensor:
-    """For each image a number below HASHES, from its pixels alone."""
+    """Return for each image a number below HASHES that depends on its pixels alone."""
     pixels = to_bytes(images).flatten(1).long()
     positions = torch.arange(1, pixels.shape[1] + 1, device=images.device)
     return (pixels * (positions * positions % 65_521)).sum(1) % HASHES
 
 
 class InferenceDraws(nn.Module):
-    """The styles of prediction, from a pool of `per_source` training images of each source.
+    """Prediction draws its styles from a pool of `per_source` training images of each source.
 
-    A hash of an image's pixels picks a row of seeded draws. So its prediction depends on nothing
+    A hash of an image's pixels picks a row of seeded draws, so that a prediction depends on nothing
     but the image, and a saved model needs only the pool. A larger K only adds to the draws.
     """
 
@@ -76,7 +76,7 @@ class InferenceDraws(nn.Module):
         return torch.cat(pool)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """[k, n] places in the pool, and as many draws from U(0, 1)."""
+        """Return [k, n] places in the pool, and as many draws from U(0, 1)."""
         return self.of_hashes(pixel_hashes(images))
 
     def of_hashes(self, hashes: Tensor) -> tuple[Tensor, Tensor]:

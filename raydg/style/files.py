@@ -1,4 +1,4 @@
-"""AdaIN models from the weight files that users hold, and to and from the node's cache."""
+"""Reading AdaIN models from users' weight files, and keeping them in the node's cache."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ from raydg.style.networks import ARCHITECTURES
 
 log = logging.getLogger(__name__)
 
-# The convolutions of each file, in the order of the network.
+# These are the names of the convolutions in each kind of file, in the order of the network.
 _NORMALISED_VGG = [str(i) for i in (0, 2, 5, 9, 12, 16, 19, 22, 25, 29)]
 _IMAGENET_VGG = [f"features.{i}" for i in (0, 2, 5, 7, 10, 12, 14, 16, 19)]
 _PORT_DECODER = [str(i) for i in (1, 5, 8, 11, 14, 18, 21, 25, 28)]
@@ -80,6 +80,7 @@ def starting_model(style: StyleSpec, domains: Sequence[str]) -> AdaIN:
 def _own_file(
     style: StyleSpec, state: Mapping[str, Any], about: str, domains: Sequence[str]
 ) -> AdaIN:
+    """Restore a decoder that raydg saved, and check it against the spec."""
     try:
         model = _restore(state, about, style.size)
     except (ValidationError, KeyError, RuntimeError):
@@ -93,9 +94,9 @@ def _own_file(
             raise InputError(
                 f"{style.decoder} belongs to another encoder than {style.encoder_weights}."
             )
-    if foreign := [
-        d for d in model.provenance.trained_on if name_key(d) not in map(name_key, domains)
-    ]:
+    known = {name_key(domain) for domain in domains}
+    foreign = [domain for domain in model.provenance.trained_on if name_key(domain) not in known]
+    if foreign:
         log.warning(
             "%s was trained on %s, which this data lacks. Make sure that none of those is a "
             "target under another name.",
@@ -106,6 +107,7 @@ def _own_file(
 
 
 def _with_encoder(style: StyleSpec) -> AdaIN:
+    """Build a model with the encoder that the spec names, and a seeded random decoder."""
     weights = style.encoder_weights
     if style.encoder == "tiny":
         if weights:
@@ -128,7 +130,7 @@ def _with_encoder(style: StyleSpec) -> AdaIN:
 
 
 def _vgg_in_file(weights: str) -> State:
-    """The layers up to relu4_1. A file may go on beyond them."""
+    """Find VGG-19's layers up to relu4_1 in a file, which may hold later layers too."""
     imagenet = _vgg_tensors("vgg19-imagenet", _IMAGENET_VGG)
     normalised = _vgg_tensors("vgg19-normalised", _NORMALISED_VGG)
 

@@ -18,12 +18,12 @@ def fourier_views(content: Tensor, styles: Tensor, lam: Tensor) -> Tensor:
 
 
 def amplitudes_of(images: Tensor) -> Tensor:
-    """[..., h, w // 2 + 1]: all that Eq. 19 reads of a style image. The phase is left out."""
+    """Return [..., h, w // 2 + 1] amplitudes, which are all that Eq. 19 reads of a style image."""
     return _amplitude(torch.fft.rfft2(images))
 
 
 def with_amplitudes(content: Tensor, amplitudes: Tensor, lam: Tensor) -> Tensor:
-    """`fourier_views`, given the styles' amplitudes."""
+    """Compute `fourier_views` from the styles' amplitudes."""
     spectrum = torch.fft.rfft2(content)
     own = _amplitude(spectrum)
     mixed = own.lerp(amplitudes, lam[:, :, None, None, None])
@@ -39,7 +39,7 @@ def _amplitude(spectrum: Tensor) -> Tensor:
 
 
 class FourierViews(nn.Module):
-    """K views of each image. Prediction draws its styles from a fixed pool of amplitudes."""
+    """This module renders K views of each image. Prediction uses a fixed pool of amplitudes."""
 
     pool: Tensor
 
@@ -70,5 +70,6 @@ class FourierViews(nn.Module):
 
 def _convert_pixels(_: nn.Module, state: dict[str, Tensor], prefix: str, *__: Any) -> None:
     """The pool in an older model file holds the style images themselves."""
-    if (pool := state.get(name := f"{prefix}pool")) is not None and pool.dtype == torch.uint8:
-        state[name] = amplitudes_of(to_float(pool))
+    pool = state.get(f"{prefix}pool")
+    if pool is not None and pool.dtype == torch.uint8:
+        state[f"{prefix}pool"] = amplitudes_of(to_float(pool))

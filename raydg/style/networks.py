@@ -88,7 +88,7 @@ class Architecture(NamedTuple):
     decoder: Callable[[], nn.Sequential]
     lr: float
     pixel_weight: float
-    """Of the reconstruction loss, without which shallow encoders lose the object."""
+    """This weighs the reconstruction loss, without which shallow encoders lose the object."""
 
 
 ARCHITECTURES = {

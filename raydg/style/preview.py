@@ -20,7 +20,7 @@ _MAX_ROWS = 12
 def save_preview(
     model: AdaIN, train: ImageSet, sources: Sequence[str], seed: int, path: Path
 ) -> None:
-    """One row for each pair of sources. A Fourier view shows λ = η, the strongest draw."""
+    """Draw one row for each pair of sources. A Fourier view shows λ = η, the strongest draw."""
     every = range(len(sources))
     pairs = ([(a, b) for a in every for b in every if a != b] or [(0, 0)] * 4)[:_MAX_ROWS]
     index = draw_within(train, torch.tensor(pairs).T, generator_for("preview", seed))

@@ -1,1 +1,1 @@
-"""One run, start to finish. Needs neither Ray nor Optuna."""
+"""One run, from start to finish. This package needs neither Ray nor Optuna."""

@@ -1,9 +1,8 @@
-"""A run's method, ready for its first step."""
+"""Building a run's inputs and its method, so that the method is ready for its first step."""
 
 import torch
 
 from raydg.cache import entry_path
-from raydg.data.cache.usable import usable_data
 from raydg.data.feed.arrays import Arrays, cached_arrays
 from raydg.methods import Method, Setup
 from raydg.models.recompute import recompute_activations
@@ -11,9 +10,7 @@ from raydg.spec.methods import built_in_class
 from raydg.spec.plugin import load_method_class
 from raydg.spec.run import RunConfig
 from raydg.style.files import cached_adain
-from raydg.training.frozen.extractor import cached_extractor
-from raydg.training.frozen.parts import extraction_of
-from raydg.training.frozen.splits import frozen_splits, random_splits
+from raydg.training.frozen.splits import frozen_splits
 from raydg.training.head import start_head
 from raydg.training.runtime.compiler import compile_backbone
 from raydg.training.runtime.device import autocast, place, set_tf32
@@ -21,27 +18,24 @@ from raydg.training.runtime.global_state import seed_everything
 from raydg.training.splits import RunSplits
 
 
-def build_splits(config: RunConfig, device: torch.device, *, for_timing: bool = False) -> RunSplits:
-    """The run's inputs, as pixels or as features. For timing, the features are made up."""
-    if not config.train.frozen:
-        dataset = usable_data(config.reading)
-        return RunSplits(dataset, config.data, config.sources, config.seed, device, config)
-    if for_timing:
-        return random_splits(config, device, cached_extractor(extraction_of(config), device).width)
-    return frozen_splits(config, device)
+def build_splits(config: RunConfig, device: torch.device) -> RunSplits:
+    """Return the run's images, as pixels or as a frozen backbone's features."""
+    return frozen_splits(config, device) if config.train.frozen else RunSplits.of(config, device)
 
 
 def method_class(config: RunConfig) -> type[Method]:
     code = config.fingerprints.code
     if not code:
         return built_in_class(config.algorithm)
-    seed_everything(0)  # What the file draws as it loads is the same for each run and prediction.
+    # A user's file may draw random numbers as it loads, and must draw the same ones every time.
+    seed_everything(0)
     return load_method_class(entry_path("methods", code), afresh=True)
 
 
 def build_method(config: RunConfig, splits: RunSplits, arrays: Arrays | None = None) -> Method:
+    """`arrays` stores the arrays that the method computes, by default in the node's cache."""
     set_tf32(config.train.precision)
-    make_method, adain = method_class(config), None
+    make_method = method_class(config)
     arrays = arrays or cached_arrays(splits.device, config.view_cache_gb)
     seed_everything(0 if config.train.shares_start else config.seed)
     network = splits.network(config)
@@ -49,6 +43,7 @@ def build_method(config: RunConfig, splits: RunSplits, arrays: Arrays | None = N
     if config.train.head_init != "random":
         start_head(network, config, splits.train(), arrays)
         network.train()
+    adain = None
     if config.style and config.fingerprints.decoder:
         adain = cached_adain(config.fingerprints.decoder, config.style.size)
         for held_out in config.held_out:

@@ -1,4 +1,4 @@
-"""Scores of a method on a set of images."""
+"""Evaluating a method on a set of images."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from raydg.methods import Method, Scores
 from raydg.training.predictions import NO_CLASS
 from raydg.training.runtime.device import autocast
 
-_LOG_SUM_TOLERANCE = 0.05  # bfloat16 has three digits
+_LOG_SUM_TOLERANCE = 0.05  # A bfloat16 number is precise to only two or three digits.
 
 
 class Evaluation(NamedTuple):
@@ -21,7 +21,7 @@ class Evaluation(NamedTuple):
 
     scores: Scores
     log_p: Tensor
-    """[images, classes], on the CPU."""
+    """The log-probabilities have the shape [images, classes], and are on the CPU."""
 
 
 def evaluate(method: Method, images: ImageSet) -> Scores:
@@ -34,7 +34,8 @@ def predict_and_score(method: Method, images: ImageSet) -> Evaluation:
     method.eval()
     with autocast(images.pixels.device, method.config.train.precision):
         log_p = _predict_all(method, images).double()
-    if (wrong := log_p.logsumexp(dim=1).abs() > _LOG_SUM_TOLERANCE).any():
+    wrong = log_p.logsumexp(dim=1).abs() > _LOG_SUM_TOLERANCE
+    if wrong.any():
         raise RaydgError(
             f"{type(method).__name__}.predict must return log-probabilities, but their "
             f"exponentials sum to {log_p[wrong][0].exp().sum():.3g}, not 1. End it with "

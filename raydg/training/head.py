@@ -1,4 +1,4 @@
-"""The classifier's starting weights: `train.head_init`."""
+"""Setting the classifier's starting weights, as `train.head_init` asks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,6 +38,7 @@ class ProbeKey(ArrayKey):
 
 @torch.no_grad()
 def start_head(network: Network, config: RunConfig, train: ImageSet, arrays: Arrays) -> None:
+    """Set the classifier to a linear probe of the features, or else to zeros."""
     head, settings = network.classifier, config.train
     shape = (head.out_features, head.in_features + 1)
     start = torch.zeros(shape)
@@ -49,7 +50,7 @@ def start_head(network: Network, config: RunConfig, train: ImageSet, arrays: Arr
         with autocast(device, settings.precision):
             features = torch.cat([network.features(train.take(i)) for i in sample.split(CHUNK)])
         labels = train.labels[sample].to(device)
-        # A method is built, and made to recompute, on the CPU.
+        # The method that takes this network is built on the CPU.
         network.cpu()
         yield fit_probe(features, labels, head.out_features, bool(settings.balance_classes))
 

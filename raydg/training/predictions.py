@@ -1,4 +1,4 @@
-"""A run's predictions as a table, and the scores that follow from them. No torch."""
+"""A run's predictions as a table, and the scores that follow from them. This needs no torch."""
 
 import json
 from statistics import fmean
@@ -25,7 +25,7 @@ PREDICTIONS = pa.schema(
         ("log_probabilities", pa.list_(pa.float16())),
     ]
 )
-"""One row per image. Images and classes are numbered as in the whole data set."""
+"""The table has one row per image. Images and classes are numbered as in the whole data set."""
 Labels = NDArray[np.int64]
 
 
@@ -77,7 +77,7 @@ def labels_and_predicted(predictions: pa.Table, domains: list[str]) -> tuple[Lab
 
 
 def confusion_counts(labels: Labels, predicted: Labels) -> dict[str, Any]:
-    """The cells that are not zero. Beyond the commonest confusions, errors count as `NO_CLASS`."""
+    """Count each pair of label and prediction. Only the commonest confusions keep their class."""
     pairs = np.stack([labels, predicted], axis=1)
     cells, cell_of, count = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
     errors = count * (cells[:, 0] != cells[:, 1])

@@ -18,8 +18,7 @@ from raydg.methods import Method
 from raydg.spec.paths import transformers_source
 from raydg.spec.run import RunConfig
 from raydg.training.build import build_method, build_splits
-from raydg.training.evaluate import Evaluation
-from raydg.training.loop import fit, logged_terms
+from raydg.training.loop import curve_of, fit
 from raydg.training.runtime.device import claim_device, device_name, release_memory
 from raydg.training.runtime.faults import Fault, describe, fault_of, may_fit_by_recomputing
 from raydg.training.runtime.global_state import fresh_globals
@@ -32,11 +31,11 @@ class Outcome(NamedTuple):
     """How a run ended."""
 
     measured: dict[str, Any]
-    """Columns of the run's row; `error` if it failed."""
+    """These are columns of the run's row, which include `error` if the run failed."""
     curve: dict[str, Any] | None = None
     method: Method | None = None
     fault: Fault | None = None
-    """Set if the error came from the device."""
+    """This is set if the device or the machine caused the error."""
     predictions: pa.Table | None = None
 
 
@@ -45,11 +44,12 @@ Work = Callable[[RunConfig, torch.device], Outcome]
 
 def run(config: RunConfig, device: torch.device | None = None, work: Work | None = None) -> Outcome:
     """Train and score, or do other `work`. Whatever goes wrong becomes the outcome's `error`."""
-    started, device = time.perf_counter(), claim_device(config.threads, device)
+    started = time.perf_counter()
+    device = claim_device(config.threads, device)
     work = work or _train_and_score
     outcome = _attempt(work, config, device)
     if may_fit_by_recomputing(outcome.fault, config, device.type):
-        log.info("The run does not fit the GPU. Starting again, recomputing activations.")
+        log.info("The run does not fit the GPU, so it starts again and recomputes its activations.")
         outcome = _attempt(work, config.model_copy(update={"recompute": True}), device)
     outcome.measured.update(node=platform.node(), versions=_versions(config))
     outcome.measured.update(seconds=time.perf_counter() - started)
@@ -57,9 +57,9 @@ def run(config: RunConfig, device: torch.device | None = None, work: Work | None
 
 
 def _attempt(work: Work, config: RunConfig, device: torch.device) -> Outcome:
-    place = {}
+    where = {}
     try:
-        place["device"] = device_name(device)
+        where["device"] = device_name(device)  # A broken device cannot even give its name.
         with fresh_globals():
             outcome = work(config, device)
     except (Exception, SystemExit) as error:
@@ -68,7 +68,7 @@ def _attempt(work: Work, config: RunConfig, device: torch.device) -> Outcome:
     # A broken device raises here too. That must hide neither the first error nor a result.
     with suppress(RuntimeError):
         release_memory(device)
-    outcome.measured.update(place)
+    outcome.measured.update(where)
     return outcome
 
 
@@ -77,17 +77,9 @@ def _train_and_score(config: RunConfig, device: torch.device) -> Outcome:
     torch.set_num_threads(splits.threads)
     method = build_method(config, splits)
     chosen, history = fit(method, splits.train(), splits.val())
-    validated = None if chosen.log_p is None else Evaluation(chosen.val, chosen.log_p)
-    measured, predictions = score(method, splits, validated)
+    measured, predictions = score(method, splits, chosen.evaluation)
     measured["checkpoint_step"] = chosen.step
-    curve = {
-        "step": [point.step for point in history],
-        "train_loss": [point.train_loss for point in history],
-        "val_acc": [point.val.acc for point in history],
-        "val_loss": [point.val.loss for point in history],
-        "terms": logged_terms(history),
-    }
-    return Outcome(measured, curve, method, predictions=predictions)
+    return Outcome(measured, curve_of(history), method, predictions=predictions)
 
 
 def _versions(config: RunConfig) -> str:

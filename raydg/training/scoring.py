@@ -1,29 +1,30 @@
-"""The predictions and the measured columns of a method that has been trained."""
+"""Scoring a trained method, which gives its run's predictions and measured columns."""
 
 import copy
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import torch
+from torch import Tensor
 
 from raydg.data.feed.arrays import cached_arrays
 from raydg.data.feed.corruptions import SHIFT_VERSION
+from raydg.data.feed.images import ImageSet
 from raydg.data.feed.splits import Splits
 from raydg.methods import Method
 from raydg.training.evaluate import Evaluation, balanced_accuracy, evaluate, predict_and_score
 from raydg.training.predictions import scores_of, tabulate
+from raydg.training.runtime.global_state import seed_everything
 
 
 class Scored(NamedTuple):
     """What is measured of a trained method."""
 
     measured: dict[str, Any]
-    """Columns of its run's row."""
+    """These are columns of the run's row."""
     predictions: pa.Table
-    """On source validation, and on every domain that it did not train on."""
+    """These cover source validation, and every domain that the method did not train on."""
 
 
 def score(method: Method, splits: Splits, validated: Evaluation | None = None) -> Scored:
@@ -45,8 +46,7 @@ def score(method: Method, splits: Splits, validated: Evaluation | None = None) -
     for domain in splits.dataset.besides(config.sources):
         images = splits.test(domain)
         if len(images):
-            with _leaving_no_trace(method):
-                by_domain.append((domain, images.rows, predict_and_score(method, images).log_p))
+            by_domain.append((domain, images.rows, _predict_leaving_no_trace(method, images)))
     predictions = pa.concat_tables(
         tabulate(splits.dataset, domain, rows.numpy(), values.numpy())
         for domain, rows, values in by_domain
@@ -54,11 +54,15 @@ def score(method: Method, splits: Splits, validated: Evaluation | None = None) -
     return Scored(measured | scores_of(predictions, config, splits.dataset), predictions)
 
 
-@contextmanager
-def _leaving_no_trace(method: Method) -> Iterator[None]:
+def _predict_leaving_no_trace(method: Method, images: ImageSet) -> Tensor:
     """A user's method may draw random numbers or adapt as it predicts. Its predictions on a
     target must change neither those on a held-out source nor the saved model."""
+    seed_everything(method.config.seed)
+    for module in method.modules():
+        generator = getattr(module, "generator", None)
+        if isinstance(generator, torch.Generator):
+            generator.manual_seed(generator.initial_seed())
     state = copy.deepcopy(method.state_dict())
-    with torch.random.fork_rng(devices=[]):
-        yield
+    log_p = predict_and_score(method, images).log_p
     method.load_state_dict(state)
+    return log_p

@@ -1,7 +1,11 @@
 """The one object that gives a run its inputs, and the network that takes them."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
+import torch
+
+from raydg.data.cache.usable import usable_data
 from raydg.data.feed.splits import Splits
 from raydg.models.backbones import build_network
 from raydg.models.network import Network
@@ -14,6 +18,10 @@ class RunSplits(Splits):
     """A run's images as pixels. `FrozenSplits` gives the same images as features."""
 
     run: RunConfig
+
+    @classmethod
+    def of(cls, run: RunConfig, device: torch.device, **fields: Any) -> Self:
+        return cls(usable_data(run.reading), run.data, run.sources, run.seed, device, run, **fields)
 
     @property
     def feature_width(self) -> int | None:

@@ -18,10 +18,12 @@ _EPOCHS_PER_DECAY = 20
 
 
 def _with_head_lr(groups: list[ParameterGroup], method: Method) -> list[ParameterGroup]:
-    """The classifier gets groups of its own, unless the method has given it a rate."""
-    if (head_lr := method.config.train.head_lr) is None:
+    """Split the classifier off each group. It takes `train.head_lr` unless the group has a rate."""
+    head_lr = method.config.train.head_lr
+    if head_lr is None:
         return groups
-    head, parted = set(method.network.classifier.parameters()), []
+    head = set(method.network.classifier.parameters())
+    parted = []
     for group in groups:
         parameters = list(group["params"])
         parted.append(group | {"params": [p for p in parameters if p not in head]})
@@ -30,7 +32,7 @@ def _with_head_lr(groups: list[ParameterGroup], method: Method) -> list[Paramete
 
 
 class Trainer:
-    """Steps a method through its training images."""
+    """A trainer steps a method through its training images."""
 
     def __init__(self, method: Method, train: ImageSet) -> None:
         self.method, self.settings, self.device = method, method.config.train, train.pixels.device
@@ -50,12 +52,8 @@ class Trainer:
             torch.GradScaler(self.device.type, enabled=scaling),
         )
 
-    def learning_rate(self) -> float:
-        """Of a parameter group that sets none of its own."""
-        return self.settings.lr * self._schedule()
-
     def step(self) -> Tensor:
-        """One step, which never waits for the device. Returns its loss."""
+        """Take one step and return its loss, without waiting for the device."""
         self.method.progress = self.steps_done / self.total_steps
         self.optimizers.schedule(self._schedule())
         losses = []
@@ -68,6 +66,7 @@ class Trainer:
         return torch.stack(losses).mean()
 
     def _schedule(self) -> float:
+        """Return the factor by which the schedule scales every learning rate at this step."""
         if self.settings.schedule == "cosine":
             return (1 + math.cos(math.pi * self.method.progress)) / 2
         if self.settings.schedule == "step":

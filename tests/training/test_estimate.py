@@ -1,6 +1,7 @@
 """`plan --measure` and the warning of a long search, on a clock that counts convolutions."""
 
 import json
+import os
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -138,6 +139,12 @@ def test_on_a_gpu_styles_and_features_are_timed_on_whole_batches(card, monkeypat
         (["targets=none"], 40, 6 * 180),
         (["sources=[fonts]", "targets=all"], 40, 6 * 60 + 240),
         (["search.lodo=true"], 3 * 40, 6 * 120 + 120 + 2 * (6 * 60 + 240)),
+        # Each of three trials runs two folds, and only the winner trains on all sources.
+        (
+            ["search.objective=lodo", "search.trials=3", "space.lr=[0.001, 0.01, 0.1]"],
+            7 * 40,
+            6 * 120 + 120 + 6 * (6 * 60 + 240),
+        ),
         (["space.epochs=[1, 4]"], 5 * 120, (2 + 5) * 120 + 2 * 120),
     ],
 )
@@ -161,6 +168,22 @@ def test_memory_is_measured_with_the_largest_batch_and_optimiser():
     space = "space={batch_size: [8, 64], optimizer: [sgd, adamw], dropout: [0, 0.5]}"
     largest = estimate._largest(planned("erm", space, "train.optimizer=sgd").studies[0])
     assert (largest["batch_size"], largest["optimizer"]) == (64, "adamw")
+    only_sgd = planned("erm", "space={optimizer: [sgd]}").studies[0]
+    assert estimate._largest(only_sgd)["optimizer"] == "sgd"
+
+
+class Fatal:
+    """Unpickling this object ends the process, as running out of memory would."""
+
+    method = "erm"
+
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+def test_a_timing_process_that_is_killed_gives_a_clear_error():
+    with pytest.raises(RaydgError, match="timed erm was killed, most likely because"):
+        estimate._in_own_process(Fatal(), None, CPU)
 
 
 def test_a_search_that_cannot_be_long_times_nothing(monkeypatch):

@@ -1,14 +1,17 @@
 import json
+import random
 
 import numpy as np
 import pytest
+import torch
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix, recall_score
 
 from raydg import confusion
 from raydg.training.evaluate import predict_and_score
 from raydg.training.predictions import MAX_CONFUSIONS, confusion_counts
 from raydg.training.run import run
-from tests.methods.runs import CPU, configured, splits_of
+from raydg.training.scoring import score
+from tests.methods.runs import CPU, configured, splits_of, untrained
 
 
 def test_a_runs_counts_and_objectives_are_those_of_its_predictions():
@@ -27,10 +30,40 @@ def test_a_runs_counts_and_objectives_are_those_of_its_predictions():
     assert json.loads(measured["target_acc"]) == {"photos": measured["test_acc"]}
 
 
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda method: random.random(),
+        lambda method: np.random.rand(),
+        lambda method: torch.rand(()).item(),
+        lambda method: torch.rand((), generator=method.generator).item(),
+    ],
+    ids=["python", "numpy", "torch", "the method's own"],
+)
+def test_what_a_method_draws_on_one_domain_changes_no_prediction_on_another(draw):
+    config = configured("erm", "sources=[fonts]", "targets=all")
+    splits = splits_of(config)
+    first, second = splits.dataset.besides(config.sources)
+
+    def predictions_on_second(draws_on_first):
+        method = untrained(config)
+
+        def predict(query):
+            on_first = query.origin.key == splits.test(first).key
+            drawn = sum(draw(method) for _ in range(draws_on_first if on_first else 1))
+            return (drawn * torch.arange(10.0)).log_softmax(0).expand(len(query.images), -1)
+
+        method.predict = predict
+        rows = score(method, splits).predictions.to_pylist()
+        return [row for row in rows if row["domain"] == second]
+
+    assert predictions_on_second(1) == predictions_on_second(5) != []
+
+
 def test_counts_of_many_classes_are_capped_and_keep_each_class_exact():
-    random, classes = np.random.default_rng(0), 345
-    labels, guesses = random.integers(classes, size=(2, 50_000))
-    predicted = np.where(random.random(50_000) < 0.4, labels, guesses)
+    rng, classes = np.random.default_rng(0), 345
+    labels, guesses = rng.integers(classes, size=(2, 50_000))
+    predicted = np.where(rng.random(50_000) < 0.4, labels, guesses)
     predicted[labels == 7] = 8
     counts = confusion_counts(labels, predicted)
     assert len(counts["count"]) <= 2 * classes + MAX_CONFUSIONS

@@ -1,7 +1,10 @@
-"""A search's hours and memory for `raydg plan --measure`: images counted, times seconds timed."""
+"""Estimating a search's hours and memory for `raydg plan --measure`.
+
+Each kind of work is timed on a few images, and then multiplied by the images of the whole search.
+"""
 
 import logging
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from functools import cache
 from multiprocessing import get_context
 from statistics import fmean
@@ -13,6 +16,7 @@ import torch
 from raydg.cache import look_up
 from raydg.data.cache.usable import usable_data
 from raydg.data.feed.splits import Splits
+from raydg.errors import RaydgError
 from raydg.spec.parameters import declaration_of
 from raydg.spec.run import (
     DecoderKey,
@@ -53,12 +57,15 @@ def estimate_search(plan: Plan) -> dict[str, Any]:
         if study.method not in speeds:
             log.info("Timing %s.", study.method)
             speed = _in_own_process(runs[0], configured(study, _largest(study)), device)
-            speeds[study.method], per_run = speed, _run_seconds(study, runs[0], speed)
+            speeds[study.method] = speed
+            per_run = _run_seconds(study, runs[0], speed)
             log.info("A run of %s takes about %s.", study.method, duration(per_run))
             memory = {"memory_gb": speed.memory_gb, "scaled": speed.scaled}
             methods.append({"method": study.method, "seconds_per_run": per_run} | memory)
+        per_fold = study.trials * search.seeds
+        on_all_sources = study.run_count(search) - per_fold * len(study.holdouts(search))
         for run in runs:
-            repeats = study.trials * search.seeds + (0 if run.holdout else search.confirm_seeds)
+            repeats = per_fold if run.holdout else on_all_sources
             total += repeats * _run_seconds(study, run, speeds[study.method])
             folds.append((study, run))
     features = _missing_features([run for _, run in folds], device)
@@ -68,9 +75,15 @@ def estimate_search(plan: Plan) -> dict[str, Any]:
 
 
 def _in_own_process(first: RunConfig, largest: RunConfig, device: torch.device) -> Speed:
-    """The process's peak memory is then this method's alone."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(method_speed, first, largest, device).result()
+    """Time a method in a new process, whose peak memory is then this method's alone."""
+    try:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            return pool.submit(method_speed, first, largest, device).result()
+    except BrokenExecutor:
+        raise RaydgError(
+            f"The process that timed {first.method} was killed, most likely because the largest "
+            "setting of its space needs more memory than this machine has."
+        ) from None
 
 
 def _largest(study: StudyPlan) -> Params:
@@ -83,12 +96,12 @@ def _largest(study: StudyPlan) -> Params:
     }
     if "optimizer" in study.train_keys and "optimizer" in study.space:
         # Adam and AdamW keep two numbers for each weight, and SGD one.
-        largest["optimizer"] = next(o for o in values_of(study.space["optimizer"]) if o != "sgd")
+        largest["optimizer"] = max(values_of(study.space["optimizer"]), key=lambda o: o != "sgd")
     return largest
 
 
 def _image_counts(run: RunConfig) -> tuple[int, int, int]:
-    """The images of training, of validation, and of the domains that the run does not train on."""
+    """Count the training images, the validation images, and those of all other domains."""
     splits = Splits(usable_data(run.reading), run.data, run.sources, run.seed, CPU)
     unseen = sum(len(splits.test(domain)) for domain in splits.dataset.besides(run.sources))
     return len(splits.train()), len(splits.val()), unseen
@@ -111,7 +124,7 @@ def _run_seconds(study: StudyPlan, run: RunConfig, speed: Speed) -> float:
 
 
 def _style_seconds(folds: list[tuple[StudyPlan, RunConfig]], device: torch.device) -> float:
-    """Training each decoder once, and rendering the reused views once for each α."""
+    """Each decoder is trained once, and the reused views are rendered once for each α."""
     first_runs = {study.method: run for study, run in reversed(folds)}
     per_image = cache(lambda method, views: style_seconds(first_runs[method], views, device))
     decoders, rendering = {}, 0.0
@@ -119,7 +132,7 @@ def _style_seconds(folds: list[tuple[StudyPlan, RunConfig]], device: torch.devic
         decoder = configure_decoder(run)
         if decoder and decoder.style.steps:
             images = decoder.style.steps * decoder.style.batch_size
-            decoders[decoder.key] = images * per_image(run.method, 0)
+            decoders[decoder.key] = images * per_image(run.method, views=0)
         if decoder and decoder.style.reuse and not run.bank:
             train, val, unseen = _image_counts(run)
             one_alpha = train * per_image(run.method, decoder.style.reuse * len(run.sources))

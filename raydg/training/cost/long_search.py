@@ -1,4 +1,7 @@
-"""Warning at its start that a search on CPUs would take days. A short search imports no torch."""
+"""Warning, as a search on CPUs starts, that it would take days.
+
+A generous upper bound rules most searches out, so that only a long one imports torch and is timed.
+"""
 
 import logging
 from collections.abc import Callable
@@ -11,9 +14,9 @@ from raydg.wording import counted
 log = logging.getLogger(__name__)
 
 _DAY_SECONDS = 24 * 3600
-# Training on one pixel takes a slow core less than this: first for the ConvNet at width 64 or the
-# tiny style encoder, and then for a ViT-L or VGG-19.
-_SMALL_SECONDS, _LARGE_SECONDS = 5e-6, 2e-4
+# A slow core trains on one pixel in less time than this.
+_SMALL_SECONDS = 5e-6  # This holds for the ConvNet at width 64, and for the tiny style encoder.
+_LARGE_SECONDS = 2e-4  # This holds for a ViT-L, and for VGG-19.
 
 PerImage = Callable[[RunConfig], float]
 
@@ -47,11 +50,13 @@ def _days(runs_left: list[tuple[RunConfig, int]], backbone: PerImage, decoder: P
     decoders: dict[object, float] = {}
     total = 0.0
     for run, count in runs_left:
-        if count and not run.train.frozen:
+        if not count:
+            continue
+        if not run.train.frozen:
             network = (run.train.backbone, run.train.width, run.train.precision)
             per_image[network] = per_image.get(network) or backbone(run)
             total += count * _images_trained_on(run) * per_image[network]
-        if count and run.style and run.style.steps:
+        if run.style and run.style.steps:
             model = repr(run.style)
             per_image[model] = per_image.get(model) or decoder(run)
             images = run.style.steps * run.style.batch_size
@@ -60,6 +65,7 @@ def _days(runs_left: list[tuple[RunConfig, int]], backbone: PerImage, decoder: P
 
 
 def _images_trained_on(run: RunConfig) -> int:
+    """Count the images and views that a run's steps take, without building its splits."""
     counts = open_dataset(run.fingerprints.data).counts()
     training = round(sum(counts[source] for source in run.sources) * (1 - run.data.val_fraction))
     views = int(run.params.get("k", 0)) * len(run.params.keys() & {"alpha", "eta"})

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakSet
 
@@ -20,10 +21,11 @@ from raydg.spec.size import images_per_step
 from raydg.style.adain import channel_statistics
 from raydg.style.bank import POOL_SIZE
 from raydg.style.files import cached_adain
-from raydg.training.build import build_method, build_splits
+from raydg.training.build import build_method
 from raydg.training.evaluate import evaluate
 from raydg.training.frozen.extractor import cached_extractor
 from raydg.training.frozen.parts import extraction_of
+from raydg.training.frozen.splits import random_splits
 from raydg.training.runtime.device import (
     CPU,
     autocast,
@@ -33,6 +35,7 @@ from raydg.training.runtime.device import (
     seconds,
 )
 from raydg.training.runtime.faults import describe, fault_of, may_fit_by_recomputing
+from raydg.training.splits import RunSplits
 from raydg.training.trainer import Trainer
 
 SECONDS_PER_TIMING = 1.0
@@ -40,7 +43,7 @@ _MOST_CALLS = 20
 
 
 class Speed(NamedTuple):
-    """What was measured of a method."""
+    """The seconds that a method takes per image, and the memory of its largest setting."""
 
     training: float
     prediction: float
@@ -65,8 +68,8 @@ def method_speed(first: RunConfig, largest: RunConfig, device: torch.device) -> 
         if device == CPU:
             with suppress(Exception):  # A method may need its whole batch.
                 least = max(2, len(first.sources))
-                limit = _quick_size(_seconds(_trainer(first, least, device)[0].step), least)
-                return _speed(first, largest, limit, device)
+                per_step = _seconds(_trainer(first, least, device)[0].step)
+                return _speed(first, largest, _quick_size(per_step, least), device)
         return _speed(first, largest, sys.maxsize, device)
     except (Exception, SystemExit) as error:
         if not may_fit_by_recomputing(fault_of(error), first, device.type):
@@ -76,15 +79,14 @@ def method_speed(first: RunConfig, largest: RunConfig, device: torch.device) -> 
 
 
 def _speed(first: RunConfig, largest: RunConfig, limit: int, device: torch.device) -> Speed:
-    training, prediction = _training_and_prediction(*_trainer(first, limit, device))
+    """Measure with batches of at most `limit` images."""
+    trainer, images = _trainer(first, limit, device)
+    training = _seconds(trainer.step) / images_per_step(trainer.settings, len(first.sources))
+    prediction = _seconds(partial(evaluate, trainer.method, images)) / len(images)
+    del trainer, images  # The peak memory must not include two methods.
     trainer, _ = _trainer(largest, limit, device)
     growth = largest.train.batch_size / trainer.settings.batch_size
     return Speed(training, prediction, _peak_bytes(trainer, growth) / 1e9, scaled=growth > 1)
-
-
-def _training_and_prediction(trainer: Trainer, images: ImageSet) -> tuple[float, float]:
-    training = _seconds(trainer.step) / images_per_step(trainer.settings, len(images.sizes))
-    return training, _seconds(lambda: evaluate(trainer.method, images)) / len(images)
 
 
 def _trainer(run: RunConfig, limit: int, device: torch.device) -> tuple[Trainer, ImageSet]:
@@ -93,7 +95,10 @@ def _trainer(run: RunConfig, limit: int, device: torch.device) -> tuple[Trainer,
     style = run.style and run.style.model_copy(update={"reuse": min(1, run.style.reuse)})
     run = run.model_copy(update={"train": train, "style": style})
     per_source = min(CHUNK, math.ceil(images_per_step(train, len(run.sources)) / len(run.sources)))
-    splits = replace(build_splits(run, device, for_timing=True), most_per_source=per_source)
+    splits = RunSplits.of(run, device)
+    if run.train.frozen:
+        splits = random_splits(run, device, cached_extractor(extraction_of(run), device).width)
+    splits = replace(splits, most_per_source=per_source)
     torch.set_num_threads(splits.threads)
     # What is computed from so few images serves no real run, so it stays out of the cache.
     method = build_method(run, splits, lambda _, rows: torch.cat(list(rows())).cpu().numpy())
@@ -129,15 +134,15 @@ def _peak_bytes(trainer: Trainer, growth: float) -> float:
 
 
 def backbone_seconds(run: RunConfig) -> float:
-    """A forward and a backward pass of the bare network on the CPU, which needs no method."""
-    network = build_splits(run, CPU).network(run)
+    """Time a forward and a backward pass of the bare network on the CPU."""
+    network = RunSplits.of(run, CPU).network(run)
     place(network.eval(), CPU)
     forward = autocast(CPU, run.train.precision)(network)
     return _per_image(lambda x: forward(x).sum().backward(), run.train.batch_size, run, CPU)
 
 
 def style_seconds(run: RunConfig, views: int, device: torch.device) -> float:
-    """Rendering this many AdaIN views of an image or, with no views, training the decoder on it."""
+    """Time rendering this many AdaIN views of an image. With 0, time the decoder's training."""
     assert run.style
     model = cached_adain(str(run.fingerprints.decoder), run.style.size)
     place(model, device)
@@ -150,7 +155,8 @@ def style_seconds(run: RunConfig, views: int, device: torch.device) -> float:
 
 
 def feature_cost(run: RunConfig, view: View, device: torch.device) -> FeatureCost:
-    extractor, pool, per_part = cached_extractor(extraction_of(run), device), None, 0.0
+    extractor = cached_extractor(extraction_of(run), device)
+    pool, per_part = None, 0.0
 
     def styles(images: Tensor) -> Tensor:
         return extractor.styles(view.kind, to_bytes(images))
@@ -183,7 +189,7 @@ def _quick_size(measured: float, size: int) -> int:
 
 
 def _seconds(action: Callable[[], object]) -> float:
-    """The mean time of a call. The first is left out, since it renders views and warms cuDNN up."""
+    """Return a call's mean time. The first call renders views and warms up, so it is left out."""
     seconds(action)
     once = seconds(action)
     calls = min(_MOST_CALLS, int(SECONDS_PER_TIMING / once))

@@ -46,24 +46,26 @@ class Extractor(nn.Module):
         self.width = network.classifier.in_features
 
     @torch.no_grad()
-    def forward(
-        self, images: Tensor, view: View, pool: Tensor | None = None, precision: str | None = None
-    ) -> Tensor:
-        """`pool` holds the `styles` of the view's style images."""
-        return self.in_batches(
-            lambda batch: self.features(self.redrawn(batch, view, pool)), images, precision
-        )
+    def forward(self, images: Tensor, view: View, pool: Tensor | None = None) -> Tensor:
+        """Return the features of a view. `pool` holds the `styles` of its style images."""
+
+        def of_view(batch: Tensor) -> Tensor:
+            if pool is not None:
+                hashes = pixel_hashes(batch)
+                batch = render(view, self.source.per_source, batch, hashes, pool, self.adain)
+            return self.features(batch)
+
+        return self.in_batches(of_view, images)
 
     @torch.no_grad()
-    def styles(self, kind: str, pixels: Tensor, precision: str | None = None) -> Tensor:
-        """What views of this kind read of the style images in `pixels`."""
-        return self.in_batches(
-            lambda batch: styles_of(kind, to_float(batch), self.adain), pixels, precision
-        )
+    def styles(self, kind: str, pixels: Tensor) -> Tensor:
+        """Return what views of this kind read of the style images in `pixels`."""
+        return self.in_batches(lambda batch: styles_of(kind, to_float(batch), self.adain), pixels)
 
     def in_batches(
-        self, function: Callable[[Tensor], Tensor], rows: Tensor, precision: str | None
+        self, function: Callable[[Tensor], Tensor], rows: Tensor, precision: str | None = None
     ) -> Tensor:
+        """Apply `function` to a few rows at a time, by default in the run's precision."""
         device, precision = rows.device, precision or self.source.train.precision
         if precision == "mixed" and has_fast_bfloat16(device):
             precision = "bfloat16"  # No gradient is needed, so this is precise enough on a CPU too.
@@ -73,11 +75,6 @@ class Extractor(nn.Module):
                 results.append(function(batch))
         return torch.cat(results)
 
-    def redrawn(self, images: Tensor, view: View, pool: Tensor | None) -> Tensor:
-        if pool is None:
-            return images
-        return render(view, self.source.per_source, images, pixel_hashes(images), pool, self.adain)
-
     def features(self, images: Tensor) -> Tensor:
         return self.backbone(self.normalise(images)).float()
 
@@ -85,23 +82,23 @@ class Extractor(nn.Module):
 @lru_cache(maxsize=1)
 def cached_extractor(source: Extraction, device: torch.device) -> Extractor:
     """A worker keeps the extractor from one part to the next."""
-    prints = source.fingerprints
-    adain = cached_adain(prints.decoder, source.style_size) if prints.decoder else None
+    decoder, weights = source.fingerprints.decoder, source.fingerprints.weights
+    adain = cached_adain(decoder, source.style_size) if decoder else None
     with torch.random.fork_rng(devices=[]):
-        extractor = Extractor(source, cached_blueprint(prints.weights), adain)
-    load_cached_weights(extractor.backbone, str(prints.weights))
+        extractor = Extractor(source, cached_blueprint(weights), adain)
+    load_cached_weights(extractor.backbone, str(weights))
     place(extractor.eval(), device)
     return extractor
 
 
 def style_images(source: Extraction, dataset: UsableData, domain: str) -> Tensor:
-    """A domain's style images are from its training split, which is seed 0's if seeds differ."""
+    """Style images come from a domain's training split, or seed 0's if each seed has its own."""
     training_rows = Splits(dataset, source.data, [], 0, CPU).split(domain)[0]
     return torch.from_numpy(dataset.images[pool_rows(domain, training_rows).numpy()])
 
 
 def compute_part(part: Part, device: torch.device | None = None) -> dict[str, Tensor]:
-    """The part's tensors, which are computed only if this node's cache lacks them."""
+    """Return the part's tensors, which are computed only if this node's cache lacks them."""
     return cached(part, lambda: [serialise(_extracted(part, device))])
 
 
@@ -112,9 +109,9 @@ def _extracted(part: Part, device: torch.device | None) -> dict[str, Tensor]:
     # The data is opened anew, so that the pages of earlier parts leave this process's memory.
     dataset = usable_data(part.reading)
     pool = None
-    style = part.view.style
-    if style:
-        pool = extractor.styles(part.view.kind, style_images(source, dataset, style).to(device))
+    if part.view.style:
+        pixels = style_images(source, dataset, part.view.style)
+        pool = extractor.styles(part.view.kind, pixels.to(device))
     features, hashes = [], []
     for images in _images(part, dataset):
         images = images.to(device)

@@ -52,6 +52,7 @@ class Part(Key[dict[str, "Tensor"]]):
     """The images are those of shifted validation."""
     view: View
     first: int
+    """The place of the part's first image among the domain's `covered_rows`."""
     images: int
     reading: Reading = field(compare=False)
     """The reading of any one run that needs this part."""
@@ -62,8 +63,8 @@ class Part(Key[dict[str, "Tensor"]]):
     @cached_property
     def fingerprints(self) -> Fingerprints:
         """The cache entries that computing this part reads."""
-        prints = self.extraction.fingerprints
-        return prints if self.view.kind == "adain" else prints.model_copy(update={"decoder": None})
+        unused = {} if self.view.kind == "adain" else {"decoder": None}
+        return self.extraction.fingerprints.model_copy(update=unused)
 
     def ignored(self) -> dict[str, Any]:
         kind = self.view.kind
@@ -106,7 +107,7 @@ def extraction_of(run: RunConfig) -> Extraction:
 
 
 def views_of(run: RunConfig) -> tuple[View, ...]:
-    """An image's columns of features. Only the run's own sources give styles."""
+    """The views that each image has features of. Only the run's own sources give styles."""
     return (View(), *(run.bank.views(run.sources) if run.bank else []))
 
 
@@ -116,8 +117,11 @@ def parts_of(run: RunConfig) -> list[Part]:
 
 
 def covered_rows(reading: Reading, domain: str, shifted: bool) -> NDArray[np.intp]:
-    """Plain parts cover copies too, so that they are the same for every target. Under DomainBed's
-    split any image may be for validation, so all of them are shifted."""
+    """Return the rows of a domain that its parts hold.
+
+    Parts that are not shifted hold copies too, so that they are the same for every target. Under
+    DomainBed's split any image may be drawn for validation, so shifted parts hold all of them.
+    """
     dataset = usable_data(reading) if shifted else open_dataset(reading.fingerprints.data)
     rows = _rows_of(dataset, domain)
     return rows[dataset.is_val[rows]] if shifted and reading.data.split == "official" else rows
@@ -139,17 +143,11 @@ def _splits_without_copies(reading: Reading) -> dict[str, str]:
 
 
 @lru_cache(maxsize=256)
-def _parts(
-    extraction: Extraction,
-    reading: Reading,
-    views: tuple[View, ...],
-) -> list[Part]:
-    sources, changed, parts = reading.sources, _splits_without_copies(reading), []
+def _parts(extraction: Extraction, reading: Reading, views: tuple[View, ...]) -> list[Part]:
+    sources, changed = reading.sources, _splits_without_copies(reading)
     unseen = open_dataset(reading.fingerprints.data).besides(sources)
-    for domain, shifted in [
-        *((d, False) for d in (*sources, *unseen)),
-        *((d, True) for d in sources),
-    ]:
+    parts = []
+    for domain, shifted in [*product([*sources, *unseen], [False]), *product(sources, [True])]:
         total = len(covered_rows(reading, domain, shifted))
         for view, first in product(views, range(0, total, PART_IMAGES)):
             split = (changed.get(domain, "") if shifted else "") + changed.get(view.style, "")

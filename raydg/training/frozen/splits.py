@@ -1,4 +1,4 @@
-"""What a frozen run trains, validates and tests on: its splits, as features."""
+"""The splits of a run on a frozen backbone, in which features stand for the images."""
 
 import logging
 from collections.abc import Callable
@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from raydg.cache import is_usable
-from raydg.data.cache.usable import usable_data
 from raydg.data.feed.arrays import Arrays
 from raydg.data.feed.images import FeatureArray, ImageSet, generator_for
 from raydg.models.neck import Standardise, frozen_network
@@ -29,6 +28,7 @@ class FrozenSplits(RunSplits):
     """The same images as `RunSplits` gives, each as the frozen backbone's features."""
 
     read: Callable[[Part], dict[str, Tensor]]
+    """This function returns a part's `features` and `hashes`."""
 
     @property
     def feature_width(self) -> int:
@@ -53,6 +53,7 @@ class FrozenSplits(RunSplits):
         return self._features(shifted=False)
 
     def _features(self, shifted: bool) -> FeatureArray:
+        """Gather the parts into one array of [images, views, width]."""
         parts = [part for part in parts_of(self.run) if part.shifted == shifted]
         columns = {view: column for column, view in enumerate(views_of(self.run))}
         rows = {
@@ -60,7 +61,8 @@ class FrozenSplits(RunSplits):
             for domain in dict.fromkeys(part.domain for part in parts)
         }
         held = torch.cat(list(rows.values()))
-        places = torch.full((len(self.dataset.labels),), len(held))  # Other rows are out of range.
+        # A row that has no features gets a place beyond the array, so that reading it fails.
+        places = torch.full((len(self.dataset.labels),), len(held))
         places[held] = torch.arange(len(held))
         width = self.read(parts[0])["features"].shape[1]
         features, hashes = torch.empty(len(held), len(columns), width), torch.empty_like(held)
@@ -77,22 +79,15 @@ def frozen_splits(run: RunConfig, device: torch.device) -> FrozenSplits:
     for number, part in enumerate(missing, 1):
         log.info("Computing features, part %d of %d.", number, len(missing))
         compute_part(part, device)
-    return _splits(run, device, partial(compute_part, device=device))
+    return FrozenSplits.of(run, device, read=partial(compute_part, device=device))
 
 
 def random_splits(run: RunConfig, device: torch.device, width: int) -> FrozenSplits:
-    """Random features of the right size, for trying a method before any real ones exist."""
+    """Make up features of the right size, to try a method before any real ones exist."""
 
     def made_up(part: Part) -> dict[str, Tensor]:
         generator = generator_for(part.name)
         features = torch.randn(part.images, width, generator=generator)
         return {"features": features, "hashes": torch.arange(part.images) % HASHES}
 
-    return _splits(run, device, made_up)
-
-
-def _splits(
-    run: RunConfig, device: torch.device, read: Callable[[Part], dict[str, Tensor]]
-) -> FrozenSplits:
-    dataset = usable_data(run.reading)
-    return FrozenSplits(dataset, run.data, run.sources, run.seed, device, run, read)
+    return FrozenSplits.of(run, device, read=made_up)

@@ -1,4 +1,4 @@
-"""Whether a user's own method can train on features, found out before the search starts."""
+"""Checking, before a search starts, that a user's own method can train on features."""
 
 import torch
 from torch import Tensor
@@ -21,7 +21,6 @@ from raydg.training.trainer import Trainer
 _WIDTH, _STEPS, _MOST_CHOICES = 12, 8, 8
 # This is a whole run in a few steps, so that whatever ramps up during training is seen.
 _BRIEF = {"precision": "float32", "lr": 1e-6, "steps": _STEPS, "epochs": None}
-_ADVICE = "Give this method `train: {frozen: false}`."
 
 
 def require_no_pixels(run: RunConfig, space: Space) -> None:
@@ -46,10 +45,11 @@ def _check(run: RunConfig) -> None:
             if machine_fault(error):
                 raise
             raise InputError(_explain(error, run)) from error
+    # A method whose two plain runs differ is not repeatable, so this test cannot judge it.
     if torch.allclose(plain, again) and not torch.allclose(plain, disguised, rtol=1e-3, atol=1e-3):
         raise InputError(
             f"{run.method} cannot run on a frozen backbone: it changes the pixels of its images, "
-            f"and would get features in their place. {_ADVICE}"
+            "and would get features in their place. Give this method `train: {frozen: false}`."
         )
 
 

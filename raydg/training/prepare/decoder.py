@@ -15,7 +15,7 @@ from raydg.training.runtime.device import claim_device, device_name, place
 
 
 def trained_decoder(config: DecoderConfig, device: torch.device | None = None) -> str:
-    """The fingerprint of the trained model, which is then in this node's cache."""
+    """Train the decoder unless this node's cache has it, and return its fingerprint."""
     start = str(config.fingerprints.decoder)
     if not config.style.steps:
         return start

@@ -1,4 +1,4 @@
-"""Everything that a spec's runs read: checked, and put in this node's cache."""
+"""Checking everything that a spec's runs read, and putting it in this node's cache."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _SKEW = 3
 
 @dataclass(frozen=True)
 class Plan:
-    """A spec matched with its data: the studies to run."""
+    """A spec, the listing of its data, and the studies that follow from the two."""
 
     spec: Spec
     """This copy of the spec has `data.name` filled in."""
@@ -42,7 +42,7 @@ def _roles(study: StudyPlan) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 class Inputs:
-    """Puts a plan's data, weights, decoders and code in the cache, each once."""
+    """This object puts a plan's data, weights, decoders and code in the cache, each once."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -68,10 +68,10 @@ class Inputs:
 
     def fingerprints(self, study: StudyPlan) -> Fingerprints:
         """The study's cache entries. `decoder` is the model that decoder training starts from."""
-        network = study.train.model_dump_json(exclude={*NOT_OF_THE_BACKBONE, "precision"})
+        backbone = TrainSpec(**study.train.model_dump(exclude={*NOT_OF_THE_BACKBONE, "precision"}))
         fingerprints = Fingerprints(
             **self._reading(*_roles(study)).fingerprints.model_dump(exclude_none=True),
-            weights=self._weights(network),
+            weights=self._weights(backbone),
             decoder=self._starting_decoder(study, study.style) if study.style else None,
             code=add_entry("methods", Path(study.file).read_bytes()) if study.file else None,
         )
@@ -83,8 +83,7 @@ class Inputs:
             require_no_pixels(first, study.space)
         return fingerprints
 
-    def _cache_weights(self, network: str) -> str | None:
-        train = TrainSpec.model_validate_json(network)
+    def _cache_weights(self, train: TrainSpec) -> str | None:
         if (train.backbone, train.weights, train.frozen) == ("convnet", "none", False):
             return None
         from raydg.models.weights import cache_weights
@@ -92,6 +91,7 @@ class Inputs:
         return cache_weights(train, self._plan.spec.data.image_size)
 
     def _starting_decoder(self, study: StudyPlan, style: StyleSpec) -> str:
+        """Refuse a decoder that has seen a held-out domain, and views that overflow the cache."""
         from raydg.style.files import cached_adain
 
         spec = self._plan.spec

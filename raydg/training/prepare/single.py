@@ -1,4 +1,4 @@
-"""One run of a spec on this machine, without a search around it."""
+"""Configuring one run of a spec on this machine, without a search around it."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def local_threads(spec: Spec, study: StudyPlan | None = None) -> int:
-    # torch has read OMP_NUM_THREADS, in any of its forms.
+    # OMP_NUM_THREADS can be written in several forms, so torch's reading of it is used.
     asked = torch.get_num_threads() if os.environ.get("OMP_NUM_THREADS") else None
     cores = 1 if study and is_small(study, spec.data.image_size) else usable_cores()
     return spec.resources.cpus_per_run or asked or cores

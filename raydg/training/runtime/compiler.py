@@ -1,4 +1,7 @@
-"""`train.compile`, and what it needs of a machine. The driver asks, so torch is imported late."""
+"""Compiling a backbone for `train.compile`, and checking that a machine has the tools for it.
+
+The driver makes that check, so this module imports torch only when it compiles.
+"""
 
 import os
 import shutil
@@ -30,7 +33,7 @@ def compile_backbone(backbone: "nn.Module") -> None:
 
 
 def compiler_fault() -> str | None:
-    """None if `torch.compile` has its tools here."""
+    """Say which tools `torch.compile` lacks on this machine, or return None if it has them all."""
     compiler = os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")
     headers = Path(sysconfig.get_path("include"), "Python.h")
     missing = [] if shutil.which(compiler) else [f"a C++ compiler ({compiler})"]
@@ -45,5 +48,6 @@ def compiler_fault() -> str | None:
 
 
 def require_compiler(studies: Sequence[StudyPlan]) -> None:
-    if any(study.train.compile for study in studies) and (fault := compiler_fault()):
+    fault = compiler_fault()
+    if fault and any(study.train.compile for study in studies):
         raise InputError(fault)

@@ -22,7 +22,7 @@ _HALF_TYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
 def find_device(gpus: float | None = None) -> torch.device:
-    """By `resources.gpus_per_run`. None takes a GPU if there is one, and above 0 insists on it."""
+    """`gpus` is `resources.gpus_per_run`. None prefers a GPU, and a value above 0 requires one."""
     if gpus == 0:
         return CPU
     if torch.cuda.is_available():
@@ -65,7 +65,7 @@ def claim_device(threads: int, device: torch.device | None = None) -> torch.devi
 
 
 def set_tf32(precision: str) -> None:
-    """By default cuDNN rounds a float32 convolution's inputs to ten bits."""
+    """Forbid TF32 under `float32`. By default cuDNN rounds a convolution's inputs to ten bits."""
     torch.backends.cudnn.allow_tf32 = precision != "float32"
     torch.backends.cuda.matmul.allow_tf32 = False
 
@@ -82,22 +82,22 @@ def convolutions_in(device: torch.device, precision: str) -> Iterator[None]:
 
 
 def release_memory(device: torch.device) -> None:
-    """Other runs share this GPU, and the next one here may need more."""
+    """Hand cached memory back to the GPU, since other runs may share it."""
     if device.type != "cpu":
         gc.collect()
         torch.get_device_module(device).empty_cache()
 
 
 def _keep_freed_memory() -> None:
-    """glibc returns a step's tensors to the system, and the next step faults them in again."""
+    """Stop glibc from returning memory to the system after each step, which costs page faults."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # malloc.h
+        trim_threshold, mmap_threshold = -1, -3  # These option numbers are from malloc.h.
         ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def place(module: nn.Module, device: torch.device) -> None:
-    """Move to the device, with convolution weights in its layout."""
+    """Move a module to the device, and put its convolutions' weights in that device's layout."""
     module.to(device)
     for parameter in module.parameters():
         if parameter.dim() == 4:
@@ -125,7 +125,7 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 
 
 def seconds(action: Callable[[], object], times: int = 1) -> float:
-    """The mean time of `action`, with the work that it leaves queued on the GPU."""
+    """Return the mean time of `action`, including the work that it leaves queued on the GPU."""
     started = time.perf_counter()
     for _ in range(times):
         action()

@@ -1,4 +1,4 @@
-"""Telling a machine's errors from a run's own. No torch, so that the driver can read them."""
+"""Telling a machine's errors from a run's own. The driver uses this, so it imports no torch."""
 
 import re
 from typing import Literal
@@ -11,7 +11,7 @@ Fault = Literal["unusable", "memory", "error", "machine"]
 """The device failed its check, ran out of memory, or raised anything else; or the machine could not
 read or write a file."""
 
-# Of these torch gives only its own allocator's errors a type, so the text has to tell.
+# torch raises most of a device's errors as a plain RuntimeError, so only their text tells.
 _FROM_DEVICE = re.compile(
     r"\b(CUDA|HIP)( driver| kernel)? (error|out of memory)|\bcu(DNN|FFT|BLAS|SOLVER)\b.*error"
     r"|CU(DNN|BLAS)_STATUS_|unable to find (an engine|a valid cuDNN)|MPS backend out of memory",
@@ -25,7 +25,7 @@ class UnusableDevice(RaydgError):
 
 
 def fault_of(error: BaseException) -> Fault | None:
-    """None for an error that has nothing to do with the device or the machine."""
+    """Return None for an error that has nothing to do with the device or the machine."""
     if isinstance(error, UnusableDevice):
         return "unusable"
     if machine_fault(error) or any(
@@ -41,21 +41,22 @@ def fault_of(error: BaseException) -> Fault | None:
 
 
 def may_fit_by_recomputing(fault: Fault | None, config: RunConfig, device_type: str) -> bool:
-    """Whether a run that failed so is to start again, this time recomputing its activations."""
+    """Whether a run with this fault should start again, this time recomputing its activations."""
     return fault == "memory" and config.recompute is None and device_type != "cpu"
 
 
 def describe(error: BaseException, method_file: str | None = None) -> str:
-    """A row's `error`, with its place if that is in a user's own method."""
+    """Return the text of a row's `error`, with the line if that is in a user's own method."""
     place = ""
     if own := place_in_method_file(error):
         place = f" ({method_file or own.file}, line {own.line}), in {own.function}: {own.code}"
-    # A file's name in it need not be UTF-8, and Parquet takes nothing else.
+    # The text may hold a file name that is not UTF-8, which Parquet would refuse.
     return (_cause(error) + place).encode(errors="backslashreplace").decode()
 
 
 def _cause(error: BaseException) -> str:
-    if (fault := fault_of(error)) == "unusable":
+    fault = fault_of(error)
+    if fault == "unusable":
         return str(error)
     if fault == "memory":
         return (

@@ -1,4 +1,4 @@
-"""What a process shares between runs. No run may inherit it from another."""
+"""The global state of a process, which no run may inherit from the run before it."""
 
 import os
 import random
@@ -29,7 +29,7 @@ def seed_everything(seed: int) -> None:
 
 
 def seed_on_cpu(seed: int) -> None:
-    """The generators of GPUs are left alone."""
+    """Seed the generators of Python, NumPy and torch, and leave those of GPUs alone."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)
@@ -51,7 +51,7 @@ def fresh_globals() -> Iterator[None]:
 
 
 def _switches() -> Iterator[tuple[Callable[[], Any], Callable[[Any], object]]]:
-    """How to read each one, and how to set it."""
+    """Yield, for each global setting, a function that reads it and a function that sets it."""
     yield Path.cwd, os.chdir
     yield random.getstate, random.setstate
     yield np.random.get_state, np.random.set_state
@@ -74,7 +74,7 @@ def _switches() -> Iterator[tuple[Callable[[], Any], Callable[[Any], object]]]:
 
 
 def _matmul_precisions() -> list[str]:
-    """torch has one older switch for these, which cannot be read once a newer one disagrees."""
+    """torch's overall precision cannot be read once a backend's own precision disagrees with it."""
     overall = "highest"
     with suppress(RuntimeError):
         overall = torch.get_float32_matmul_precision()
@@ -89,7 +89,7 @@ def _set_matmul_precisions(precisions: list[str]) -> None:
 
 
 def _set_default_device(device: torch.device) -> None:
-    """Naming even the CPU would slow every operation down."""
+    """Any default device slows every operation down, even the CPU, so that one is left unset."""
     torch.set_default_device(None if device.type == "cpu" else device)
 
 

@@ -1,4 +1,4 @@
-"""Whether a GPU can take work."""
+"""Checking that a GPU can take work."""
 
 import threading
 from concurrent.futures import Future
@@ -16,7 +16,7 @@ _MOST_HELD_BY_OTHERS = 0.25
 
 
 def checked_gpu(*, shared: bool = False) -> torch.device:
-    """The GPU that this process was given. Raises UnusableDevice if it cannot train now.
+    """Return the GPU that this process was given, or raise UnusableDevice if it cannot train now.
 
     On a `shared` GPU the search's own runs may hold all the memory for a moment.
     """
@@ -46,7 +46,7 @@ def checked_gpu(*, shared: bool = False) -> torch.device:
 
 
 def crowding(device: torch.device) -> str | None:
-    """After running out of a GPU that the run should have had to itself: were others to blame?"""
+    """If other programs hold much of the GPU's memory, return a sentence that says so."""
     if device.type != "cuda":
         return None
     free, total = torch.cuda.mem_get_info(device)
@@ -56,7 +56,7 @@ def crowding(device: torch.device) -> str | None:
 
 @cache
 def _compute_once(device: torch.device) -> None:
-    """Each library that a run loads: convolutions, FFTs and matrix products, with gradients."""
+    """Try each library that a run needs: convolutions, FFTs and matrix products, with gradients."""
     weight = torch.ones(4, 3, 3, 3, device=device, requires_grad=True)
     maps = F.conv2d(torch.ones(2, 3, 10, 10, device=device), weight)
     rows = torch.fft.irfft2(torch.fft.rfft2(maps)).flatten(1)

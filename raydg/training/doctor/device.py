@@ -1,4 +1,4 @@
-"""Real training steps on one device, for `raydg doctor`. It prints what it found as JSON."""
+"""A program that tries a tiny real run on one device, and prints what it found as JSON."""
 
 import json
 import sys
@@ -7,19 +7,17 @@ from typing import Any
 import torch
 
 from raydg.spec.load import load_spec
-from raydg.training.build import build_method, build_splits
 from raydg.training.prepare.inputs import make_plan
 from raydg.training.prepare.single import first_run
+from raydg.training.run import run
 from raydg.training.runtime.device import (
     CPU,
-    claim_device,
     device_name,
     half_type,
     has_fast_bfloat16,
 )
 from raydg.training.runtime.faults import describe
 from raydg.training.runtime.gpu_check import checked_gpu
-from raydg.training.trainer import Trainer
 
 # FAGT-CCM uses every kind of kernel that raydg needs.
 _SPEC = {
@@ -35,16 +33,12 @@ _SPEC = {
 def try_device(gpus: int) -> dict[str, Any]:
     found: dict[str, Any] = {}
     try:
-        device = claim_device(1, checked_gpu() if gpus else CPU)
+        device = checked_gpu() if gpus else CPU
         found = _facts(device)
         plan = make_plan(load_spec(_SPEC | {"resources": {"gpus_per_run": gpus}}))
-        config = first_run(plan, plan.studies[0], seed=0)
-        splits = build_splits(config, device)
-        trainer = Trainer(build_method(config, splits).train(), splits.train())
-        losses = torch.stack([trainer.step() for _ in range(trainer.total_steps)])
-        if not losses.isfinite().all():
-            return found | {"error": "The loss of a training step is not finite."}
-        return found | {"loss": losses[-1].item()}
+        outcome = run(first_run(plan, plan.studies[0], seed=0), device)
+        loss = outcome.curve and outcome.curve["train_loss"][-1]
+        return found | {"loss": loss, "error": outcome.measured.get("error")}
     except Exception as error:
         return found | {"error": describe(error)}
 

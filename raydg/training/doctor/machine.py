@@ -24,12 +24,13 @@ _LIBRARIES = ("torch", "torchvision", "timm", "transformers", "ray")
 
 
 def check_machine(gpus: int | None = None) -> dict[str, Any]:
-    """`gpus` is how many Ray counts here; None counts them as Ray would."""
+    """`gpus` is the number of GPUs that Ray counts here. With None, count them as Ray would."""
     drivers = _nvidia_drivers()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None:
         on_apple = sys.platform == "darwin" and platform.machine() == "arm64"
-        ids = list(map(str, range(gpus if gpus is not None else len(drivers) or on_apple)))
+        present = len(drivers) or int(on_apple)
+        ids = [str(number) for number in range(present if gpus is None else gpus)]
     else:
         ids = [one for one in visible.split(",") if one not in ("", "-1")][:gpus]
     with ThreadPoolExecutor() as pool:
@@ -64,7 +65,7 @@ def _check_device(gpu_id: str) -> dict[str, Any]:
     command = [
         sys.executable,
         "-m",
-        "raydg.training.runtime.checkup_device",
+        "raydg.training.doctor.device",
         "1" if gpu_id else "0",
     ]
     with tempfile.TemporaryDirectory() as cache:
@@ -76,8 +77,8 @@ def _check_device(gpu_id: str) -> dict[str, Any]:
         except subprocess.TimeoutExpired:
             return found | {"error": f"A training step did not end within {STEP_SECONDS} s."}
     if ended.returncode:
-        last_words = ended.stderr.strip().rpartition("\n")[2]
-        return found | {"error": f"Its process ended with status {ended.returncode}. {last_words}"}
+        last_line = ended.stderr.strip().rpartition("\n")[2]
+        return found | {"error": f"The check ended with status {ended.returncode}. {last_line}"}
     return found | json.loads(ended.stdout.splitlines()[-1])
 
 

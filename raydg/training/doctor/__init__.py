@@ -1,0 +1,1 @@
+"""The checks of `raydg doctor`."""
