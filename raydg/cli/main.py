@@ -6,22 +6,13 @@ import typer
 
 import raydg
 from raydg.cli import cache, data, style
-from raydg.cli.best import best
-from raydg.cli.compare import compare
-from raydg.cli.dashboard import dashboard
 from raydg.cli.doctor import doctor
-from raydg.cli.evaluate import evaluate
-from raydg.cli.export import export
-from raydg.cli.fetch import fetch
-from raydg.cli.plan import plan
-from raydg.cli.predict import predict
-from raydg.cli.report import report
+from raydg.cli.models import evaluate, export, predict
+from raydg.cli.plan import fetch, plan
+from raydg.cli.results import best, compare, dashboard, report, table
 from raydg.cli.running import plain_app, run_app
-from raydg.cli.search import search
-from raydg.cli.status import status
-from raydg.cli.stop import stop
-from raydg.cli.submit import submit
-from raydg.cli.table import table
+from raydg.cli.search import search, status
+from raydg.cli.submit import stop, submit
 from raydg.cli.train import train
 
 app = plain_app("Hyperparameter search for domain generalisation.")

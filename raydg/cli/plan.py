@@ -1,17 +1,18 @@
-"""`raydg plan`."""
+"""The commands that come before a search: `plan` and `fetch`."""
 
 import json
 from typing import Annotated, Any
 
 import typer
 
-from raydg.cli.arguments import Json, Overrides, SpecArgument
+from raydg.cache import cache_root
+from raydg.cli.arguments import Json, OverridesArgument, SpecArgument
 from raydg.wording import counted, duration, printable
 
 
 def plan(
     spec: SpecArgument,
-    overrides: Overrides = None,
+    overrides: OverridesArgument = None,
     as_json: Json = False,
     measure: Annotated[
         bool, typer.Option("--measure", help="Time a few steps here; estimate hours and memory.")
@@ -75,3 +76,16 @@ def _print_estimate(estimate: dict[str, Any]) -> None:
             + (", scaled up from smaller batches" if method["scaled"] else "")
         )
     print(f"# About {duration(3600 * estimate['hours'])} on one such worker, before any racing")
+
+
+def fetch(spec: SpecArgument, overrides: OverridesArgument = None) -> None:
+    """Download and check a search's data and weights, for nodes with no internet."""
+    from raydg.spec.load import load_spec
+    from raydg.training.prepare.inputs import Inputs, make_plan
+
+    plan = make_plan(load_spec(spec, overrides or []))
+    inputs = Inputs(plan)
+    for study in plan.studies:
+        inputs.fingerprints(study)
+    images = counted(len(inputs.data.dataset.images), "image")
+    print(printable(f"{images} of {plan.listing.name}, and any weights, are in {cache_root()}."))

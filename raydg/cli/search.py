@@ -1,18 +1,21 @@
-"""`raydg search`."""
+"""`raydg search`, and `raydg status`, which shows how far a search has come."""
 
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
-from raydg.cli.arguments import Out, Overrides, RetryFailed, SpecArgument
-from raydg.cli.table import table
+from raydg.cli.arguments import FolderArgument, OverridesArgument, RetryFailed, SpecArgument
+from raydg.cli.results import table
 from raydg.errors import RaydgError
 
 
 def search(
     spec: SpecArgument,
-    out: Out,
-    overrides: Overrides = None,
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="The search folder, or an s3:// or gs:// URI.")
+    ],
+    overrides: OverridesArgument = None,
     address: Annotated[
         str | None, typer.Option(help="Join a Ray cluster: auto or HOST:PORT.")
     ] = None,
@@ -39,3 +42,51 @@ def search(
             f"{errors.total()} of {runs} runs failed, most often with:\n  {commonest}\n"
             "`raydg status` lists the causes, and --retry-failed runs them again."
         )
+
+
+def status(folder: FolderArgument) -> None:
+    """Show a search's progress, failures and time left."""
+    from rich.console import Console
+
+    from raydg.results.details import Details
+    from raydg.results.folder import Folder
+    from raydg.results.reading import TRIAL_COLUMNS, read_runs
+    from raydg.results.standing import awaiting_note, read_standing
+    from raydg.results.trials import own_winner
+    from raydg.search.progress import failures, headline, study_table, workers_seen
+    from raydg.search.study import read_studies
+    from raydg.search.under_way import read_under_way, slow_runs, unfinished
+    from raydg.wording import counted, duration, one_line
+
+    studies = read_studies(Folder(folder))
+    print(headline(studies, workers_seen(studies)))
+    ends = [row["finished_at"] for study in studies for row in study.rows.values()]
+    if ends:
+        ago = duration((datetime.now(UTC) - max(ends)).total_seconds())
+        print(f"The last run finished {ago} ago.")
+    under_way = unfinished(studies, read_under_way(Folder(folder)))
+    if under_way:
+        longest = duration(max(run.seconds() for run in under_way))
+        print(f"{counted(len(under_way), 'run')} under way, the oldest for {longest}.")
+        for line in slow_runs(studies, under_way).values():
+            print(line)
+    shown, trials = read_standing(Folder(folder), read_runs(Folder(folder), TRIAL_COLUMNS))
+    # While a raised budget is unfinished, the winners are still those of the finished budget.
+    for study in studies:
+        study.winner = own_winner(trials[study.plan.method, study.plan.target])
+    Console(width=200).print(study_table(studies))
+    if note := awaiting_note(shown):
+        print(f"The best trials are {note}.")
+    for error, count in failures(studies).most_common(10):
+        print(f"{count} failed: {error}")
+    if ways := shown.search.combine:
+        details, members = Details(Folder(folder)), shown.search.confirm_seeds
+        winners = [(s.plan.method, s.plan.target, s.winner.number) for s in studies if s.winner]
+        found = [details.combination(*key, way, members) for key in winners for way in ways]
+        rows = [row for row in found if row]
+        failed = [row for row in rows if row["status"] != "ok"]
+        print(
+            f"{len(rows) - len(failed)} of {counted(len(studies) * len(ways), 'combination')} made."
+        )
+        for row in failed:
+            print(one_line("{method}+{phase} on {target} failed: {error}".format(**row)))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from raydg.cli.arguments import Overrides, SpecArgument
+from raydg.cli.arguments import OverridesArgument, SpecArgument
 from raydg.errors import InputError
 
 app = typer.Typer(help="Look at stylised views.", no_args_is_help=True)
@@ -15,7 +15,7 @@ app = typer.Typer(help="Look at stylised views.", no_args_is_help=True)
 def preview(
     spec: SpecArgument,
     out: Annotated[Path, typer.Option(metavar="FILE.png", dir_okay=False)] = Path("preview.png"),
-    overrides: Overrides = None,
+    overrides: OverridesArgument = None,
     target: Annotated[
         str | None, typer.Option(help="The held-out domain; by default the first.")
     ] = None,

@@ -1,4 +1,4 @@
-"""`raydg submit`."""
+"""`raydg submit` and `raydg stop`, for a search that is a job on a Ray cluster."""
 
 import logging
 import shlex
@@ -6,9 +6,13 @@ from typing import Annotated
 
 import typer
 
-from raydg.cli.arguments import JobServer, Overrides, RetryFailed, SpecArgument
+from raydg.cli.arguments import OverridesArgument, RetryFailed, SpecArgument
 
 log = logging.getLogger(__name__)
+
+Address = Annotated[
+    str, typer.Option(metavar="URL", help="The head's job server, as in http://127.0.0.1:8265.")
+]
 
 
 def submit(
@@ -20,8 +24,8 @@ def submit(
             help="A folder on the head (relative to its home), or an s3:// or gs:// URI.",
         ),
     ],
-    address: JobServer,
-    overrides: Overrides = None,
+    address: Address,
+    overrides: OverridesArgument = None,
     detach: Annotated[bool, typer.Option("--detach", help="Do not follow the log.")] = False,
     retry_failed: RetryFailed = False,
 ) -> None:
@@ -46,3 +50,16 @@ def submit(
         jobs.follow(job, lambda text: print(text, end="", flush=True))
     except KeyboardInterrupt:
         log.info("Detached. Job %s goes on.", job)
+
+
+def stop(
+    job: Annotated[str, typer.Argument(metavar="JOB", help="The id that `raydg submit` printed.")],
+    address: Address,
+) -> None:
+    """Stop a submitted search. Its finished runs are kept."""
+    from raydg.cluster.job_server import JobServer
+
+    if JobServer(address).stop(job):
+        print(f"Stopped {job}. Submit the same search again to resume it.")
+    else:
+        print(f"Job {job} had already ended.")

@@ -1,11 +1,12 @@
 """`raydg train`."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from raydg.cli.arguments import Json, Method, MethodFile, Overrides, Target
+from raydg.cli.arguments import Json, OverridesArgument
 from raydg.errors import no_library_warnings
 from raydg.wording import aligned
 
@@ -18,9 +19,13 @@ def train(
     source: Annotated[
         str, typer.Argument(metavar="SPEC|DIR", help="A spec, or a search folder to replay from.")
     ],
-    method: Method = None,
-    target: Target = None,
-    overrides: Overrides = None,
+    method: Annotated[
+        str | None, typer.Option(help="A method's label, if there are several.")
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(help="The held-out domain, if there are several.")
+    ] = None,
+    overrides: OverridesArgument = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 0,
     trial: Annotated[int | None, typer.Option(help="Replay this trial's stored run.")] = None,
     holdout: Annotated[
@@ -31,15 +36,28 @@ def train(
         str | None,
         typer.Option("--save", "--out", metavar="FILE.safetensors", help="Keep the model."),
     ] = None,
-    method_file: MethodFile = None,
+    method_file: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, dir_okay=False, help="The .py file of your own method. It is run."
+        ),
+    ] = None,
 ) -> None:
     """Train one run without Ray: a study's first configuration, or a stored run again."""
     from raydg.shipping import one_run
 
-    options: dict[str, Any] = {"seed": seed, "trial": trial, "holdout": holdout, "save": save}
-    options["method_file"] = method_file
     try:
-        trained = one_run.train(source, method, target, overrides or [], **options)
+        trained = one_run.train(
+            source,
+            method,
+            target,
+            overrides or [],
+            seed=seed,
+            trial=trial,
+            holdout=holdout,
+            save=save,
+            method_file=method_file,
+        )
     except one_run.RunFailed as failure:
         if as_json:
             _print_json(failure.row)

@@ -1,32 +1,36 @@
-"""`raydg predict`."""
+"""The commands that use a saved model: `predict`, `evaluate` and `export`."""
 
 import csv
 import json
 import logging
 import sys
 from collections.abc import Iterable, Iterator
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import typer
 
-from raydg.cli.arguments import Json, MethodFiles, ModelArgument
+from raydg.cli.arguments import Json
 from raydg.errors import InputError, no_library_warnings
-from raydg.wording import counted, csv_text, printable
+from raydg.wording import aligned, counted, csv_text, printable
 
 if TYPE_CHECKING:
     from raydg.training.saved.model import Pixels
 
 log = logging.getLogger(__name__)
 
-
-class PredictFormat(StrEnum):
-    """How predictions are printed."""
-
-    text = "text"
-    csv = "csv"
-    json = "json"
+ModelArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A model file, or DIR/models/METHOD/TARGET for its winner."
+    ),
+]
+MethodFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        exists=True, dir_okay=False, help="The .py file of your own method. It is run. Repeatable."
+    ),
+]
 
 
 class _Prediction(NamedTuple):
@@ -43,7 +47,7 @@ def predict(
     ],
     method_file: MethodFiles = None,
     as_json: Json = False,
-    format: Annotated[PredictFormat, typer.Option(case_sensitive=False)] = PredictFormat.text,
+    format: Annotated[Literal["text", "csv", "json"], typer.Option(case_sensitive=False)] = "text",
 ) -> None:
     """Classify images with a saved model: prints each one's path, class and probability."""
     from raydg.shipping.images import image_files
@@ -101,3 +105,56 @@ def _print_csv(predictions: Iterable[_Prediction], classes: list[str]) -> None:
     for image, name, probabilities in predictions:
         numbers = (f"{p:.6g}" for p in (probabilities[name], *probabilities.values()))
         writer.writerow([csv_text(image), csv_text(name), *numbers])
+
+
+@no_library_warnings()
+def evaluate(
+    model: ModelArgument,
+    root: Annotated[
+        str,
+        typer.Argument(metavar="ROOT", help="Class folders, or anything that data.root takes."),
+    ],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="KEY=VALUE", help="How to read it, as in data.unreadable=skip."),
+    ] = None,
+    method_file: MethodFiles = None,
+    as_json: Json = False,
+) -> None:
+    """Score a saved model on labelled images."""
+    from raydg.shipping.model import load_for_command
+
+    scores = load_for_command(model, method_file).evaluate(root, overrides or [])
+    if as_json:
+        print(json.dumps(scores, indent=2))
+        return
+    rows = [
+        ["images", f"{scores['images']:,}"],
+        ["accuracy", f"{scores['accuracy']:.1%}"],
+        ["balanced accuracy", f"{scores['balanced_accuracy']:.1%}"],
+    ]
+    for kind in ("domain", "class"):
+        accuracies = scores[f"per_{kind}"].items()
+        rows += [[], *([f"{kind} {printable(name)}", f"{acc:.1%}"] for name, acc in accuracies)]
+    print("\n".join(aligned(rows, right=[1])))
+
+
+@no_library_warnings()
+def export(
+    model: ModelArgument,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .onnx, .pt2 or .safetensors file.")],
+    plain: Annotated[
+        bool,
+        typer.Option("--plain", help="Leave out a front-door model's mixture of views."),
+    ] = False,
+    method_file: MethodFiles = None,
+) -> None:
+    """Write a model as a file that works alone: .onnx or .pt2 without raydg, or .safetensors."""
+    from raydg.shipping.model import load_model
+
+    if out.suffix == ".safetensors" and not plain:
+        load_model(model, method_file).save(out)
+        print(printable(f"Wrote {out}."))
+        return
+    about = load_model(model, method_file).export(out, plain=plain)
+    print(printable(f"Wrote {out} and {about}."))
