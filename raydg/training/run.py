@@ -20,7 +20,7 @@ from raydg.spec.run import RunConfig
 from raydg.training.build import build_method, build_splits
 from raydg.training.loop import curve_of, fit
 from raydg.training.runtime.device import claim_device, device_name, release_memory
-from raydg.training.runtime.faults import Fault, describe, fault_of, may_fit_by_recomputing
+from raydg.training.runtime.faults import Fault, describe, fault_of
 from raydg.training.runtime.global_state import fresh_globals
 from raydg.training.scoring import score
 
@@ -48,7 +48,7 @@ def run(config: RunConfig, device: torch.device | None = None, work: Work | None
     device = claim_device(config.threads, device)
     work = work or _train_and_score
     outcome = _attempt(work, config, device)
-    if may_fit_by_recomputing(outcome.fault, config, device.type):
+    if outcome.fault == "memory" and config.recompute is None and device.type != "cpu":
         log.info("The run does not fit the GPU, so it starts again and recomputes its activations.")
         outcome = _attempt(work, config.model_copy(update={"recompute": True}), device)
     outcome.measured.update(node=platform.node(), versions=_versions(config))

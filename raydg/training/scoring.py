@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from raydg.data.feed.arrays import cached_arrays
 from raydg.data.feed.corruptions import SHIFT_VERSION
@@ -63,6 +63,17 @@ def _predict_leaving_no_trace(method: Method, images: ImageSet) -> Tensor:
         if isinstance(generator, torch.Generator):
             generator.manual_seed(generator.initial_seed())
     state = copy.deepcopy(method.state_dict())
+    attributes = {module: _attributes_of(module) for module in method.modules()}
     log_p = predict_and_score(method, images).log_p
+    for module, before in attributes.items():
+        module.__dict__ = before
     method.load_state_dict(state)
     return log_p
+
+
+def _attributes_of(module: nn.Module) -> dict[str, Any]:
+    """A method may also adapt by setting an attribute, or by adding to a list or a dictionary."""
+    return {
+        name: copy.copy(value) if type(value) in (list, dict) else value
+        for name, value in vars(module).items()
+    }

@@ -30,6 +30,16 @@ def test_a_runs_counts_and_objectives_are_those_of_its_predictions():
     assert json.loads(measured["target_acc"]) == {"photos": measured["test_acc"]}
 
 
+def count_in_an_attribute(method):
+    method.calls = getattr(method, "calls", 0) + 1
+    return method.calls
+
+
+def count_in_a_list(method):
+    vars(method).setdefault("seen", []).append(None)
+    return len(method.seen)
+
+
 @pytest.mark.parametrize(
     "draw",
     [
@@ -37,10 +47,12 @@ def test_a_runs_counts_and_objectives_are_those_of_its_predictions():
         lambda method: np.random.rand(),
         lambda method: torch.rand(()).item(),
         lambda method: torch.rand((), generator=method.generator).item(),
+        count_in_an_attribute,
+        count_in_a_list,
     ],
-    ids=["python", "numpy", "torch", "the method's own"],
+    ids=["python", "numpy", "torch", "the method's own generator", "attribute", "list"],
 )
-def test_what_a_method_draws_on_one_domain_changes_no_prediction_on_another(draw):
+def test_what_a_method_draws_or_keeps_on_one_domain_changes_no_prediction_on_another(draw):
     config = configured("erm", "sources=[fonts]", "targets=all")
     splits = splits_of(config)
     first, second = splits.dataset.besides(config.sources)

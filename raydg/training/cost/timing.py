@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from weakref import WeakSet
 
 import torch
@@ -21,11 +21,13 @@ from raydg.spec.size import images_per_step
 from raydg.style.adain import channel_statistics
 from raydg.style.bank import POOL_SIZE
 from raydg.style.files import cached_adain
+from raydg.training import run as running
 from raydg.training.build import build_method
 from raydg.training.evaluate import evaluate
 from raydg.training.frozen.extractor import cached_extractor
 from raydg.training.frozen.parts import extraction_of
 from raydg.training.frozen.splits import random_splits
+from raydg.training.run import Outcome
 from raydg.training.runtime.device import (
     CPU,
     autocast,
@@ -34,7 +36,6 @@ from raydg.training.runtime.device import (
     release_memory,
     seconds,
 )
-from raydg.training.runtime.faults import describe, fault_of, may_fit_by_recomputing
 from raydg.training.splits import RunSplits
 from raydg.training.trainer import Trainer
 
@@ -63,19 +64,21 @@ class FeatureCost(NamedTuple):
 
 def method_speed(first: RunConfig, largest: RunConfig, device: torch.device) -> Speed:
     """The speed of `first` and the memory of `largest`, in a process that has done nothing else."""
-    release_memory(claim_device(first.threads, device))
-    try:
+
+    def measure(config: RunConfig, device: torch.device) -> Outcome:
+        large = largest.model_copy(update={"recompute": config.recompute})
         if device == CPU:
             with suppress(Exception):  # A method may need its whole batch.
-                least = max(2, len(first.sources))
-                per_step = _seconds(_trainer(first, least, device)[0].step)
-                return _speed(first, largest, _quick_size(per_step, least), device)
-        return _speed(first, largest, sys.maxsize, device)
-    except (Exception, SystemExit) as error:
-        if not may_fit_by_recomputing(fault_of(error), first, device.type):
-            raise RaydgError(f"{first.method}: {describe(error, first.method_file)}") from None
-    first, largest = (run.model_copy(update={"recompute": True}) for run in (first, largest))
-    return method_speed(first, largest, device)
+                least = max(2, len(config.sources))
+                limit = _quick_size(_seconds(_trainer(config, least, device)[0].step), least)
+                return Outcome({"speed": _speed(config, large, limit, device)})
+        return Outcome({"speed": _speed(config, large, sys.maxsize, device)})
+
+    # This goes through `run`, so that it recomputes activations whenever a real run would.
+    measured = running.run(first, device, measure).measured
+    if "error" in measured:
+        raise RaydgError(f"{first.method}: {measured['error']}")
+    return cast(Speed, measured["speed"])
 
 
 def _speed(first: RunConfig, largest: RunConfig, limit: int, device: torch.device) -> Speed:

@@ -5,7 +5,6 @@ from typing import Literal
 
 from raydg.errors import RaydgError, causes_of, machine_fault
 from raydg.spec.plugin import is_raydgs_own, place_in_method_file
-from raydg.spec.run import RunConfig
 
 Fault = Literal["unusable", "memory", "error", "machine"]
 """The device failed its check, ran out of memory, or raised anything else; or the machine could not
@@ -38,11 +37,6 @@ def fault_of(error: BaseException) -> Fault | None:
     if kind == "AcceleratorError" or _FROM_DEVICE.search(str(error)):
         return "memory" if _OF_MEMORY.search(str(error)) else "error"
     return None
-
-
-def may_fit_by_recomputing(fault: Fault | None, config: RunConfig, device_type: str) -> bool:
-    """Whether a run with this fault should start again, this time recomputing its activations."""
-    return fault == "memory" and config.recompute is None and device_type != "cpu"
 
 
 def describe(error: BaseException, method_file: str | None = None) -> str:
