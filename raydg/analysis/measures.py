@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raydg.results.trials import OBJECTIVES, Score
+from raydg.results.trials import OBJECTIVES, ON_TARGET, Score
 from raydg.spec.names import match_name
 
 
@@ -36,9 +36,7 @@ VAL_BALANCED = Rule(
     "balanced", "balanced validation accuracy", "Balanced validation", OBJECTIVES["val_balanced"]
 )
 WORST = Rule("worst", "worst-source validation accuracy", "Worst source", OBJECTIVES["val_worst"])
-ORACLE = Rule(
-    "oracle", "target accuracy (oracle)", "Target accuracy", Score("search", "test_acc", 1)
-)
+ORACLE = Rule("oracle", "target accuracy (oracle)", "Target accuracy", ON_TARGET)
 RULES = {rule.name: rule for rule in (SOURCE, SHIFTED, LOSS, VAL_BALANCED, WORST, LODO, ORACLE)}
 RULE_OF_SCORE = {rule.score: rule for rule in RULES.values()}
 

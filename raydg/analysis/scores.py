@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -18,13 +19,15 @@ log = logging.getLogger(__name__)
 
 CELL = ["block", "arm", "target"]
 """The columns that say in which cell of a table a score belongs."""
+CellScores: TypeAlias = Any
+"""A named tuple from `cell_scores`."""
 _NO_SCORE = dict.fromkeys(["trial", "seed", "score"], math.nan) | {"counts": None, "passes": 0}
 
 
 def score_frame(
     studies: Sequence[StoredStudy], metric: Metric = ACCURACY, published: bool = False
 ) -> pd.DataFrame:
-    """One row per score of a run on a target. Tables group it by `CELL`.
+    """One row per score of a run on a target. Tables read it through `cell_scores`.
 
     block      The data set and the sources. Only the arms of one block are compared.
     arm        The row of a table: a method, or its ensemble or soup, or a paper's row.
@@ -63,42 +66,63 @@ def _records(study: StoredStudy, metric: Metric, methods: set[str]) -> Iterator[
             yield _NO_SCORE | own | {"target": target, "shown": shown} | record
 
 
-def by_seed(rows: pd.DataFrame) -> dict[int, float]:
-    """The scores of one cell's runs of one kind."""
-    pairs = zip(rows.seed, rows.score, strict=True)
+def cell_scores(
+    studies: Sequence[StoredStudy], metric: Metric = ACCURACY, published: bool = False
+) -> list[CellScores]:
+    """`score_frame` with one named tuple for each cell and kind of runs.
+
+    `score` is now the runs' mean, `seeds` maps each seed to its score, and `counts` is a list.
+    `trial` is the latest trial, since each seed of a DomainBed sweep has a winner of its own.
+    """
+    groups = score_frame(studies, metric, published).groupby([*CELL, "runs"], sort=False)
+    seeds, scores, counts = (groups[name].agg(list) for name in ("seed", "score", "counts"))
+    cells = groups.head(1).assign(
+        trial=groups.trial.max().to_numpy(),
+        score=list(map(fmean, scores)),
+        seeds=list(map(_by_seed, seeds, scores)),
+        counts=[list(filter(None, runs)) for runs in counts],
+    )
+    return list(cells.itertuples(index=False))
+
+
+def _by_seed(seeds: list[float], scores: list[float]) -> dict[int, float]:
+    pairs = zip(seeds, scores, strict=True)
     return {int(seed): score for seed, score in pairs if not math.isnan(seed)}
 
 
-def require_counts(scores: pd.DataFrame, what: str) -> None:
+def shown_cells(
+    studies: Sequence[StoredStudy], metric: Metric = ACCURACY, published: bool = False
+) -> list[CellScores]:
+    """For each cell, the runs that a table shows."""
+    return [cell for cell in cell_scores(studies, metric, published) if cell.shown]
+
+
+def require_counts(cells: Iterable[CellScores], what: str) -> None:
     """Refuse a table in which there are winners, but none with the counts that its metric needs."""
-    winners = scores[scores.shown & scores.trial.notna()]
-    if len(winners) and winners.seed.isna().all():
-        first = winners.iloc[0]
-        raise InputError(f"Cannot show {what} of {first.study.folder}: {first.note}.")
+    winners = [cell for cell in cells if cell.shown and not math.isnan(cell.trial)]
+    if winners and not any(cell.seeds for cell in winners):
+        raise InputError(f"Cannot show {what} of {winners[0].study.folder}: {winners[0].note}.")
 
 
 def flattered_cells(studies: Sequence[StoredStudy]) -> list[tuple[str, str, float, float]]:
     """The arm, target, accuracy and balanced accuracy of each winner whose accuracy misleads."""
-
-    def means(metric: Metric) -> pd.Series:
-        winners = score_frame(studies, metric).query("shown and passes == 0")
-        return winners.groupby(CELL, sort=False).score.agg(fmean).dropna()
-
     try:
-        balanced = means(BALANCED)
+        balanced = shown_cells(studies, BALANCED)
     except InputError as damage:  # The accuracies lie in other files, and can still be shown.
         log.warning("Balanced accuracy was not checked. %s", damage)
         return []
-    plain = means(ACCURACY) if len(balanced) else balanced
+    if not any(cell.seeds for cell in balanced):
+        return []
     return [
-        (arm, target, plain[block, arm, target], mean)
-        for (block, arm, target), mean in balanced.items()
-        if is_well_below(mean / 100, plain[block, arm, target] / 100)
+        (plain.arm, plain.target, plain.score, by_class.score)
+        for plain, by_class in zip(shown_cells(studies), balanced, strict=True)
+        if not plain.passes and is_well_below(by_class.score / 100, plain.score / 100)
     ]
 
 
-def log_notes(rows: pd.DataFrame) -> None:
+def log_notes(cells: Iterable[CellScores]) -> None:
     """Log each cell's note, for the formats that have no place for one."""
-    for cell in rows[rows.note != ""].drop_duplicates(CELL).itertuples():
-        place = f"{cell.block}, {cell.arm}, {cell.study.target_name(cell.target)}"
-        log.warning("%s", printable(f"{place}: {cell.note}"))
+    for cell in cells:
+        if cell.note:
+            place = f"{cell.block}, {cell.arm}, {cell.study.target_name(cell.target)}"
+            log.warning("%s", printable(f"{place}: {cell.note}"))

@@ -55,6 +55,7 @@ class Run(NamedTuple):
     val_balanced: float | None = None
     source_acc: str | None = None
     target_acc: str | None = None
+    run: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,3 +68,10 @@ def test_regret_is_the_gap_between_two_tables(tmp_path, rule):
 def test_nothing_to_choose_between(tmp_path):
     with pytest.raises(InputError, match="two finished trials"):
         objective_quality(Search(methods="erm").write(tmp_path))
+
+
+def test_folds_that_were_added_after_racing_are_measured_on_the_complete_trials(tmp_path):
+    search = Search(methods="faft", targets="a", search={"lodo": True}).prune(2, after=1)
+    search.drop(lambda row: (row["trial"], row["phase"]) == (2, "lodo")).write(tmp_path)
+    pools = objective_quality(tmp_path).groupby("objective").pool.agg(set)
+    assert (pools["lodo"], pools["source"]) == ({"complete"}, {"complete", "all"})

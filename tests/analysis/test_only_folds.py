@@ -88,8 +88,15 @@ def test_what_needs_every_trials_target_score_skips_the_study(tmp_path, raydg):
     assert "Target accuracy against" not in page and "against the target" not in page
 
 
+def test_effects_say_how_to_get_the_scores_that_they_need(tmp_path):
+    pytest.importorskip("statsmodels")
+    with pytest.raises(InputError, match=ADVICE):
+        analysis.parameter_effects(search().write(tmp_path))
+
+
 def test_a_trial_that_racing_stopped_on_its_folds_is_not_set_against_the_target(tmp_path, raydg):
     """Adding `search.lodo: true` gives the complete trials their runs, and not the stopped ones."""
     folder = search(trained=(1, 2), lodo=True, racing=True).prune(0, 2).write(tmp_path / "search")
-    assert set(analysis.objective_quality(folder).trials) == {2}
+    quality = analysis.objective_quality(folder)
+    assert (set(quality.pool), set(quality.trials)) == ({"complete"}, {2})
     assert raydg("report", folder, "--out", tmp_path / "page.html")[0] == 0

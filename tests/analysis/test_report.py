@@ -5,6 +5,8 @@ from xml.etree import ElementTree
 import pytest
 
 from raydg import domain_table
+from raydg.analysis import load_studies
+from raydg.analysis.report.contents import facts
 from tests.analysis.folders import Search, write_job
 
 NAME = r'_<script>"x"</script> & $\bad{$ 5% |'
@@ -71,3 +73,12 @@ def test_the_page_never_replaces_a_folder_or_another_kind_of_file(tmp_path, rayd
     status, _, errors = raydg("report", Search().write(tmp_path), "--out", tmp_path / out)
     assert status == 2 and "one .html file" in errors
     assert len(domain_table(tmp_path)) == 8
+
+
+def test_a_run_that_two_studies_share_is_counted_once(tmp_path):
+    def name(run):
+        return {"run": f"{run.sources} {run.seed}"}
+
+    search = Search(name, methods="erm", domains="abcd", search={"lodo": True, "seeds": 1})
+    assert len(search.runs) == 16
+    assert "10 runs" in facts(load_studies(search.write(tmp_path)))

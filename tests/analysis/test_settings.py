@@ -151,3 +151,14 @@ def test_unequal_budgets_are_said_across_folders(tmp_path, raydg):
         out = prose(raydg(command, one, three)[1])
         assert "1 trial (faft (one)); 3 trials (faft (three)). The methods had unequal budg" in out
     assert "unequal" not in raydg("table", three)[1]
+
+
+def test_a_data_key_that_a_folder_predates_counts_as_its_default(tmp_path, raydg):
+    older = Search(methods="erm", targets="a")
+    del older.manifest.spec["data"]["resize"]
+    folders = [older.write(tmp_path / "older"), tmp_path / "newer"]
+    newer = Search(methods="erm", targets="b")
+    newer.write(folders[1])
+    assert set(domain_table(folders).method) == {"erm"}
+    newer.manifest.spec["data"]["resize"] = "crop"
+    assert "data.resize" in raydg("table", folders[0], newer.write(tmp_path / "cropped"))[1]

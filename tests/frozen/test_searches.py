@@ -80,4 +80,4 @@ def test_the_caption_names_the_frozen_backbone_and_published_rows_name_theirs(tm
     assert "The backbone, resnet18, was frozen." in caption and "fixed bank" in caption
     assert "frozen" not in tables[False].as_table().full_caption
     for frozen, table in tables.items():
-        assert {"; trained resnet18" in arm for arm in table.published.arm} == {frozen}
+        assert {"; trained resnet18" in cell.arm for cell in table.published} == {frozen}

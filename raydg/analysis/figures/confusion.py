@@ -6,9 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from raydg.analysis.figures import captioned
-from raydg.analysis.grouping import split
 from raydg.analysis.measures import BALANCED
-from raydg.analysis.scores import score_frame
+from raydg.analysis.scores import shown_cells
 from raydg.analysis.sources.study import StoredStudy
 from raydg.confusion import confusion_matrix
 from raydg.wording import printable
@@ -20,22 +19,22 @@ PAIRS = 15
 @captioned.styled()
 def confusion_figure(arm: Sequence[StoredStudy]) -> captioned.CaptionedFigure | None:
     """A few classes are shown as a matrix, and many by their commonest errors."""
-    scores, study = score_frame(arm, BALANCED), arm[0]
-    found = split(scores[scores.shown & (scores.passes == 0) & scores.seed.notna()], "target")
+    study = arm[0]
+    found = [cell for cell in shown_cells(arm, BALANCED) if cell.seeds and not cell.passes]
     if not found:
         return None
     # A long name is cut in the middle, since such names often differ only at one end.
     names = [printable(f"{n[:10]}…{n[-9:]}" if len(n) > 20 else n) for n in study.classes]
     whole = len(names) <= MOST_IN_A_MATRIX
     figure, stacks = captioned.panels(
-        [study.heading(target) for target in found],
+        [study.heading(cell.target) for cell in found],
         height=1.5 + 0.27 * len(names) if whole else 0.7 + 0.17 * PAIRS,
         most_across=2,
         width=4.0,
     )
     lumped = False
-    for (axes,), runs in zip(stacks, found.values(), strict=True):
-        counts = np.sum([confusion_matrix(run, len(names)) for run in runs.counts], axis=0)
+    for (axes,), cell in zip(stacks, found, strict=True):
+        counts = np.sum([confusion_matrix(run, len(names)) for run in cell.counts], axis=0)
         lumped |= bool(counts[:, -1].any())
         (_matrix if whole else _pairs)(axes, counts, names)
         axes.grid(False)
@@ -54,7 +53,7 @@ def confusion_figure(arm: Sequence[StoredStudy]) -> captioned.CaptionedFigure | 
 
 
 def _shares(counts: np.ndarray) -> np.ndarray:
-    """[true, predicted] in per cent; not a number for a class without images."""
+    """The matrix [true, predicted] in per cent of each class. A class without images has NaN."""
     images = counts.sum(axis=1, keepdims=True)
     return np.asarray(100 * counts[:, :-1] / np.where(images, images, np.nan))
 

@@ -21,7 +21,7 @@ from raydg.wording import printable
 
 @captioned.styled()
 def sensitivity_figure(arm: Sequence[SearchStudy], measure: Rule) -> CaptionedFigure | None:
-    """As in Nguyen et al.'s Figures 4 and 5. `measure` is what the vertical axis shows."""
+    """Draw `measure` against each parameter, as in Nguyen et al.'s Figures 4 and 5."""
     studies = [s for s in arm if s.plan.space and s.having("complete") and not s.lacks(measure)]
     if not studies:
         return None

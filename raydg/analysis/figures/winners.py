@@ -113,7 +113,7 @@ def _read_features(study: SearchStudy) -> list[np.ndarray]:
 
 
 def embed(features: np.ndarray) -> np.ndarray:
-    """[images, width] to [images, 2]."""
+    """Map features of shape [images, width] to points of shape [images, 2], by t-SNE."""
     from sklearn.manifold import TSNE
 
     # t-SNE cannot place features that have collapsed to one point, or are not numbers.

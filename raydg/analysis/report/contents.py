@@ -50,13 +50,17 @@ class Chapter(NamedTuple):
 def facts(studies: Sequence[StoredStudy]) -> list[str]:
     """How much ran, for the top of the page."""
     own = searches(studies)
-    runs, whose = [run for s in own for run in s.runs], "raydg " if len(own) < len(studies) else ""
+    runs = [(str(study.folder), row) for study in own for row in study.runs]
+    # Studies that share a run each have a row for it. The rows of an older folder name no run.
+    named = [(folder, row.run) for folder, row in runs if isinstance(row.run, str)]
+    shared = len(named) - len(set(named))
+    whose = "raydg " if len(own) < len(studies) else ""
     counts = {
         "method": len({study.method for study in studies}),
         "target": len({(study.dataset, target) for study in studies for target in study.scored}),
         f"{whose}trial": sum(len(study.trials) for study in own),
-        f"{whose}run": len(runs),
-        "failed run": sum(run.status != "ok" for run in runs),
+        f"{whose}run": len(runs) - shared,
+        "failed run": sum(row.status != "ok" for _, row in runs),
     }
     return [counted(count, noun) for noun, count in counts.items() if count]
 
@@ -97,7 +101,7 @@ def chapters(table: DomainTable, found: Sequence[Comparison], tsne: bool) -> Ite
 
 def _classes(table: DomainTable) -> list[Item]:
     classes = ClassTables(table.studies, table.spread)
-    tables = classes.as_tables() if classes.measured.seed.count() else []
+    tables = classes.as_tables() if any(cell.seeds for cell in classes.measured) else []
     return [Collapsed(one) if len(one.sections[0]) > _MOST_OPEN_CLASSES else one for one in tables]
 
 

@@ -95,7 +95,7 @@ def _row(job: _SweepJob, family: Sequence[_SweepJob]) -> Record:
 
 
 def _read_job(folder: Folder, path: str) -> _SweepJob | None:
-    """Returns None for a job that has not reached its first checkpoint."""
+    """The job in one file, or None if that job has not reached its first checkpoint."""
     lines, records = folder.read(path).splitlines(), []
     for number, line in enumerate(lines, 1):
         try:

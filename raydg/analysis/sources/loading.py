@@ -1,4 +1,4 @@
-"""From folders to runs and studies."""
+"""Loading the runs, curves and studies of search folders and DomainBed sweeps."""
 
 import json
 import os
@@ -35,7 +35,8 @@ def load_runs(*dirs: Location | Iterable[Location]) -> pd.DataFrame:
     """One row per run, with its `folder` and a column for each hyperparameter.
 
     Accuracies are fractions, unlike `domain_table`'s per cent. A parameter that has the name of
-    another column gets the prefix `param_`.
+    another column gets the prefix `param_`. Rows with the same `run` were trained once, so count
+    their `seconds` once.
     """
     frames = []
     for folder in _folders(*dirs):

@@ -21,6 +21,7 @@ from raydg.results.manifest import Manifest, StudyRecord
 from raydg.results.reading import TRIAL_COLUMNS
 from raydg.results.standing import awaiting_note, read_standing
 from raydg.results.trials import OBJECTIVES, Run, State, Trial, winner
+from raydg.spec.data import DataSpec
 from raydg.spec.methods import TRAIN_PARAMS
 from raydg.wording import counted, settings
 
@@ -67,9 +68,8 @@ class SearchStudy(StoredStudy):
         return [trial for trial in self.trials.values() if trial.state in states]
 
     def stopped(self, rule: Rule) -> list[Trial]:
-        """The trials that racing stopped, if they ran the seeds of the rule's score until then."""
-        pruned = self.having("pruned")
-        return [t for t in pruned if len(t.by_seed(rule.score)) >= (t.pruned_after or 0)]
+        """The trials that racing stopped, if they have the rule's score on any seed."""
+        return [trial for trial in self.having("pruned") if trial.by_seed(rule.score)]
 
     def lacks(self, rule: Rule) -> str:
         if rule == LODO and not self.search.runs_folds:
@@ -185,11 +185,11 @@ class SearchStudy(StoredStudy):
 
     @cached_property
     def note(self) -> str:
-        if self.lacks(self.rule):
-            return self.lacks(self.rule)
         if self.winner:
             seeds = self._missing_seeds(self.winner)
             return joined(self._warnings, self._progress(), seeds, self._failures())
+        if self.lacks(self.rule):
+            return self.lacks(self.rule)
         if not any(trial.runs for trial in self.trials.values()):
             return "no run has finished"
         seeds = counted(self.search.seeds, "seed")
@@ -203,6 +203,7 @@ class SearchStudy(StoredStudy):
         return joined(faults and f"do not rely on this: {faults}", batches)
 
     def _progress(self) -> str:
+        """Why the winner may still change, if it may."""
         settled = len(self.having("complete", "failed", "pruned"))
         if settled >= self.budget or self.manifest.awaits:
             return awaiting_note(self.manifest)
@@ -252,6 +253,7 @@ def searches(studies: Iterable[StoredStudy]) -> list[SearchStudy]:
 
 
 def _protocol_and_variant(manifest: Manifest, plan: StudyRecord) -> tuple[Record, Record]:
+    """A study's `protocol` and `variant`, which `StoredStudy` describes."""
     train: dict[str, Any] = plan.train.model_dump()
     # A key of `train` that a space names takes its values from the space.
     for key in set(plan.train_keys) - set(TRAIN_PARAMS):
@@ -273,7 +275,8 @@ def _protocol_and_variant(manifest: Manifest, plan: StudyRecord) -> tuple[Record
         # Methods set these for themselves, so arms may differ in them and still be comparable.
         "train": [train.pop(key) for key in ("freeze_bn", "average", *TRAIN_PARAMS)],
     }
-    data = manifest.spec["data"]
+    # A key that the folder predates had its default, which other folders may share or differ from.
+    data = DataSpec(root=".").model_dump() | manifest.spec["data"]
     protocol = {"tool": "raydg", "recipe": manifest.spec["recipe"]}
     protocol["images"] = manifest.data.fingerprint
     protocol |= {f"data.{key}": data[key] for key in data if key not in ("root", "name")}
@@ -281,6 +284,6 @@ def _protocol_and_variant(manifest: Manifest, plan: StudyRecord) -> tuple[Record
 
 
 def _first_error(errors: Sequence[str | None]) -> str:
-    """The first in alphabetical order, so that the order of the stored rows does not matter."""
+    """The alphabetically first error, so that the order of the stored rows does not matter."""
     error = " ".join(min(error or "no reason" for error in errors).split())
     return error if len(error) <= _ERROR_LENGTH else f"{error[:_ERROR_LENGTH]}..."

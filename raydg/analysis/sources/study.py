@@ -124,10 +124,11 @@ def blocks(studies: Iterable[StoredStudy]) -> dict[str, list[StoredStudy]]:
     return grouped(studies, lambda study: study.block)
 
 
-def targets_of(studies: Sequence[StoredStudy]) -> list[str]:
+def targets_of(studies: Iterable[StoredStudy]) -> list[str]:
     """The targets of one block, in the order of its domains."""
-    held_out = {target for study in studies for target in study.scored}
-    domains = dict.fromkeys(domain for study in studies for domain in study.domains)
+    distinct = dict.fromkeys(studies)
+    held_out = {target for study in distinct for target in study.scored}
+    domains = dict.fromkeys(domain for study in distinct for domain in study.domains)
     return [domain for domain in domains if domain in held_out]
 
 

@@ -1,70 +1,67 @@
-"""Paired differences within one block of `score_frame`: against a control, and against trial 0.
+"""Paired differences within one block of `cell_scores`: against a control, and against trial 0.
 
 Each function gives one row per arm and target, and then one for the arm's `OVERALL` difference.
 """
 
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean
 
 import pandas as pd
 
-from raydg.analysis.grouping import split
-from raydg.analysis.scores import by_seed
+from raydg.analysis.grouping import grouped
+from raydg.analysis.scores import CellScores
 from raydg.analysis.sources.study import OVERALL, Record, joined, targets_of
 from raydg.analysis.statistics import paired
 from raydg.wording import listed
 
 
-def against_control(scores: pd.DataFrame, control: str) -> pd.DataFrame:
-    scores = scores[scores.runs != "untuned"]
-    controls, gaps = split(scores[scores.arm == control], "target"), {}
-    for arm, rows in split(scores[scores.arm != control], "arm").items():
-        cells = split(rows, "target")
-        both = [side[t].study.iloc[0] for t in cells if t in controls for side in (cells, controls)]
+def against_control(cells: Sequence[CellScores], control: str) -> pd.DataFrame:
+    arms = grouped((cell for cell in cells if cell.shown), lambda cell: cell.arm)
+    controls = {cell.target: cell for cell in arms.pop(control, [])}
+    searched, gaps = _of_kind(cells, "search"), {}
+    for arm, row in arms.items():
+        pairs = [[cell, controls[cell.target]] for cell in row if cell.target in controls]
+        studies = [cell.study for pair in pairs for cell in pair]
         # Fresh seeds pair only with fresh seeds, so an arm uses them everywhere or nowhere.
-        fresh = all(study.fresh_runs for study in both if study.winners())
-        gaps[arm] = {
-            target: _over_control(cell, controls[target], fresh)
-            if target in controls
-            else _gaps({}, "the control lacks this target")
-            for target, cell in cells.items()
-        }
-    return _tested(gaps, scores)
+        all_fresh = all(study.fresh_runs for study in studies if study.winners())
+        gaps[arm] = {cell.target: _gaps({}, "the control lacks this target") for cell in row}
+        for pair in pairs:
+            if not all_fresh and not any(cell.passes for cell in pair):
+                pair = [searched[cell.arm, cell.target] for cell in pair]
+            gaps[arm][pair[0].target] = _over_control(*pair)
+    return _tested(gaps, cells)
 
 
-def against_untuned(scores: pd.DataFrame) -> pd.DataFrame:
+def against_untuned(cells: Sequence[CellScores]) -> pd.DataFrame:
     """Trial 0 has only the search's seeds, so the winner is taken on those too."""
+    untuned = _of_kind(cells, "untuned")
     gaps = {
-        arm: {target: _over_trial_0(cell) for target, cell in split(rows, "target").items()}
-        for arm, rows in split(scores[scores.passes == 0], "arm").items()
-        if any(study.budget > 1 for study in rows.study)
+        arm: {cell.target: _over_trial_0(cell, untuned[arm, cell.target]) for cell in row}
+        for arm, row in grouped(_of_kind(cells, "search").values(), lambda cell: cell.arm).items()
+        if any(cell.study.budget > 1 for cell in row)
     }
-    return _tested(gaps, scores)
+    return _tested(gaps, cells)
 
 
-def _over_control(cell: pd.DataFrame, control: pd.DataFrame, fresh: bool) -> Record:
-    studies = [cell.study.iloc[0], control.study.iloc[0]]
-    # An ensemble or a soup is one value, so it is set against the other side's mean, untested.
-    tested = not (cell.passes.any() or control.passes.any())
-    on_search_seeds = tested and not fresh
-    first, second = (s[s.runs == "search" if on_search_seeds else s.shown] for s in (cell, control))
-    note = joined(first.note.iloc[0], second.note.iloc[0] and f"the control: {second.note.iloc[0]}")
-    if on_search_seeds and any(study.fresh_runs for study in studies):
+def _of_kind(cells: Sequence[CellScores], runs: str) -> dict[tuple[str, str], CellScores]:
+    return {(cell.arm, cell.target): cell for cell in cells if cell.runs == runs}
+
+
+def _over_control(cell: CellScores, control: CellScores) -> Record:
+    note = joined(cell.note, control.note and f"the control: {control.note}")
+    if not (cell.shown and control.shown):
         note = joined(note, "on the search's seeds, because not all of this row has fresh ones")
-    sides = [by_seed(first), by_seed(second)]
-    if not tested:
-        sides = [{0: fmean(side.values())} if side else {} for side in sides]
-    provisional = any(study.is_provisional() for study in studies)
-    return _gaps(paired.gaps(*sides), note, provisional, tested)
+    provisional = cell.study.is_provisional() or control.study.is_provisional()
+    # An ensemble or a soup is one value, so it is set against the other side's mean, untested.
+    if cell.passes or control.passes:
+        gap = {0: cell.score - control.score} if cell.seeds and control.seeds else {}
+        return _gaps(gap, note, provisional, tested=False)
+    return _gaps(paired.gaps(cell.seeds, control.seeds), note, provisional)
 
 
-def _over_trial_0(cell: pd.DataFrame) -> Record:
-    winner, first = cell[cell.runs == "search"], cell[cell.runs == "untuned"]
-    kept = "trial 0 won" if (winner.trial == 0).all() else ""
-    note = joined(winner.note.iloc[0], first.note.iloc[0], kept)
-    gaps = paired.gaps(by_seed(winner), by_seed(first))
-    return _gaps(gaps, note, cell.study.iloc[0].is_provisional())
+def _over_trial_0(winner: CellScores, first: CellScores) -> Record:
+    note = joined(winner.note, first.note, "trial 0 won" if winner.trial == 0 else "")
+    return _gaps(paired.gaps(winner.seeds, first.seeds), note, winner.study.is_provisional())
 
 
 def _gaps(gaps: paired.BySeed, note: str, provisional: bool = False, tested: bool = True) -> Record:
@@ -84,14 +81,17 @@ def _average(cells: dict[str, Record]) -> Record:
     return _gaps(averages, note, provisional, all(cell["tested"] for cell in cells.values()))
 
 
-def _tested(gaps: dict[str, dict[str, Record]], scores: pd.DataFrame) -> pd.DataFrame:
-    targets: Sequence[str] = targets_of(scores.study.unique())
-    arms = scores.groupby("arm").agg({"selection": "last", "passes": "max"}).to_dict("index")
-    records = []
+def _tested(gaps: dict[str, dict[str, Record]], block: Sequence[CellScores]) -> pd.DataFrame:
+    """Add each arm's average to the `gaps` on its targets, and test them all."""
+    records: list[Record] = []
+    targets = targets_of(cell.study for cell in block)
+    arms = grouped(block, lambda cell: cell.arm)
     for arm, found in gaps.items():
         cells = {target: found.get(target) or _gaps({}, "not searched") for target in targets}
         cells[OVERALL] = _average(cells) if targets else found[OVERALL]
-        records += [{"arm": arm, "target": t} | arms[arm] | cell for t, cell in cells.items()]
+        passes = max(cell.passes for cell in arms[arm])
+        own = {"arm": arm, "selection": arms[arm][-1].selection, "passes": passes}
+        records += [own | {"target": target} | cell for target, cell in cells.items()]
     # The averages are one family of tests, and the single targets are another.
     family_sizes = Counter(r["target"] == OVERALL for r in records if r["gaps"] and r["tested"])
     for record in records:

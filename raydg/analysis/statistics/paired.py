@@ -1,7 +1,6 @@
 """Spreads and paired tests over seeds. SciPy is imported late, since a plain table needs none."""
 
 import math
-import warnings
 from collections.abc import Collection, Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
@@ -61,42 +60,34 @@ def gaps(first: BySeed, second: BySeed) -> BySeed:
     return {seed: first[seed] - second[seed] for seed in shared_seeds([first, second])}
 
 
-def t_tests(samples: Sequence[BySeed], comparisons: int) -> list[Difference]:
-    """Two-sided tests of paired differences, Bonferroni-corrected for `comparisons`.
+def t_test(differences: BySeed, comparisons: int = 1) -> Difference:
+    """A two-sided test of paired differences, Bonferroni-corrected for `comparisons`.
 
-    `samples` have equally many seeds, so that one call tests a study's hundreds of trials.
+    `scipy.stats.ttest_1samp` gives the same, but is too slow for a search's thousands of trials.
     """
-    from scipy.stats import ttest_1samp
+    from scipy.special import stdtr, stdtrit
 
-    rows = [[round(gap, _DIGITS) for gap in sample.values()] for sample in samples]
-    if not rows:
-        return []
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of no spread
-        test = ttest_1samp(rows, 0, axis=1)
-        lows, highs = test.confidence_interval(1 - LEVEL / comparisons)
-    found = []
-    for row, low, high, p in zip(rows, lows, highs, test.pvalue * comparisons, strict=True):
-        # Equal gaps can still round apart in their last digit.
-        if len(row) > 1 and max(row) - min(row) < 10 ** (2 - _DIGITS):
-            found.append(_sign_test(row[0], len(row), comparisons))
-        else:
-            found.append(Difference(fmean(row), low, high, min(p, 1.0), len(row)))
-    return found
+    values, n = [round(gap, _DIGITS) for gap in differences.values()], len(differences)
+    if n < 2:
+        return Difference(values[0] if values else math.nan, n=n)
+    # Equal gaps can still round apart in their last digit.
+    if max(values) - min(values) < 10 ** (2 - _DIGITS):
+        return _sign_test(values[0], n, comparisons)
+    mean, error = fmean(values), spread(values, "sem")
+    reach = error * float(stdtrit(n - 1, 1 - LEVEL / comparisons / 2))
+    p = 2 * float(stdtr(n - 1, -abs(mean) / error)) * comparisons
+    return Difference(mean, mean - reach, mean + reach, min(p, 1.0), n)
 
 
 def _sign_test(gap: float, n: int, comparisons: int) -> Difference:
-    """For `n` equal gaps, where t is undefined. Accuracies are counts, so a few agree by chance."""
+    """Test `n` equal gaps, whose t is undefined. Accuracies are counts, so a few can be equal."""
     p = min(2 * 0.5**n * comparisons, 1.0) if gap else 1.0
     end = gap if p < LEVEL or not gap else math.nan
     return Difference(gap, end, end, p, n)
 
 
-def t_test(differences: BySeed, comparisons: int = 1) -> Difference:
-    return t_tests([differences], comparisons)[0] if differences else Difference()
-
-
 def spearman(first: Collection[float], second: Collection[float]) -> float:
-    """NaN for fewer than three pairs, or where one side is constant."""
+    """The rank correlation, which is NaN for fewer than three pairs or a constant side."""
     from scipy.stats import spearmanr
 
     sides = [[round(value, _DIGITS) for value in side] for side in (first, second)]

@@ -52,7 +52,7 @@ def levels(trials: Sequence[Trial], name: str, dimension: Dimension) -> dict[Any
 
 
 def mean_and_std(trials: Sequence[Trial], rule: Rule) -> tuple[float, float]:
-    """Over seeds, of each seed's mean over `trials`. Both are in per cent, unless it is a loss."""
+    """The mean and deviation over seeds of the trials' mean score, on the rule's `scale`."""
     if not trials:
         return math.nan, math.nan
     by_seed = paired.seed_averages([trial.by_seed(rule.score) for trial in trials])
@@ -109,7 +109,7 @@ def is_logarithmic(dimension: Dimension) -> bool:
 
 
 def share_of_range(dimension: Dimension, value: Any) -> float:
-    """0 at the low end of the range and 1 at its high end, on the scale that it is searched on."""
+    """A value's place from 0 to 1 in its range, on the scale that the range is searched on."""
     scale = math.log if is_logarithmic(dimension) else float
     low, high, place = (scale(x) for x in (*ends(dimension), position(dimension, value)))
     return (place - low) / (high - low)

@@ -51,6 +51,7 @@ def over_seeds(seeds: Iterable[int], spread: str, averaged: bool = False) -> str
 
 
 def combined(studies: Studies) -> str:
+    """What the rows of ensembles and soups mean, if the table has any."""
     specs = [s.search for s in searches(studies) if s.rule == s.own_rule and s.search.combine]
     if not specs:
         return ""
@@ -135,6 +136,7 @@ def _naming(sentence: str, names: Iterable[str]) -> str:
 
 
 def _roles(studies: Sequence[SearchStudy]) -> Iterator[str]:
+    """What was trained on and scored on, where that is not one target against all the rest."""
     for study in studies:
         if study.sources:
             scored = _naming("; each run is scored on {}", study.scored)
@@ -183,6 +185,7 @@ def _unfairness(studies: Studies) -> Iterator[str]:
 
 
 def _images(studies: Sequence[SearchStudy]) -> Iterator[str]:
+    """Which images the studies left out, counted as wrong, or weighted."""
     several = len(blocks(studies)) > 1
     places = {study: study.place + (f" of {study.block}" if several else "") for study in studies}
     sentences = {
@@ -212,6 +215,7 @@ def _imbalance(studies: Studies) -> str:
 
 
 def _training(studies: Sequence[SearchStudy], all_studies: int) -> Iterator[str]:
+    """The shortcuts and approximations that training took."""
     stopped = sum(len(study.having("pruned")) for study in studies)
     if stopped:
         total = sum(len(study.trials) for study in studies)
@@ -233,6 +237,7 @@ def _training(studies: Sequence[SearchStudy], all_studies: int) -> Iterator[str]
 
 
 def _mismatches(studies: Studies) -> Iterator[str]:
+    """The settings in which the rows of one block differ."""
     for name, block in blocks(studies).items():
         # Studies are compared down a column, since one arm's targets may differ on purpose.
         targets = dict.fromkeys(target for study in block for target in study.columns)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from raydg.analysis.grouping import split
+from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ACCURACY, Metric, metric_named
-from raydg.analysis.scores import require_counts, score_frame
+from raydg.analysis.scores import cell_scores, require_counts
 from raydg.analysis.sources.loading import Results, load_choices
 from raydg.analysis.sources.study import StoredStudy, blocks, marked_frame
 from raydg.analysis.statistics.differences import against_control, against_untuned
@@ -50,9 +50,9 @@ class Comparison(NamedTuple):
     def as_table(self) -> Table:
         columns = [Column(self.studies[0].heading(t)) for t in self.differences.target.unique()]
         rows: list[list[Cell | str]] = []
-        for arm, found in split(self.differences, "arm").items():
-            row = list(found.itertuples())
-            rows.append([caption.arm_label(arm, found.passes), *map(_cell, row), answer(row[-1])])
+        for arm, row in grouped(self.differences.itertuples(), lambda gap: gap.arm).items():
+            label = caption.arm_label(arm, [row[0].passes])
+            rows.append([label, *map(_cell, row), answer(row[-1])])
         return Table(self.title, ["Method", *columns, "Answer"], [rows], self._caption())
 
     def _caption(self) -> list[str]:
@@ -107,14 +107,13 @@ def comparisons(
 ) -> list[Comparison]:
     """For each data set, both questions, where it has the methods, trials and images for them."""
     measure = metric_named(metric)
-    scores = score_frame(choices, measure)
-    if measure.of_classes:
-        require_counts(scores, measure.title)
+    cells = cell_scores(choices, measure)
+    require_counts(cells, measure.title)
     if control is not None:
-        control = match_name(control, list(scores.arm.unique()), "control")
+        control = match_name(control, list(dict.fromkeys(cell.arm for cell in cells)), "control")
     found = []
     for name, block in blocks(choices).items():
-        rows = scores[scores.block == name]
+        rows = [cell for cell in cells if cell.block == name]
         erm_or_first = min(block, key=lambda study: name_key(study.algorithm) != "erm")
         arm = control or erm_or_first.method
         if not caption.why_incomparable(block):

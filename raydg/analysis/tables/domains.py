@@ -6,14 +6,19 @@ from statistics import fmean
 
 import pandas as pd
 
-from raydg.analysis.grouping import split
+from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ACCURACY, BALANCED, Metric, metric_named
-from raydg.analysis.scores import by_seed, flattered_cells, log_notes, require_counts, score_frame
+from raydg.analysis.scores import (
+    CellScores,
+    flattered_cells,
+    log_notes,
+    require_counts,
+    shown_cells,
+)
 from raydg.analysis.sources.loading import Results, load_choices
 from raydg.analysis.sources.published import PUBLISHED
 from raydg.analysis.sources.study import (
     OVERALL,
-    Record,
     StoredStudy,
     blocks,
     joined,
@@ -64,25 +69,25 @@ class DomainTable:
         if published and self.metric != ACCURACY:
             raise InputError(f"The published rows are plain accuracies, not {self.metric.title}.")
         cells = _cells(choices, self.metric, published)
-        self.measured = cells[cells.selection != PUBLISHED].reset_index(drop=True)
-        self.published = cells[cells.selection == PUBLISHED]
+        self.measured = [cell for cell in cells if cell.runs != PUBLISHED]
+        self.published = [cell for cell in cells if cell.runs == PUBLISHED]
         misleads = self.metric == ACCURACY and flattered_cells(choices)
-        self.balanced = _cells(choices, BALANCED) if misleads else cells[:0]
-        """A frame of the cells in balanced accuracy, where accuracy alone would mislead."""
+        self.balanced = _cells(choices, BALANCED) if misleads else []
+        """The cells in balanced accuracy, where accuracy alone would mislead."""
 
     def frame(self, notes: bool = False) -> pd.DataFrame:
         """One row per cell, as from `domain_table`."""
-        combining, records = self.measured.passes.any(), []
-        for cell in [*self.measured.itertuples(), *self.published.itertuples()]:
+        combining, records = any(cell.passes for cell in self.measured), []
+        for cell in self.measured + self.published:
             record = {
                 "dataset": cell.study.dataset,
                 "method": cell.arm,
                 "target": cell.study.target_name(cell.target),
                 "mean": cell.score,
-                "std": paired.spread(cell.seeds),
+                "std": paired.spread(cell.seeds.values()),
                 "n": len(cell.seeds),
                 "selection": cell.selection,
-                self.spread: paired.spread(cell.seeds, self.spread),
+                self.spread: paired.spread(cell.seeds.values(), self.spread),
             } | cell.study.marks(self.metric)
             if combining:
                 record["passes"] = cell.passes or 1
@@ -90,11 +95,13 @@ class DomainTable:
                 record |= {"note": cell.note, "demo": cell.study.demo and cell.runs != PUBLISHED}
             records.append(record)
         frame = marked_frame(records)
-        return frame.assign(balanced=self.balanced.score) if len(self.balanced) else frame
+        if self.balanced:
+            frame["balanced"] = pd.Series([cell.score for cell in self.balanced])
+        return frame
 
     def as_table(self) -> Table:
         """The table with its caption and footnotes, for `show`."""
-        places = {(cell.block, cell.target): cell.study for cell in self.measured.itertuples()}
+        places = {(cell.block, cell.target): cell.study for cell in self.measured}
         names = list(blocks(self.studies))
         columns = [
             Column(s.heading(t), name if names[1:] else "") for (name, t), s in places.items()
@@ -103,31 +110,30 @@ class DomainTable:
         measure = measures.pop() if len(measures) == 1 else self.metric.title
         title = caption.titled(f"{measure.capitalize()} (%) on {listed(names)}", self.studies)
         parts = [(self.measured, ""), (self.balanced, ", balanced"), (self.published, "")]
-        sections = [list(self._rows(cells, [*places], end)) for cells, end in parts if len(cells)]
+        sections = [list(self._rows(cells, [*places], end)) for cells, end in parts if cells]
         return Table(title, ["Method", *columns], sections, self._caption())
 
     def _rows(
-        self, cells: pd.DataFrame, places: Sequence[tuple[str, str]], ending: str
+        self, cells: Sequence[CellScores], places: Sequence[tuple[str, str]], ending: str
     ) -> Iterator[list[Cell]]:
-        # Means that print the same share a rank, and a mean that is alone in its column has none.
-        printed = cells.score.map(lambda mean: round(mean, 1)).groupby([cells.block, cells.target])
-        ranks = printed.rank("dense", ascending=False).where(printed.transform("count") > 1)
-        for arm, row in split(cells.assign(place=ranks), "arm").items():
-            is_published, shown = row.selection.iloc[0] == PUBLISHED, {}
-            for cell in row.itertuples():
-                spread = number(paired.spread(cell.seeds, self.spread), missing="")
-                rank = {1: "best", 2: "second"}.get(cell.place, "")
+        columns = grouped(cells, lambda cell: (cell.block, cell.target))
+        for arm, row in grouped(cells, lambda cell: cell.arm).items():
+            # A paper's row has one note, at its name. Its cells have neither spread nor rank.
+            is_published, shown = row[0].runs == PUBLISHED, {}
+            for cell in row:
+                spread = number(paired.spread(cell.seeds.values(), self.spread), missing="")
+                rank = _rank(cell, columns[cell.block, cell.target])
                 marks = () if is_published else (spread, rank, cell.note)
                 shown[cell.block, cell.target] = Cell(number(cell.score), *marks)
-            label = caption.arm_label(arm, row.passes) + ending
-            name = Cell(label, note=row.note.iloc[0] if is_published else "")
+            label = caption.arm_label(arm, (cell.passes for cell in row)) + ending
+            name = Cell(label, note=row[0].note if is_published else "")
             yield [name, *(shown.get(place, Cell("")) for place in places)]
 
     def _caption(self) -> list[str]:
-        winners = self.measured[self.measured.passes == 0].itertuples()
+        winners = [cell for cell in self.measured if not cell.passes]
         seeds = [len(cell.seeds) for cell in winners if cell.target in cell.study.columns]
         averaged = any(study.scored for study in self.studies)
-        sentences = [(BALANCED if len(self.balanced) else self.metric).meaning]
+        sentences = [(BALANCED if self.balanced else self.metric).meaning]
         sentences.append(caption.over_seeds(seeds, self.spread, averaged))
         for name, block in blocks(self.studies).items():
             first, shown = block[0], len(targets_of(block))
@@ -138,44 +144,45 @@ class DomainTable:
                 sentences.append(f"The average covers {shown} of {whole}.")
         sentences += [caption.combined(self.studies), caption.shrinkage(self.studies)]
         sentences += caption.provenance(self.studies)
-        if len(self.published):
+        if self.published:
             sentences.append("Published rows follow their papers' protocols and are not ranked.")
         return sentences
 
 
-def _cells(studies: Sequence[StoredStudy], metric: Metric, published: bool = False) -> pd.DataFrame:
-    """`score_frame` with one row per cell: `score` is the mean, and `seeds` has each seed's."""
-    scores = score_frame(studies, metric, published)
-    if metric.of_classes:
-        require_counts(scores, metric.title)
-    records: list[Record] = []
-    for block in split(scores[scores.shown], "block").values():
-        targets = targets_of(block.study.unique())
-        for arm in split(block, "arm").values():
-            cells = {
-                target: dict(rows.iloc[0]) | {"score": fmean(rows.score), "seeds": by_seed(rows)}
-                for target, rows in split(arm, "target").items()
-            }
+def _rank(cell: CellScores, column: Sequence[CellScores]) -> str:
+    """Means that print the same share a rank, and a mean that is alone in its column has none."""
+    printed = [round(other.score, 1) for other in column if not math.isnan(other.score)]
+    ranks = dict(zip(sorted(set(printed), reverse=True), ["best", "second"], strict=False))
+    return ranks.get(round(cell.score, 1), "") if len(printed) > 1 else ""
+
+
+def _cells(
+    studies: Sequence[StoredStudy], metric: Metric, published: bool = False
+) -> list[CellScores]:
+    """The table's cells, row by row, with each row's average."""
+    shown, cells = shown_cells(studies, metric, published), []
+    require_counts(shown, metric.title)
+    for block in grouped(shown, lambda cell: cell.block).values():
+        targets = targets_of(cell.study for cell in block)
+        for row in grouped(block, lambda cell: cell.arm).values():
             # A paper gives its own average, and with no target there is none to take.
-            is_whole = arm.runs.iloc[0] == PUBLISHED or not targets
-            records += cells.values() if is_whole else _with_average(cells, targets)
-    return pd.DataFrame(record | {"seeds": [*record["seeds"].values()]} for record in records)
+            cells += row if row[0].runs == PUBLISHED or not targets else _with_average(row, targets)
+    return cells
 
 
-def _with_average(found: dict[str, Record], targets: Sequence[str]) -> list[Record]:
+def _with_average(row: Sequence[CellScores], targets: Sequence[str]) -> list[CellScores]:
     """One arm's cell for every target of its block, and then its average."""
-    passes = max(cell["passes"] for cell in found.values())
-    blank: Record = next(iter(found.values())) | {"score": math.nan, "seeds": {}, "passes": passes}
-    absent: Record = blank | {"note": "not combined" if passes else "not searched"}
-    cells: list[Record] = [found.get(target) or absent | {"target": target} for target in targets]
-    missing = [cell["target"] for cell in cells if not cell["seeds"]]
+    found, passes = {cell.target: cell for cell in row}, max(cell.passes for cell in row)
+    blank = row[0]._replace(target=OVERALL, score=math.nan, seeds={}, passes=passes)
+    why = "not combined" if passes else "not searched"
+    cells = [found.get(target) or blank._replace(target=target, note=why) for target in targets]
+    missing = [cell.target for cell in cells if not cell.seeds]
     if missing:
         lacking = "any target" if missing == targets else listed(missing)
-        note = f"no average without a result for {lacking}"
-        return [*cells, blank | {"target": OVERALL, "note": note}]
-    seeds = paired.seed_averages([cell["seeds"] for cell in cells])
-    note = "provisional" if any(cell["study"].is_provisional() for cell in cells) else ""
-    if any(len(cell["seeds"]) != len(seeds) for cell in cells):
+        return [*cells, blank._replace(note=f"no average without a result for {lacking}")]
+    seeds = paired.seed_averages([cell.seeds for cell in cells])
+    note = "provisional" if any(cell.study.is_provisional() for cell in cells) else ""
+    if any(len(cell.seeds) != len(seeds) for cell in cells):
         seeds, note = {}, joined(note, "no spread, because the targets' seeds differ")
-    mean = fmean(cell["score"] for cell in cells)
-    return [*cells, blank | {"target": OVERALL, "score": mean, "seeds": seeds, "note": note}]
+    mean = fmean(cell.score for cell in cells)
+    return [*cells, blank._replace(score=mean, seeds=seeds, note=note)]

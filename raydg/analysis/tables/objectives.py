@@ -53,22 +53,28 @@ def objective_quality(results: Results) -> pd.DataFrame:
 def quality_frame(studies: Sequence[StoredStudy]) -> pd.DataFrame:
     records: list[Record] = []
     for study in searches(studies):
-        if not study.lacks(ORACLE):
-            complete = study.having("complete")
-            records += _records(study, "complete", complete)
-            records += _records(study, "all", complete + study.stopped(ORACLE))
+        records += _records(study, "complete", study.having("complete"))
+        records += _records(study, "all", study.having("complete", "pruned"))
     return marked_frame(records)
 
 
 def _records(study: SearchStudy, pool: str, trials: Sequence[Trial]) -> Iterator[Record]:
-    if len(trials) < 2:
+    by_rule = {
+        rule: {trial.number: trial.by_seed(rule.score) for trial in trials}
+        for rule in RULES.values()
+        if not study.lacks(rule)
+    }
+    # A trial that racing stopped never gets the runs that `search.lodo: true` adds afterwards.
+    rules = [rule for rule, by_trial in by_rule.items() if all(by_trial.values())]
+    if len(trials) < 2 or ORACLE not in rules:
         return
-    rules = [rule for rule in RULES.values() if not study.lacks(rule)]
-    seeds = paired.shared_seeds([trial.by_seed(rule.score) for trial in trials for rule in rules])
+    seeds = paired.shared_seeds([by_seed for rule in rules for by_seed in by_rule[rule].values()])
 
     def signed_means(rule: Rule) -> dict[int, float]:
-        by_seed = {trial.number: trial.by_seed(rule.score) for trial in trials}
-        return {n: rule.score.sign * fmean(by_seed[n][seed] for seed in seeds) for n in by_seed}
+        return {
+            number: rule.score.sign * fmean(by_seed[seed] for seed in seeds)
+            for number, by_seed in by_rule[rule].items()
+        }
 
     accuracy = {number: 100 * mean for number, mean in signed_means(ORACLE).items()}
     picks: dict[str, tuple[int | None, float]] = {}

@@ -58,8 +58,11 @@ def tied_trials(study: StoredStudy) -> list[int]:
         return []
     scores = {t.number: t.by_seed(study.rule.score) for t in study.having("complete")}
     best = scores.pop(study.winner.number)
-    tests = paired.t_tests([paired.gaps(best, rival) for rival in scores.values()], len(scores))
-    return [trial for trial, test in zip(scores, tests, strict=True) if not test.is_clear]
+    return [
+        trial
+        for trial, rival in scores.items()
+        if not paired.t_test(paired.gaps(best, rival), len(scores)).is_clear
+    ]
 
 
 def best_table(choices: Sequence[StoredStudy]) -> Table:
