@@ -59,7 +59,8 @@ def exclusively(path: Path, waiting: str = "") -> Iterator[Path]:
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:
-    """The system frees the lock of a killed writer. Another machine's lock may not show here."""
+    """Remove the drafts of killed writers, whose locks the system has freed. Another machine's
+    lock may not show here, so its draft is removed only after a day."""
     from filelock import FileLock, Timeout
 
     for draft in folder.glob(".*.unfinished"):
@@ -79,7 +80,7 @@ def _lock_of(draft: Path) -> Path:
 
 
 def discard(path: Path) -> None:
-    """Remove a file or a folder at one stroke."""
+    """Remove a file or a folder so that no reader sees half of it."""
     _remove(path.rename(_hidden_beside(path)))
 
 
@@ -94,7 +95,8 @@ def _publish(draft: Path, path: Path) -> None:
     try:
         draft.replace(path)
     except OSError:
-        if not (draft.is_dir() and path.is_dir()):  # Or another machine got there first.
+        # A folder that is there already was published by another machine, which is no fault.
+        if not (draft.is_dir() and path.is_dir()):
             raise
 
 

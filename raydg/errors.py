@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
-# Not ENOMEM, since a configuration can ask for more memory than any machine has.
+# ENOMEM is left out, since a configuration can ask for more memory than any machine has.
 _OF_THE_MACHINE = {
     code: os.strerror(code)
     for code in (
@@ -47,7 +47,7 @@ def machine_fault(error: BaseException) -> str | None:
 
 
 def hub_refusal(error: BaseException, what: str) -> str | None:
-    """What to do, if the Hugging Face Hub refused a `what`: a model or a data set."""
+    """Advice for the user if the Hugging Face Hub refused. `what` is "model" or "data set"."""
     from huggingface_hub import errors  # It is slow to import.
 
     for cause in causes_of(error):

@@ -6,23 +6,24 @@ import sys
 
 
 def usable_cores() -> int:
-    from joblib import cpu_count  # It heeds CPU affinity and a container's quota.
+    from joblib import cpu_count  # joblib heeds CPU affinity and a container's quota.
 
     cores = int(cpu_count())
     return min(cores, _number("SLURM_CPUS_ON_NODE") or _number("SLURM_CPUS_PER_TASK") or cores)
 
 
 def allotted_gpus() -> int | None:
-    """None outside Slurm. Inside, a node may show the GPUs of other jobs too."""
+    """The Slurm job's GPUs, or None outside Slurm. A node may show other jobs' GPUs too."""
     if "SLURM_JOB_ID" not in os.environ:
         return None
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
         return _number("SLURM_GPUS_ON_NODE")
     return len(set(visible.split(",")) - {"", "-1", "NoDevFiles"})
 
 
 def allotted_memory() -> int | None:
-    """In bytes. None where Slurm sets no limit."""
+    """The Slurm job's memory in bytes, or None where Slurm sets no limit."""
     megabytes = (
         _number("SLURM_MEM_PER_NODE")
         or _number("SLURM_MEM_PER_CPU") * (_number("SLURM_CPUS_ON_NODE") or usable_cores())

@@ -27,12 +27,12 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(dict.fromkeys(names))
 
 
-def short(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
 def settings(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={short(value)}" for name, value in values.items())
+    """`lr=0.001, k=3`, with floats rounded to four digits."""
+    return ", ".join(
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in values.items()
+    )
 
 
 def some_of(names: Sequence[str], shown: int = 3) -> str:

@@ -15,7 +15,7 @@ class View(NamedTuple):
 
     kind: Literal["plain", "fourier", "adain"] = "plain"
     style: str = ""
-    """The domain of its style images."""
+    """The domain that the view's style images come from."""
     slot: int = 0
     alpha: float = 0.0
 

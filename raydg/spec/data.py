@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from raydg.errors import suggest
-from raydg.spec.fields import AnyCase, Auto, Count, Name, Section, Whole
+from raydg.spec.fields import AnyCase, Auto, Count, Name, OneOrMore, Section, Whole
 from raydg.spec.limits import MAX_IMAGE_SIZE
 
 Resize = Literal["squash", "crop"]
@@ -48,7 +48,7 @@ class DataSpec(Section):
     columns: dict[str, Name] | None = None
     """A manifest's or Parquet file's headings for `path`, `domain`, `label` and `split`, as in
     `{domain: hospital}`."""
-    unlabelled: list[Name] | None = None
+    unlabelled: Annotated[list[Name] | None, OneOrMore] = None
     """The labels that mean that an image has none, so that it is left out. By default `-1`, `n/a`,
     `no_label` and the like; `[]` makes each of those a class."""
 
@@ -62,11 +62,6 @@ class DataSpec(Section):
         if any("\ud800" <= letter <= "\udfff" for letter in str(root)):
             raise ValueError(f"{str(root)!r} is not UTF-8. Rename it, or name a link to it")
         return root
-
-    @field_validator("unlabelled", mode="before")
-    @classmethod
-    def _one_or_more(cls, labels: Any) -> Any:
-        return [labels] if isinstance(labels, str | int) else labels
 
     @field_validator("columns")
     @classmethod

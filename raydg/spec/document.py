@@ -6,19 +6,18 @@ domains named `no` or `038` keep their names, and nothing in a spec is ever eval
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import yaml
 
 from raydg.errors import InputError
-from raydg.spec.limits import MAX_SPEC_BYTES, MAX_SPEC_DEPTH, MAX_SPEC_VALUES
+from raydg.spec.limits import MAX_SPEC_DEPTH, MAX_SPEC_VALUES
 from raydg.spec.names import parameter_name
-from raydg.spec.text import read_text
 
-Key = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 """The path to a value in a spec, as in `("methods", 0, "name")`."""
 _TOO_DEEP = f"the spec is nested over {MAX_SPEC_DEPTH} levels deep."
 _INDENT = re.compile(r"^[ \t-]+", re.MULTILINE)
@@ -29,37 +28,43 @@ _NULLS = {"", "~", "null", "Null", "NULL"}
 class SpecError(InputError):
     """A fault at one key of a spec."""
 
-    def __init__(self, key: Key, problem: str) -> None:
+    def __init__(self, key: KeyPath, problem: str) -> None:
         super().__init__(f"{'.'.join(map(str, key))}: {problem}" if key else problem)
         self.key = key
+
+
+@contextmanager
+def blaming(*key: str | int) -> Iterator[None]:
+    """Report any `InputError` of the block at this key, so that its message gains a line number."""
+    try:
+        yield
+    except SpecError:
+        raise
+    except InputError as error:
+        raise SpecError(key, str(error)) from None
 
 
 @dataclass
 class Document:
     """A spec's plain values, and the place where each key was typed."""
 
-    values: dict[str, Any] = field(default_factory=dict)
-    places: dict[Key, str] = field(default_factory=dict)
+    values: dict[str, Any]
+    places: dict[KeyPath, str] = field(default_factory=dict)
 
-    def place_of(self, key: Key) -> str | None:
+    def place_of(self, key: KeyPath) -> str | None:
         """Where `key`, or the nearest key around it, was typed."""
         around = (key[:length] for length in range(len(key), -1, -1))
         return next((self.places[outer] for outer in around if outer in self.places), None)
 
 
-def key_name(parent: Key, name: str) -> str:
+def key_name(parent: KeyPath, name: str) -> str:
     """The standard spelling of a key. A domain keeps its own, even inside a `<<` merge."""
     sections = [part for part in parent if isinstance(part, str) and part != "<<"]
     return name if sections[-1:] == ["per_target"] else parameter_name(name)
 
 
-def document_of(values: Mapping[str, Any]) -> Document:
-    """A copy of a spec that was built in Python, with its keys read as a file's are."""
-    return Document(copy_value(values, ()))
-
-
-def copy_value(value: Any, key: Key) -> Any:
-    """Copy a value from Python that belongs at `key`, so that the caller's own never changes."""
+def copy_value(value: Any, key: KeyPath) -> Any:
+    """Copy a value from Python that belongs at `key`, and spell its keys as a file's are."""
     if len(key) > MAX_SPEC_DEPTH:
         raise InputError(f"The spec is nested over {MAX_SPEC_DEPTH} levels deep.")
     if isinstance(value, list | tuple):
@@ -75,10 +80,6 @@ def copy_value(value: Any, key: Key) -> Any:
     return copy
 
 
-def read_document(path: Path) -> Document:
-    return parse_document(read_text(path, MAX_SPEC_BYTES), str(path))
-
-
 def parse_document(text: str, source: str) -> Document:
     """Read a spec's text. `source` names the text in messages.
 
@@ -87,7 +88,7 @@ def parse_document(text: str, source: str) -> Document:
     """
     readings, faults = [], []
     for spaced in dict.fromkeys(_indented_by_spaces(text, width) for width in _TAB_WIDTHS):
-        places: dict[Key, str] = {(): source}
+        places: dict[KeyPath, str] = {(): source}
         try:
             readings.append(Document(_Reader(source, places).read(spaced, ()), places))
         except InputError as fault:
@@ -105,7 +106,7 @@ def parse_document(text: str, source: str) -> Document:
     return readings[0]
 
 
-def parse_value(text: str, source: str, key: Key) -> Any:
+def parse_value(text: str, source: str, key: KeyPath) -> Any:
     """Read the value of one override, which belongs at `key`."""
     return _Reader(source, {}).read(text, key)
 
@@ -119,10 +120,10 @@ class _Reader:
     """Turns one YAML text into plain values, within the limits on size and depth."""
 
     source: str
-    places: dict[Key, str]
+    places: dict[KeyPath, str]
     values_read: int = 0
 
-    def read(self, text: str, key: Key) -> Any:
+    def read(self, text: str, key: KeyPath) -> Any:
         # PyYAML refuses a tab even after a colon. Text from a web page brings no-break spaces.
         text = text.expandtabs(4).replace("\N{NO-BREAK SPACE}", " ")
         try:
@@ -145,7 +146,7 @@ class _Reader:
     def _place(self, node: yaml.Node) -> str:
         return f"{self.source}, line {node.start_mark.line + 1}"
 
-    def _value(self, node: yaml.Node, key: Key) -> Any:
+    def _value(self, node: yaml.Node, key: KeyPath) -> Any:
         self.values_read += 1
         if len(key) > MAX_SPEC_DEPTH:
             raise InputError(f"{self._place(node)}: {_TOO_DEEP}")
@@ -167,7 +168,7 @@ class _Reader:
         except UnicodeDecodeError:
             raise InputError(f"{self._place(node)}: {node.value!r} is not valid text.") from None
 
-    def _mapping(self, node: yaml.Node, key: Key) -> dict[str, Any]:
+    def _mapping(self, node: yaml.Node, key: KeyPath) -> dict[str, Any]:
         own: dict[str, Any] = {}
         for name_node, value_node in node.value:
             place = self._place(name_node)

@@ -26,6 +26,26 @@ def _auto(typed: Any) -> Any:
     return None if _lower(typed) == "auto" else typed
 
 
+def _as_list(typed: Any) -> Any:
+    """Read a single value as a list of one."""
+    return [typed] if isinstance(typed, str | int | float) else typed
+
+
+def _none_or_more(typed: Any) -> Any:
+    return () if str(typed).lower() == "none" else _as_list(typed)
+
+
+def _all_or_some(typed: Any) -> Any:
+    return None if str(typed).lower() == "all" else _as_list(typed)
+
+
+def _no_weights(typed: Any) -> Any:
+    """Read null and `false` as `none`, and `true` as `pretrained`."""
+    words = {None: "none", "false": "none", "none": "none", "true": "pretrained"}
+    word = str(typed).lower() if isinstance(typed, bool | str) else typed
+    return words.get(word, typed) if isinstance(word, str | None) else typed
+
+
 def _text(typed: Any) -> Any:
     return str(typed) if isinstance(typed, Path) else typed
 
@@ -37,6 +57,10 @@ Positive = Annotated[float, Field(gt=0)]
 Name = Annotated[str, BeforeValidator(_text), Field(min_length=1, pattern=r"^[^\x00-\x1f]+$")]
 Names = Annotated[list[Name], Field(min_length=1)]
 AnyCase = BeforeValidator(_lower)
+OneOrMore = BeforeValidator(_as_list)
+NoneOrMore = BeforeValidator(_none_or_more)
+AllOrSome = BeforeValidator(_all_or_some)
+Weights = Annotated[Name, BeforeValidator(_no_weights)]
 Auto = BeforeValidator(_auto)
 
 

@@ -12,15 +12,18 @@ from pydantic_core import ErrorDetails
 
 from raydg.errors import InputError, suggest
 from raydg.spec import schema
-from raydg.spec.class_file import class_file, is_outdated
-from raydg.spec.document import Key, SpecError, document_of, read_document
+from raydg.spec.class_file import class_file
+from raydg.spec.definitions import is_outdated
+from raydg.spec.document import Document, KeyPath, SpecError, blaming, copy_value, parse_document
+from raydg.spec.limits import MAX_SPEC_BYTES
 from raydg.spec.methods import BUILT_IN, built_in_name
 from raydg.spec.names import name_key
 from raydg.spec.overrides import COMMAND_LINE, Overrides, apply_overrides
 from raydg.spec.parameters import check_spaces
 from raydg.spec.paths import absolute_path, path_keys
-from raydg.spec.resolve import blaming, resolve
+from raydg.spec.resolve import resolve
 from raydg.spec.schema import Spec
+from raydg.spec.text import read_text
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 _SECTIONS: dict[str | int, type[schema.Section]] = {
@@ -52,12 +55,13 @@ def load_spec(
     that joins the spec's methods, or replaces the one of its name.
     """
     if isinstance(source, Mapping):
-        document, folder = document_of(source), Path.cwd()
+        document, folder = Document(copy_value(source, ())), Path.cwd()
     else:
         path = _find(os.fspath(source))
         # A spec that comes through a pipe has no folder of its own.
         piped = not path.is_file() or path.absolute().parent == Path("/dev")
-        document, folder = read_document(path), Path.cwd() if piped else path.absolute().parent
+        folder = Path.cwd() if piped else path.absolute().parent
+        document = parse_document(read_text(path, MAX_SPEC_BYTES), str(path))
     apply_overrides(document, overrides)
     try:
         _write_out_classes(document.values, method)
@@ -76,6 +80,7 @@ def load_spec(
 
 
 def name_of_class(method: type) -> str:
+    """The name that a method's class has in a spec."""
     return built_in_name(method) or method.__name__
 
 
@@ -117,7 +122,7 @@ def _has_name_of(method: type, listed: Any) -> bool:
 
 def load_data(root: str, overrides: Overrides = ()) -> schema.DataSpec:
     """The `data` section alone, for a command that trains nothing."""
-    document = document_of({"data": {"root": root}})
+    document = Document({"data": {"root": root}})
     apply_overrides(document, overrides)
     if others := sorted(document.values.keys() - {"data"}):
         raise InputError(f"Only keys that start with `data.` apply here, not {others[0]!r}.")
@@ -172,7 +177,7 @@ def _explain(fault: ErrorDetails) -> str:
     return f"{fault['msg']}, not {typed!r}."
 
 
-def _section_at(key: Key) -> type[schema.Section]:
+def _section_at(key: KeyPath) -> type[schema.Section]:
     if not key:
         return Spec
     if key[-2:-1] == ("per_target",):

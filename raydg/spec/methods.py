@@ -66,7 +66,8 @@ class Declaration:
         return self.params | {name: common[name] for name in common if name not in self.params}
 
     def under(self, recipe: str, began_with: Params) -> dict[str, Param]:
-        """The parameters that `recipe` changes. A stored search keeps what it `began_with`."""
+        """The parameters that `recipe` changes. `began_with` holds the defaults of a stored search,
+        which take the place of the recipe's."""
         return {
             name: self.params[name].moved_to(began_with.get(name, default))
             for name, default in self.by_recipe.get(recipe, {}).items()
@@ -121,8 +122,7 @@ def method_in(module: ModuleType) -> Any:
 def built_in_name(method: type) -> str | None:
     """The name of a built-in method's class in a spec, or None for any other class."""
     name = method.__module__.removeprefix("raydg.methods.").replace("_", "-")
-    is_built_in = method.__module__.startswith("raydg.methods.") and name in list(BUILT_IN)
-    return name if is_built_in and built_in_class(name) is method else None
+    return name if name in BUILT_IN and built_in_class(name) is method else None
 
 
 def built_in_class(name: str) -> Any:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from raydg.errors import InputError
-from raydg.spec.document import Document, Key, SpecError, copy_value, key_name, parse_value
+from raydg.spec.document import Document, KeyPath, SpecError, copy_value, key_name, parse_value
 from raydg.spec.limits import MAX_SPEC_BYTES, MAX_SPEC_DEPTH
 
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -19,7 +19,7 @@ def apply_overrides(document: Document, overrides: Overrides) -> None:
             _assign(document, parts, partial(copy_value, value))
     else:
         for assignment in overrides:
-            apply_override(document, assignment)
+            _apply_assignment(document, assignment)
 
 
 def _leaves(values: Mapping[str, Any], above: list[str]) -> Iterator[tuple[list[str], Any]]:
@@ -34,7 +34,7 @@ def _leaves(values: Mapping[str, Any], above: list[str]) -> Iterator[tuple[list[
             yield parts, value
 
 
-def apply_override(document: Document, assignment: str) -> None:
+def _apply_assignment(document: Document, assignment: str) -> None:
     """Apply one `dotted.key=value`."""
     dotted, equals, text = assignment.partition("=")
     parts = [part.strip() for part in dotted.split(".")]
@@ -46,8 +46,10 @@ def apply_override(document: Document, assignment: str) -> None:
     _assign(document, parts, partial(parse_value, text, f"{dotted}=…"))
 
 
-def _assign(document: Document, parts: list[str], value_at: Callable[[Key], Any]) -> None:
-    key: Key = ()
+def _assign(document: Document, parts: list[str], value_at: Callable[[KeyPath], Any]) -> None:
+    """Set the key that `parts` spell, adding the sections on the way to it. `value_at` gives the
+    value once the key is known, since the spelling of the keys inside it depends on that."""
+    key: KeyPath = ()
     holder: Any = document.values
     for part in parts[:-1]:
         key = (*key, _slot(holder, key, part))
@@ -60,20 +62,21 @@ def _assign(document: Document, parts: list[str], value_at: Callable[[Key], Any]
     document.places = {k: v for k, v in document.places.items() if k[: len(key)] != key}
     document.places[key] = COMMAND_LINE
     holder[key[-1]] = value_at(key)
+    # A length that an override gives replaces the other kind of length in the file.
     if key[-2:-1] == ("train",) and key[-1] in _ALTERNATIVES and holder[key[-1]] is not None:
         other = _ALTERNATIVES[str(key[-1])]
         if document.places.get((*key[:-1], other)) != COMMAND_LINE:
             holder.pop(other, None)
 
 
-def _long_form(key: Key, short: Any) -> Any:
+def _long_form(key: KeyPath, short: Any) -> Any:
     """What a single value stands for, once an override reaches inside it."""
     if key == ("methods",):
         return [short]
     return {"name": short} if key[:-1] == ("methods",) else {}
 
 
-def _slot(holder: Any, key: Key, part: str) -> str | int:
+def _slot(holder: Any, key: KeyPath, part: str) -> str | int:
     if isinstance(holder, dict):
         return key_name(key, part)
     if part not in map(str, range(len(holder))):

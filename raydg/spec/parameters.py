@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from raydg.errors import suggest
-from raydg.spec.document import Key, SpecError
+from raydg.spec.document import KeyPath, SpecError, blaming
 from raydg.spec.methods import (
     BUILT_IN,
     EMA_MOMENTUM,
@@ -15,7 +15,6 @@ from raydg.spec.methods import (
     Declaration,
 )
 from raydg.spec.plugin import method_class
-from raydg.spec.resolve import blaming
 from raydg.spec.schema import MethodSpec, Settings, Spec
 from raydg.spec.space import Param, Range, Space
 
@@ -26,17 +25,13 @@ def declaration_of(algorithm: str, file: str | Path | None) -> Declaration:
     return method_class(algorithm, file).declares
 
 
-def params_of(method: MethodSpec, average: bool) -> dict[str, Param]:
-    return declaration_of(method.name, method.file).all_params(average)
-
-
 def optional_train_params(spec: Spec) -> dict[str, Param]:
     """The optional keys of `train`, without those whose name a listed method declares itself."""
     taken = {name for m in spec.methods for name in declaration_of(m.name, m.file).params}
     return {name: param for name, param in OPTIONAL_TRAIN_PARAMS.items() if name not in taken}
 
 
-def _spaces(spec: Spec) -> Iterator[tuple[Key, Settings, list[MethodSpec]]]:
+def _spaces(spec: Spec) -> Iterator[tuple[KeyPath, Settings, list[MethodSpec]]]:
     """Each place that can hold a `space`, with the methods that it applies to."""
     yield ("space",), spec, spec.methods
     for i, method in enumerate(spec.methods):
@@ -54,10 +49,7 @@ def check_spaces(spec: Spec) -> None:
     optional = optional_train_params(spec)
     known |= optional
     for key, settings, methods in _spaces(spec):
-        used = [
-            optional | params_of(m, any(s.train.average for s in [spec, m, *m.per_target.values()]))
-            for m in methods
-        ]
+        used = [optional | _params_of(spec, method) for method in methods]
         space = settings.space or {}
         for name, typed in space.items():
             if name not in known:  # The parameter may belong to a method that is not listed.
@@ -72,7 +64,13 @@ def check_spaces(spec: Spec) -> None:
             space[name] = _plain(dimensions[0])
 
 
+def _params_of(spec: Spec, method: MethodSpec) -> dict[str, Param]:
+    averages = any(layer.train.average for layer in [spec, method, *method.per_target.values()])
+    return declaration_of(method.name, method.file).all_params(averages)
+
+
 def _plain(dimension: Any) -> Any:
+    """A range or a list of choices, as a spec writes it."""
     if isinstance(dimension, Range):
         return dimension.model_dump(exclude_defaults=True)
     return dimension if len(dimension) > 1 else dimension[0]

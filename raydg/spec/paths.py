@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from raydg.spec.document import Key, SpecError
+from raydg.spec.document import KeyPath, SpecError
 
 WEIGHT_SUFFIXES = (".pth", ".pt", ".bin", ".tar", ".safetensors", ".ckpt", ".pkl")
 _PATH_STARTS = ("/", "./", "../", "~", "$")
@@ -24,7 +24,7 @@ def transformers_source(backbone: str) -> str | None:
     return backbone.removeprefix("hf://") if backbone.startswith(("hf://", *_PATH_STARTS)) else None
 
 
-def path_keys(values: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
+def path_keys(values: Any, key: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     """Each key that holds a path, with the mapping that it is in."""
     for name, value in enumerate(values) if isinstance(values, list) else values.items():
         if isinstance(value, dict | list) and (name != "space" or key[-1:] == ("per_target",)):
@@ -37,7 +37,7 @@ def path_keys(values: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
             yield (*key, name), values
 
 
-def absolute_path(key: Key, typed: str, base: Path, expand_home: bool) -> str:
+def absolute_path(key: KeyPath, typed: str, base: Path, expand_home: bool) -> str:
     path = os.path.expandvars(typed)
     unset = re.search(r"\$\{?([A-Za-z_]\w*)", path)
     if unset and not os.path.exists(base / path):  # noqa: PTH110 (never raises)

@@ -24,7 +24,8 @@ def method_class(algorithm: str, file: str | Path | None) -> Any:
 
 
 def load_method_class(path: Path, *, afresh: bool = False) -> Any:
-    """Run the file and return its method. `afresh` forgets what earlier runs left in it."""
+    """Run the file and return its method. With `afresh` the file runs again, so that nothing is
+    left of the changes that earlier runs made to its variables."""
     return (_execute if afresh else _execute_once)(_read(path), path)
 
 

@@ -1,9 +1,13 @@
-"""What a method or a combination needs of its study, checked before anything trains."""
+"""What a method, a sampler or a combination needs of its study, checked before anything trains."""
+
+import math
 
 from raydg.errors import InputError
 from raydg.spec.document import SpecError
+from raydg.spec.limits import MAX_GRID
 from raydg.spec.methods import Declaration
 from raydg.spec.schema import Spec, TrainSpec
+from raydg.spec.space import Space, count, space_size
 
 
 def require_suitable(
@@ -33,6 +37,15 @@ def require_balance(method: str, train: TrainSpec, batch_size: int, sources: int
             f"{method} needs two images of each source in a batch, so batch_size must be at least "
             f"{2 * sources}, not {batch_size}. Raise it, or set train.batching: per_domain."
         )
+
+
+def require_finite_grid(space: Space) -> None:
+    for name, dimension in space.items():
+        if math.isinf(count(dimension)):
+            raise SpecError(("space", name), "the grid sampler needs a `step` or a list here.")
+    size = space_size(space)
+    if size > MAX_GRID:
+        raise SpecError(("space",), f"the grid has {size:,.0f} points; the limit is {MAX_GRID:,}.")
 
 
 def _why_not_combined(spec: Spec, method: str, train: TrainSpec) -> str:

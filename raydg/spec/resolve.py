@@ -1,26 +1,13 @@
 """Fill a spec in from its recipe, and lay a method's own settings over it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
-from raydg.errors import InputError
-from raydg.spec.document import Key, SpecError
+from raydg.spec.document import KeyPath, SpecError, blaming
 from raydg.spec.methods import BUILT_IN, PUBLISHED_ONLY
 from raydg.spec.names import match_name, name_key, spelling_key
 from raydg.spec.recipes import RECIPES, SUITED_TO_THE_DATA, Recipe
 from raydg.spec.schema import MethodSpec, Settings, Spec, StyleSpec, TrainSpec
-
-
-@contextmanager
-def blaming(*key: str | int) -> Iterator[None]:
-    """Report any `InputError` of the block at this key, so that its message gains a line number."""
-    try:
-        yield
-    except SpecError:
-        raise
-    except InputError as error:
-        raise SpecError(key, str(error)) from None
 
 
 def resolve(spec: Spec) -> Spec:
@@ -47,7 +34,7 @@ def resolve(spec: Spec) -> Spec:
     )
 
 
-def _named(method: MethodSpec, key: Key) -> MethodSpec:
+def _named(method: MethodSpec, key: KeyPath) -> MethodSpec:
     if not method.file and name_key(method.name) in map(name_key, PUBLISHED_ONLY):
         raise SpecError(
             key,

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from raydg.errors import InputError
-from raydg.spec.document import SpecError
+from raydg.spec.document import SpecError, blaming
 from raydg.spec.names import match_name, name_key
-from raydg.spec.resolve import blaming
 from raydg.spec.schema import Spec
 from raydg.wording import counted
 

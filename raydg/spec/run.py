@@ -44,7 +44,7 @@ class Fingerprints(Section):
     data: str
     copies: str | None = None
     bit_depth: int | None = None
-    """That of `data`, where the sources need another than the whole data set does."""
+    """The bit depth at which `data` was decoded, if it differs from the whole data set's."""
     weights: str | None = None
     decoder: str | None = None
     code: str | None = None
@@ -80,12 +80,12 @@ class RunConfig(Section):
     method_file: str | None = None
     """The name of a user's own file, for messages."""
     target: str
-    """Only a label where `targets` is set."""
+    """The target's name. Where `targets` is set, this is only the study's label."""
     targets: list[str] | None = None
     sources: list[str]
     """The domains trained on: neither a target nor the holdout."""
     pretrained_on: list[str] = Field(default_factory=list)
-    """The domains that its starting weights have seen, where raydg trained those."""
+    """The domains that the starting weights have seen, where raydg trained those weights."""
     holdout: str | None
     trial: int
     seed: int
@@ -97,7 +97,7 @@ class RunConfig(Section):
     threads: int
     view_cache_gb: float
     recompute: bool | None = None
-    """None: only if the run does not fit otherwise."""
+    """With None, activations are recomputed only if the run does not fit its GPU otherwise."""
     fingerprints: Fingerprints
 
     @property
@@ -121,7 +121,7 @@ class RunConfig(Section):
 
     @property
     def scored(self) -> list[str]:
-        """The domains that it is scored on."""
+        """The domains that the run is scored on."""
         return [self.holdout] if self.holdout else self.held_out
 
 
@@ -176,7 +176,7 @@ class DecoderConfig(Section):
 
     @property
     def key(self) -> str:
-        """The name of its file in a search folder, where equal names mean the same decoder."""
+        """The name of the decoder's file. Within one search, equal names mean the same decoder."""
         training = self.style.model_dump(exclude=_NOT_OF_TRAINING, exclude_defaults=True)
         # Stored names include these even at their defaults. A newer key counts only once it is set.
         training |= self.style.model_dump(include={"steps", "batch_size", "lr", "size"})

@@ -3,10 +3,23 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from raydg.spec.data import DataSpec as DataSpec
-from raydg.spec.fields import AnyCase, Auto, Count, Name, Names, Positive, Share, Whole
+from raydg.spec.fields import (
+    AllOrSome,
+    AnyCase,
+    Auto,
+    Count,
+    Name,
+    Names,
+    NoneOrMore,
+    OneOrMore,
+    Positive,
+    Share,
+    Weights,
+    Whole,
+)
 from raydg.spec.fields import Section as Section
 from raydg.spec.limits import (
     MAX_BATCH,
@@ -22,28 +35,6 @@ Objective = Literal["val_acc", "val_shifted", "val_loss", "lodo", "val_worst", "
 Way = Literal["ensemble", "soup"]
 
 
-def _listed(typed: Any) -> Any:
-    return [typed] if isinstance(typed, str | int) else typed
-
-
-def _levels(typed: Any) -> Any:
-    return [typed] if isinstance(typed, str | int | float) else typed
-
-
-def _ways(typed: Any) -> Any:
-    return () if str(typed).lower() == "none" else _listed(typed)
-
-
-def _all(typed: Any) -> Any:
-    return None if str(typed).lower() == "all" else _listed(typed)
-
-
-def _no_weights(typed: Any) -> Any:
-    words = {None: "none", "false": "none", "none": "none", "true": "pretrained"}
-    word = str(typed).lower() if isinstance(typed, bool | str) else typed
-    return words.get(word, typed) if isinstance(word, str | None) else typed
-
-
 class TrainSpec(Section):
     """`train`: the network and how it is trained."""
 
@@ -52,7 +43,7 @@ class TrainSpec(Section):
     or timm checkpoint as `hf://OWNER/NAME[@REVISION]` or `./FOLDER`."""
     width: Annotated[Count, Field(le=MAX_WIDTH)] = 64
     """The number of channels in each layer of `convnet`."""
-    weights: Annotated[Name, BeforeValidator(_no_weights)] = "pretrained"
+    weights: Weights = "pretrained"
     """`pretrained` (the library's default), `none`, a tag such as `tv_in1k`, or a file. With
     `convnet` the default is `none`."""
     frozen: bool = False
@@ -153,7 +144,7 @@ class StyleSpec(Section):
     downloaded."""
     decoder: Name | None = None
     """A decoder file to start from. One that has seen a held-out domain is refused."""
-    trained_on: Annotated[list[Name] | None, BeforeValidator(_listed)] = None
+    trained_on: Annotated[list[Name] | None, OneOrMore] = None
     """The domains of this data that `style.decoder` has seen, where its file does not say."""
     steps: Annotated[Whole, Field(ge=0)] = 20_000
     """Steps of decoder training, on each target's sources. 0 uses `style.decoder` as it is."""
@@ -168,7 +159,7 @@ class StyleSpec(Section):
     """Render this many views per training image and source once, and share them between runs. An
     approximation; 0 renders fresh views at every step. On a frozen backbone it sizes the bank,
     Fourier views included."""
-    alphas: Annotated[tuple[Share, ...], BeforeValidator(_levels)] = (0.25, 0.5, 0.75, 1.0)
+    alphas: Annotated[tuple[Share, ...], OneOrMore] = (0.25, 0.5, 0.75, 1.0)
     """The values of α at which a frozen backbone's bank keeps AdaIN views."""
 
 
@@ -236,7 +227,7 @@ class SearchSpec(Section):
     """Stop a losing trial before all its seeds have run."""
     confirm_seeds: Annotated[Whole, Field(ge=0, le=MAX_SEEDS)] = 0
     """Rerun each winner on this many fresh seeds, from 1,000,000 up."""
-    combine: Annotated[tuple[Annotated[Way, AnyCase], ...], BeforeValidator(_ways)] = ()
+    combine: Annotated[tuple[Annotated[Way, AnyCase], ...], NoneOrMore] = ()
     """`ensemble`, `soup` or both, of each winner's confirmation runs."""
     save_models: bool = False
     """Train each winner's seed 0 again and keep the model, for `raydg predict`."""
@@ -289,12 +280,12 @@ class Spec(Settings):
     recipe: Name | None = None
     """A named protocol. With `train.frozen` the default is `general-frozen`, and otherwise with
     `train.backbone: convnet` it is `general-convnet`."""
-    methods: Annotated[list[MethodSpec], BeforeValidator(_listed), Field(min_length=1)]
+    methods: Annotated[list[MethodSpec], OneOrMore, Field(min_length=1)]
     """One method or a list: each a built-in name, a `.py` file of your own, or the long form. In
     Python, a class can stand wherever a method's name can."""
-    sources: Annotated[Names | None, BeforeValidator(_listed)] = None
+    sources: Annotated[Names | None, OneOrMore] = None
     """Train on these domains alone."""
-    targets: Annotated[Names | None, BeforeValidator(_all)] = None
+    targets: Annotated[Names | None, AllOrSome] = None
     """The domains to hold out: `all`, one name, a list, or `none`."""
     search: SearchSpec = SearchSpec()
     resources: ResourceSpec = ResourceSpec()

@@ -137,7 +137,7 @@ class Param:
             number = math.nan
         if not math.isfinite(number):
             raise InputError(f"{typed!r} is not a number.")
-        if isinstance(typed, str) and re.fullmatch(r"0\d+", typed):  # `[0,0005]` is two values
+        if isinstance(typed, str) and re.fullmatch(r"0\d+", typed):  # `[0,0005]` has two values.
             raise InputError(f"{typed} starts with a 0. Write decimals with a point, not a comma.")
         if isinstance(self.default, float):
             return number

@@ -1,6 +1,5 @@
 """From a spec and its data's domains to one plan per method and target."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,15 +8,14 @@ from pydantic import Field
 
 from raydg.errors import InputError
 from raydg.spec.bank import ViewBank, plan_bank
-from raydg.spec.document import SpecError
-from raydg.spec.limits import MAX_GRID
+from raydg.spec.document import SpecError, blaming
 from raydg.spec.methods import TRAIN_PARAMS, Declaration, Protocol
 from raydg.spec.names import match_name
 from raydg.spec.parameters import declaration_of, layered_space, optional_train_params
 from raydg.spec.pretraining import domains_seen, refuse_if_seen
 from raydg.spec.recipes import RECIPES
-from raydg.spec.requirements import require_balance, require_suitable
-from raydg.spec.resolve import blaming, layered_style, layered_train
+from raydg.spec.requirements import require_balance, require_finite_grid, require_suitable
+from raydg.spec.resolve import layered_style, layered_train
 from raydg.spec.roles import Roles, plan_roles
 from raydg.spec.schema import MethodSpec, SearchSpec, Section, Settings, Spec, StyleSpec, TrainSpec
 from raydg.spec.space import (
@@ -63,20 +61,21 @@ class StudyPlan(Section):
     predicts_from_batch: bool = False
     """Copied from the method's declaration, because tables show it and do not load methods."""
     untuned: list[str] | None = None
-    """Where a space is written, the parameters that it leaves out of those tuned by default."""
+    """The parameters with a default range that the written space leaves out. It is None where no
+    space is written."""
     pretrained_on: list[str] = Field(default_factory=list)
-    """The domains that its starting weights have seen, where raydg trained those."""
+    """The domains that the starting weights have seen, where raydg trained those weights."""
     copies_left_out: int = 0
-    """As in the study's rows. This count and the next are known once the images are decoded."""
+    """This count and the next are those of the study's rows, and are set after decoding."""
     unknown_class_images: int = 0
 
     @property
     def scored(self) -> list[str]:
-        """The domains that its runs are scored on."""
+        """The domains that the study's runs are scored on."""
         return [self.target] if self.targets is None else self.targets
 
     def adapted_search(self, search: SearchSpec) -> SearchSpec:
-        """`search` as it applies here: classes that train equally also count equally."""
+        """`search` for this study. Where classes are drawn equally often, `val_acc` is balanced."""
         if self.train.balance_classes and search.objective == "val_acc":
             return search.model_copy(update={"objective": "val_balanced"})
         return search
@@ -90,7 +89,8 @@ class StudyPlan(Section):
         return [*self.sources] if search.runs_only_folds else [None, *self.holdouts(search)]
 
     def run_count(self, search: SearchSpec, trials: int | None = None) -> int:
-        """The rows of its trials, or of this many, and of its winner, when none is raced out."""
+        """How many rows the trials and the winner give without racing. `trials` is by default the
+        study's budget."""
         per_trial = search.seeds * len(self.runs_of_a_seed(search))
         of_winner = search.confirm_seeds + (search.seeds if search.runs_only_folds else 0)
         return (self.trials if trials is None else trials) * per_trial + of_winner
@@ -122,13 +122,13 @@ def _tuned_alike(
     """Of the studies with no written space, all search the learning rate if any is tuned. So a
     method with no parameters of its own gets as many trials as its rivals."""
     tuned = {(plan.method, plan.target) for plan in plans if plan.space and plan.untuned is None}
-    if not tuned or any((s.method, s.target) in tuned and _lacks_lr(s) for s in stored):
+    # A stored search that began without the learning rate keeps its spaces.
+    began_without = {
+        (old.method, old.target) for old in stored if old.space and "lr" not in old.space
+    }
+    if not tuned or tuned & began_without:
         return plans
     return [_with_lr(plan, search) if plan.untuned is None else plan for plan in plans]
-
-
-def _lacks_lr(study: StudyPlan) -> bool:
-    return bool(study.space) and "lr" not in study.space
 
 
 def _with_lr(plan: StudyPlan, search: SearchSpec) -> StudyPlan:
@@ -178,17 +178,21 @@ def _plan_study(
         smallest = nearest(dimensions.get("batch_size", [train.batch_size]), 0)
         require_balance(str(method.label), train, int(smallest), len(sources))
     if spec.search.sampler == "grid":
-        _check_grid(space)
+        require_finite_grid(space)
     style, bank = layered_style(recipe, layers), None
     if train.frozen and declared.front_door:
         reach = {name: [value] for name, value in first.items()} | space
         bank = plan_bank(style, reach.get("alpha"), reach.get("eta"))
     untuned = [name for name, param in params.items() if param.search and name not in space]
     weights = {"train.weights": train.weights}
-    weights |= {"style.encoder_weights": style.encoder_weights or ""} if declared.adain else {}
+    if declared.adain and style.encoder_weights:
+        weights["style.encoder_weights"] = style.encoder_weights
     held_out = roles.targets + (sources if spec.search.runs_folds else [])
+    pretrained_on: set[str] = set()
     for key, file in weights.items():
-        refuse_if_seen(f"{key}: {file}", domains_seen(file), held_out, sources)
+        seen = domains_seen(file)
+        refuse_if_seen(f"{key}: {file}", seen, held_out, sources)
+        pretrained_on.update(seen)
     return StudyPlan(
         method=str(method.label),
         algorithm=method.name,
@@ -206,7 +210,7 @@ def _plan_study(
         train_keys=[*TRAIN_PARAMS, *optional],
         predicts_from_batch=declared.predicts_from_batch,
         untuned=None if all(layer.space is None for layer in layers) else untuned,
-        pretrained_on=sorted({name for file in weights.values() for name in domains_seen(file)}),
+        pretrained_on=sorted(pretrained_on),
     )
 
 
@@ -218,7 +222,7 @@ def _params_in_force(
     layers: list[Settings],
     began_with: Params,
 ) -> dict[str, Param]:
-    """The method's parameters. A stored search keeps those, and the defaults, that it `began_with`.
+    """The method's parameters. `began_with` holds those of a stored search, with their defaults.
 
     A parameter that the method has gained since is left out, so its runs take the declared default.
     """
@@ -240,6 +244,7 @@ def _params_in_force(
 
 
 def _layers(spec: Spec, method: MethodSpec, roles: Roles, domains: Sequence[str]) -> list[Settings]:
+    """The spec, the method's long form and its entry for the target. A later layer wins."""
     with blaming("methods", str(method.label), "per_target"):
         if method.per_target and len(roles.targets) != 1:
             raise InputError(f"this takes one target per study, not {len(roles.targets)}.")
@@ -270,13 +275,6 @@ def _resolved_autos(train: TrainSpec, declared: Declaration) -> TrainSpec:
 
 
 def _unsearched(train: TrainSpec, name: str) -> Value:
+    """The value that an optional key of `train` has where no space names it."""
     value = getattr(train, name)
     return {"head_lr": train.lr, "epochs": 1}[name] if value is None else value
-
-
-def _check_grid(space: Space) -> None:
-    for name, dimension in space.items():
-        if math.isinf(count(dimension)):
-            raise SpecError(("space", name), "the grid sampler needs a `step` or a list here.")
-    if (size := space_size(space)) > MAX_GRID:
-        raise SpecError(("space",), f"the grid has {size:,.0f} points; the limit is {MAX_GRID:,}.")

@@ -139,6 +139,10 @@ def test_a_new_definition_is_used_and_never_joins_the_old_ones_runs(tmp_path):
             ],
             "two different things called Base",
         ),
+        (
+            ["def f(): pass", "f = torch.no_grad()(f)", MINE.format("f()")],
+            "f with 1 decorator .* would be .* 0 decorators",
+        ),
         (["class Bare: pass", MINE.format("Bare")], "where Bare is defined.*same cell"),
         ([f"exec({MINE.format('pass')!r})"], "no source code of Mine"),
         (["class Mine(Method): pass"], "needs the line `declares"),

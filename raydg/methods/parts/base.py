@@ -17,7 +17,7 @@ from raydg.errors import RaydgError
 from raydg.methods.parts.optimizers import Optimizers, ParameterGroup
 from raydg.models.average import MovingAverage
 from raydg.models.network import Network
-from raydg.spec.class_file import remember_origin
+from raydg.spec.definitions import remember_origin
 from raydg.spec.methods import Declaration
 from raydg.spec.run import RunConfig
 from raydg.style.adain import AdaIN
