@@ -50,7 +50,7 @@ def predict(
     format: Annotated[Literal["text", "csv", "json"], typer.Option(case_sensitive=False)] = "text",
 ) -> None:
     """Classify images with a saved model: prints each one's path, class and probability."""
-    from raydg.shipping.images import image_files
+    from raydg.shipping.paths import image_files
 
     other = next((path for path in images if path.suffix == ".safetensors"), None)
     if other:

@@ -134,12 +134,11 @@ class Allocation:
             self._node_expected_at = now
             return
         if self.runs_on(nodes.startable):
-            self._node_expected_at, awaited = (
-                now,
-                "the autoscaler to start a worker (see `ray status`)",
-            )
+            self._node_expected_at = now
+            awaited = "the autoscaler to start a worker (see `ray status`)"
         elif nodes.joining:
-            self._node_expected_at, awaited = now, "a worker to join (see `ray monitor`)"
+            self._node_expected_at = now
+            awaited = "a worker to join (see `ray monitor`)"
         elif now - self._node_expected_at < GRACE_SECONDS:
             awaited = f"up to {GRACE_SECONDS} s for a node to join"
         else:

@@ -93,7 +93,7 @@ def private_settings(alone: bool = True) -> Iterator[None]:
     with (
         ray_private.environment(variables),
         ray_private.using_token(secrets.token_hex(32)),  # Ray would save one in the user's home.
-        ray_private.on_loopback() if alone else ray_private.open_to_nodes(),
+        ray_private.on_loopback(alone),
         ray_private.without_api_server(),
         ray_private.without_autoscaler(),
     ):
@@ -131,7 +131,11 @@ def _shut_down(started: set[psutil.Process]) -> None:
     try:
         ray.shutdown()
     finally:
-        for process in everything:
-            with suppress(psutil.Error):
-                process.kill()
-        psutil.wait_procs(everything, timeout=1)
+        kill_all(everything)
+
+
+def kill_all(processes: set[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(processes, timeout=1)

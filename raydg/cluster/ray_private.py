@@ -114,24 +114,15 @@ def node_options(address: str | None, memory: int | None, **public: int | None) 
 
 
 @contextmanager
-def on_loopback() -> Iterator[None]:
-    """Give the node a loopback address, on any system. Ray swaps an explicit one for the LAN's.
+def on_loopback(alone: bool = True) -> Iterator[None]:
+    """Give the node a loopback address, or the LAN's unless it is `alone`, on any system.
 
-    Ray reads the variable on import, so it reaches only the processes that start from now on.
+    Ray would swap an explicit loopback address for the LAN's. It reads the variable on import, so
+    that reaches only the processes that start from now on.
     """
     with (
-        environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}),
-        replaced(ray_constants, "ENABLE_RAY_CLUSTER", False),
-    ):
-        yield
-
-
-@contextmanager
-def open_to_nodes() -> Iterator[None]:
-    """The opposite of `on_loopback`, whatever the user's environment says."""
-    with (
-        environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}),
-        replaced(ray_constants, "ENABLE_RAY_CLUSTER", True),
+        environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if alone else "1"}),
+        replaced(ray_constants, "ENABLE_RAY_CLUSTER", not alone),
     ):
         yield
 

@@ -6,12 +6,11 @@ import select
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from raydg.cluster.embedded import descendants, node_size, short_temp_folder
+from raydg.cluster.embedded import descendants, kill_all, node_size, short_temp_folder
 
 # With 0 the system picks a free port. Ray's own choices collide with another job's.
 _PORTS = ("min-worker-port", "max-worker-port", "dashboard-agent-listen-port")
@@ -41,11 +40,7 @@ def serve(head: str) -> None:
                 started |= descendants({node})  # Ray's agents would outlive the node by a minute.
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            started |= descendants({node})
-            for process in started:
-                with suppress(psutil.Error):
-                    process.kill()
-            psutil.wait_procs(started, timeout=1)
+            kill_all(started | descendants({node}))
 
 
 if __name__ == "__main__":

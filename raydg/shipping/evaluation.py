@@ -1,15 +1,17 @@
 """A saved model's accuracy on labelled images."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from raydg.confusion import balanced_accuracy, class_accuracies
-from raydg.data.layouts.samples import ImageReader, Sample
+from raydg.data.layouts.listing import list_data
+from raydg.data.layouts.samples import SPLIT_WORDS, FileReader, ImageReader, Sample, only_labelled
+from raydg.data.layouts.walk import Parts, Tree, walk
 from raydg.errors import InputError, suggest
-from raydg.shipping.images import labelled_images
 from raydg.spec.data import DataSpec
 from raydg.spec.load import load_spec
 from raydg.spec.names import match_name, name_key
@@ -24,7 +26,7 @@ log = logging.getLogger(__name__)
 def evaluate_model(model: SavedModel, root: str, overrides: Overrides = ()) -> dict[str, Any]:
     """Every image counts once, whatever its split. Classes with no image are left out."""
     data, classes = _data_at(root, model, overrides), model.card.classes
-    samples, reader = labelled_images(data, classes)
+    samples, reader = _labelled_images(data, classes)
     label_of = _labels((sample.label for sample in samples), classes)
     sources = {name_key(name) for member in model.card.members for name in member.config.sources}
     seen = sorted({sample.domain for sample in samples if name_key(sample.domain) in sources})
@@ -57,6 +59,7 @@ def evaluate_model(model: SavedModel, root: str, overrides: Overrides = ()) -> d
 
 
 def _data_at(root: str, model: SavedModel, overrides: Overrides) -> DataSpec:
+    """Describe the images at `root`, to be read as the model's training images were."""
     trained_on = model.card.members[0].config.data
     kept = trained_on.model_dump(include={"unreadable", "keep_truncated", "unlabelled"})
     data = {"root": root, **kept}
@@ -68,6 +71,43 @@ def _data_at(root: str, model: SavedModel, overrides: Overrides) -> DataSpec:
             "data.unlabelled."
         )
     return given.data
+
+
+def _labelled_images(data: DataSpec, classes: Sequence[str]) -> tuple[list[Sample], ImageReader]:
+    """Read any layout that a search takes, or class folders, which are then one domain."""
+    root = Path(data.root)
+    tree = walk(root) if root.is_dir() else None
+    if tree and _has_class_folders(tree, classes):
+        return only_labelled(_read_class_folders(tree), data.unlabelled)[0], FileReader(root)
+    listing = list_data(data)
+    return listing.samples, listing.reader
+
+
+def _below_split(folder: Parts) -> Parts:
+    """Leave out a top folder that names a split, such as `test`."""
+    return folder[1:] if len(folder) > 1 and name_key(folder[0]) in SPLIT_WORDS else folder
+
+
+def _has_class_folders(tree: Tree, classes: Sequence[str]) -> bool:
+    """Whether the top folders are classes and not domains, judged by the model's class names."""
+    if tree.tables_ending(".parquet", "metadata.jsonl", "metadata.csv"):
+        return False
+    known, images_by_level = {name_key(name) for name in classes}, Counter[int]()
+    folders = {folder: _below_split(folder) for folder in tree.images}
+    for folder, parts in folders.items():
+        for level, part in enumerate(parts):
+            images_by_level[level] += len(tree.images[folder]) * (name_key(part) in known)
+    at_top = images_by_level.pop(0, 0)
+    deepest = max(map(len, folders.values()), default=0)
+    return deepest == 1 or at_top > max(images_by_level.values(), default=at_top)
+
+
+def _read_class_folders(tree: Tree) -> list[Sample]:
+    return [
+        Sample(tree.root.name, (*_below_split(folder), "")[0], "/".join((*folder, name)))
+        for folder, names in tree.images.items()
+        for name in names
+    ]
 
 
 def _labels(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ import torch
 from raydg.atomic import atomically
 from raydg.errors import InputError
 from raydg.shipping.evaluation import evaluate_model
-from raydg.shipping.images import image_files
+from raydg.shipping.paths import AnyPath, image_files, path_to_save
 from raydg.spec.class_file import class_file
 from raydg.spec.overrides import Overrides
 from raydg.training.runtime.device import claim_device, named_device
@@ -24,7 +25,6 @@ from raydg.wording import some_of
 if TYPE_CHECKING:
     import pandas as pd
 
-AnyPath = str | os.PathLike[str]
 AnyPaths = AnyPath | Iterable[AnyPath]
 
 
@@ -42,7 +42,7 @@ class Model(SavedModel):
 
         files = image_files(_as_paths(paths))
         rows = [row.numpy() for row in self.probabilities(files)]
-        # As objects, since Arrow's strings refuse a name that is not UTF-8.
+        # The names are objects, since Arrow's strings refuse a name that is not UTF-8.
         index = pd.Index([str(file) for file in files], dtype=object, name="image")
         return pd.DataFrame(rows, index, self.classes)
 
@@ -106,7 +106,7 @@ def combine_models(
     weights = [1.0] * len(models) if weights is None else [float(weight) for weight in weights]
     if len(weights) != len(models) or not all(0 < weight < math.inf for weight in weights):
         raise InputError(f"Give one weight above 0 for each model, not {weights}.")
-    classes, members, cards = models[0].classes, [], []
+    classes, members = models[0].classes, []
     for model, weight in zip(models, weights, strict=True):
         if model.classes != classes:
             raise InputError(
@@ -115,16 +115,12 @@ def combine_models(
             )
         for member in model.members:
             share = member.card.weight * weight / sum(weights)
-            cards.append(member.card.model_copy(update={"weight": share}))
-            members.append(member)
-    _write(out, ModelCard(classes=classes, members=cards), members)
+            members.append(replace(member, card=member.card.model_copy(update={"weight": share})))
+    _write(out, ModelCard(classes=classes, members=[member.card for member in members]), members)
 
 
 def _write(out: AnyPath, card: ModelCard, members: Sequence[Member]) -> None:
-    path = Path(out).expanduser()
-    if path.suffix != ".safetensors" or path.is_dir() or "://" in os.fspath(out):
-        raise InputError(f"A model is saved as a local .safetensors file, not as {out}.")
-    with atomically(path) as draft:
+    with atomically(path_to_save(out)) as draft:
         draft.write_bytes(file_bytes(card, members))
 
 

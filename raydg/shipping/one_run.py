@@ -22,6 +22,7 @@ from raydg.results.reading import read_runs
 from raydg.results.schema import RUN_KEY, Row, run_row
 from raydg.results.trials import score_gap
 from raydg.search.replay import gather_code, gather_inputs, stored_run
+from raydg.shipping.paths import path_to_save
 from raydg.spec.load import SpecSource, load_spec, name_of_class
 from raydg.spec.names import match_name
 from raydg.spec.overrides import Overrides
@@ -96,14 +97,16 @@ def train(
     `method_file` names the code of a stored run's own method, if you have not run it before.
     Returns a `Trained`; a failed run raises.
     """
-    out = _model_path(save) if save is not None else None
+    out = path_to_save(save) if save is not None else None
     if type(seed) is bool or seed not in range(2**31):
         raise InputError(f"The seed is a whole number from 0 to 2**31 - 1, not {seed!r}.")
     if not isinstance(source, str | os.PathLike | Mapping):
         raise InputError(f"The spec comes first, as in train(spec, MyMethod), not {source!r}.")
     if not isinstance(method, str | type | None):
         raise InputError(f"The method is a name or a class, not a {type(method).__name__}.")
-    if trial is not None and not isinstance(source, Mapping):
+    if trial is not None:
+        if isinstance(source, Mapping):
+            raise InputError("A trial is replayed from its search folder, not from a spec.")
         if isinstance(method, type):
             raise InputError("A replay runs the stored code. Give the method's label, not a class.")
         folder, device = Folder(os.fspath(source)), None
@@ -112,15 +115,14 @@ def train(
         gather_code(folder, config, Path(method_file).expanduser() if method_file else None)
         gather_inputs(folder, config, list(_assignments(overrides)))
         stored = _stored_scores(folder, config)
-    elif trial is not None:
-        raise InputError("A trial is replayed from its search folder, not from a spec.")
     elif holdout or method_file or _is_search(source):
         raise InputError("To replay a stored run, give its --trial.")
     else:
         config, device = _first_run(source, method, target, overrides, int(seed))
         stored = {}
     trained = _run(config, device)
-    if gap := score_gap(stored, trained.row):
+    gap = score_gap(stored, trained.row)
+    if gap:
         log.warning(
             "This replay does not give the stored run's scores: %s. Another device or other "
             "library versions can cause that, as can a method's own unseeded randomness.",
@@ -155,7 +157,7 @@ def _run(config: RunConfig, device: "torch.device | None") -> Trained:
 
 
 def _shown_scores(row: Row, counts: Sequence[Counts]) -> dict[str, float]:
-    """The row's scores. Balanced accuracy follows an accuracy that flatters on any one domain."""
+    """The row's scores, with balanced accuracy where it is well below accuracy on any domain."""
     accuracies = json.loads(row["target_acc"] or "{}")
     accuracies |= {row["holdout"]: row["holdout_acc"], None: row["val_acc"]}
     validation = [one for one in counts if one["domain"] is None]
@@ -182,20 +184,6 @@ def _save(trained: Trained, out: Path) -> None:
         with atomically(beside) as draft:
             draft.write_bytes(trained._code.read_bytes())
         log.info("The model holds no code. To load it, name %s as its method file.", beside)
-
-
-def _model_path(save: str | os.PathLike[str]) -> Path:
-    """Check the path before training, so that a typing mistake does not cost the run."""
-    out = Path(save).expanduser().absolute()
-    if out.suffix != ".safetensors" or out.is_dir() or "://" in os.fspath(save):
-        raise InputError(
-            f"A model is saved as a local .safetensors file, not as {save}. "
-            "`raydg export` makes other formats from that."
-        )
-    folder = next(above for above in out.parents if above.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"Cannot save {save}: {folder} is not a folder that you can write to.")
-    return out
 
 
 def _is_search(source: SpecSource) -> bool:
@@ -236,6 +224,7 @@ def _first_run(
 
 
 def _assignments(overrides: Overrides, above: str = "") -> Iterator[str]:
+    """Write nested overrides as the KEY=VALUE words of a command line."""
     if not isinstance(overrides, Mapping):
         yield from overrides
         return

@@ -17,7 +17,7 @@ from torch.testing import assert_close
 from raydg import load_model
 from raydg.data.cache.decode import Decoding, decode_image
 from raydg.methods.erm import ERM
-from raydg.shipping.export.decoding import decoding_steps
+from raydg.shipping.export.description import decoding_steps
 from raydg.training.evaluate import evaluate
 from tests.methods.runs import predicted, splits_of
 from tests.shipping.models import FROZEN, images, member, model_path

@@ -47,10 +47,12 @@ class CombinationJob(RunJob):
     def given(self, reports: Mapping[object, Report]) -> Self:
         if self.members:
             return super().given(reports)
+        members = []
         for report in reports.values():
             if not report.product:
                 raise Unmet(f"One of its runs failed: {report.measured['error']}")
-        return replace(self, members=tuple(r.product[1] for r in reports.values() if r.product))
+            members.append(report.product[1])
+        return replace(self, members=tuple(members))
 
     def cache_entries(self) -> list[str]:
         return super().cache_entries() + [entry_name("models", one) for one in self.members]

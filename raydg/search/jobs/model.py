@@ -73,17 +73,19 @@ class ModelJob(RunJob):
             log.warning(
                 "%s does not give its row's scores: %s. A GPU, another CPU or thread count, "
                 "unseeded draws, or state outside a method's state_dict can cause that.",
-                *(self.key, gap),
+                self.key,
+                gap,
             )
         features = features_file(config.method, config.target, config.trial)
         move_product(report.by_product, search, features)
         keep_model(report, search, self.key)
         if self.is_member:
-            self.stored(search)  # A combination is waiting for it.
+            self.stored(search)  # A combination is waiting to read the model from the cache.
 
 
 def is_missing(search: SearchState, study: Study) -> bool:
-    """A search that holds nothing out is run for its model, so that is always saved."""
+    """Whether the winner's model is wanted, and is neither stored nor under way."""
+    # A search that holds nothing out is run for its model, so that model is always saved.
     if not (study.winner and (study.search.save_models or not study.plan.scored)):
         return False
     path = model_file(study.plan.method, study.plan.target, study.winner.number)
@@ -95,7 +97,8 @@ def is_missing(search: SearchState, study: Study) -> bool:
 def of_winner(search: SearchState, study: Study) -> ModelJob | None:
     if not (study.winner and search.is_decided(study) and is_missing(search, study)):
         return None
-    if not study.winner.has(ON_TARGET):  # Its runs on all sources come first, and may fail.
+    # The winner's runs on all sources come first, and they may fail.
+    if not study.winner.has(ON_TARGET):
         return None
     job = ModelJob(search.configure(study, Slot(study.winner.number, 0)))
     search.settled.add(job.key)

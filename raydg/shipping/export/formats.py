@@ -18,7 +18,7 @@ def input_names(count: int) -> list[str]:
 
 
 def traced(module: nn.Module, example: Batches) -> ExportedProgram:
-    """It raises if what the module does depends on the batch's size."""
+    """Trace the module. This raises if what the module does depends on the batch's size."""
     any_batch = tuple({0: torch.export.Dim.DYNAMIC} for _ in example)
     return torch.export.export(module, example, dynamic_shapes=(any_batch,))
 
@@ -34,7 +34,7 @@ def write_pt2(module: nn.Module, example: Batches, path: Path) -> Runner:
 
 
 def _forget_origins(program: ExportedProgram) -> None:
-    """Each node has the stack trace that made it, with the paths of its files."""
+    """Remove each node's stack trace, which holds the paths of files on this machine."""
     for graph_module in program.graph_module.modules():
         for node in graph_module.graph.nodes:
             node.meta = {
@@ -43,7 +43,7 @@ def _forget_origins(program: ExportedProgram) -> None:
 
 
 def _accept_any_device(program: ExportedProgram) -> None:
-    """Before each cast, torch checks that the tensor is on the device of the tracing."""
+    """Remove torch's checks, before each cast, that a tensor is on the device of the tracing."""
     check = torch.ops.aten._assert_tensor_metadata.default
     for graph_module in program.graph_module.modules():
         for node in graph_module.graph.find_nodes(op="call_function", target=check):
@@ -52,7 +52,7 @@ def _accept_any_device(program: ExportedProgram) -> None:
 
 
 def write_onnx(module: nn.Module, example: Batches, path: Path) -> Runner:
-    """Over 1.5 GB, the weights go into FILE.data beside it."""
+    """Weights of over 1.5 GB go into FILE.data, beside the file."""
     import onnxruntime
     from onnxscript.ir.passes import common
     from onnxscript.optimizer import fold_constants
@@ -64,7 +64,7 @@ def write_onnx(module: nn.Module, example: Batches, path: Path) -> Runner:
         input_names=names,
         output_names=["probabilities"],
         dynamic_shapes=(tuple({0: "n"} for _ in example),),
-        optimize=False,  # Its rewrites break FAGT's graph, and runtimes make their own.
+        optimize=False,  # The optimiser breaks FAGT's graph, and runtimes have their own.
         verbose=False,
     )
     assert program

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -18,8 +17,8 @@ from torch import Tensor
 from raydg.data.feed.images import generator_for, to_bytes, to_float
 from raydg.errors import InputError, no_library_warnings
 from raydg.methods.parts.front_door import mixtures_in, without_mixture
-from raydg.shipping.export.decoding import decoding_steps
-from raydg.shipping.export.formats import WRITERS, Batches, Runner, input_names, traced
+from raydg.shipping.export.description import description
+from raydg.shipping.export.formats import WRITERS, Batches, Runner, traced
 from raydg.training.runtime.device import CPU
 from raydg.training.runtime.global_state import fresh_globals
 from raydg.training.saved import SavedModel
@@ -32,7 +31,7 @@ _TRIAL_BATCHES = [1, 4]
 
 
 def export_model(model: SavedModel, out: Path, *, plain: bool = False) -> Path:
-    """Returns the path of FILE.json."""
+    """Write the export and FILE.json, which describes it. Return the path of the JSON file."""
     if out.suffix.lower() not in WRITERS or out.is_dir():
         raise InputError(
             f"A model is exported as a .onnx or .pt2 file, not as {out}. `raydg export` without "
@@ -50,9 +49,11 @@ def export_model(model: SavedModel, out: Path, *, plain: bool = False) -> Path:
     with TemporaryDirectory(prefix=".export-", dir=out.parent) as drafts:
         fault = _write(model, plain, images, expected, Path(drafts, out.name))
         if fault:
-            advice = " --plain exports its classifier without the mixture." * (mixes and not plain)
+            advice = ""
+            if mixes and not plain:
+                advice = " --plain exports its classifier without the mixture."
             raise InputError(f"This model cannot be exported as {out.suffix}: {fault}.{advice}")
-        described = json.dumps(_description(model, plain), indent=2)
+        described = json.dumps(description(model, plain), indent=2)
         Path(drafts, about.name).write_text(described + "\n")
         for draft in Path(drafts).iterdir():
             draft.replace(out.with_name(draft.name))
@@ -65,7 +66,7 @@ def export_model(model: SavedModel, out: Path, *, plain: bool = False) -> Path:
 
 
 def _trial_images(size: int) -> Tensor:
-    """Blotches of colour with some grain, which a network answers much as it does photographs."""
+    """Draw grainy blotches of colour, which a network answers much as it does photographs."""
     generator = generator_for("export")
     blotches = F.interpolate(torch.rand(5, 3, 6, 6, generator=generator), size, mode="bilinear")
     grain = torch.randn(blotches.shape, generator=generator)
@@ -87,7 +88,7 @@ def _copy_to_trace(model: SavedModel, plain: bool) -> WeightedMean:
 @fresh_globals()
 @torch.no_grad()
 def _write(model: SavedModel, plain: bool, images: Batches, expected: Tensor, path: Path) -> str:
-    """Returns what is wrong, if anything. The file is tried on batches of other sizes."""
+    """Write the file and try it on batches of other sizes. Return what is wrong, if anything."""
     os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"  # ONNX cannot express its assertions.
     graph, example = _copy_to_trace(model, plain), tuple(batch[:2] for batch in images)
     try:
@@ -121,27 +122,6 @@ def _silence() -> Iterator[None]:
             yield
     finally:
         logging.disable(before)
-
-
-def _description(model: SavedModel, plain: bool) -> dict[str, Any]:
-    card = model.card
-    inputs = {
-        name: {
-            "image_size": size,
-            "input": f"float32 RGB [n, 3, {size}, {size}] in [0, 1]",
-            "decoding": decoding_steps(decoding),
-        }
-        for name, (size, decoding) in zip(input_names(len(card.inputs)), card.inputs, strict=True)
-    }
-    return {
-        "classes": card.classes,
-        **inputs.get("images", {}),  # A model's only input is also described at the top.
-        "inputs": inputs,
-        "output": f"probabilities [n, {len(card.classes)}], in the order of `classes`",
-        "plain": plain,
-        "predicts_from_batch": model.predicts_from_batch,
-        "val_acc": card.plain_val_acc if plain else card.scores.get("val_acc"),
-    }
 
 
 def _percent(accuracy: float | None) -> str:

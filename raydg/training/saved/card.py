@@ -20,7 +20,7 @@ _SCORES = ("val_acc", "val_shifted")
 PartName = Annotated[str, Field(pattern=r"^[0-9a-z]+$")]
 
 
-class Input(NamedTuple):
+class MemberInput(NamedTuple):
     """How an image file becomes the pixels that a member reads."""
 
     size: int
@@ -37,18 +37,18 @@ class MemberCard(BaseModel):
     blueprint: Blueprint | None = None
     adain: Provenance | None = None
     backbone: PartName | None = None
-    """The name of the frozen part that is its backbone, if that is frozen."""
+    """The name of the frozen part that holds the member's backbone, if that is frozen."""
     styles: PartName | None = None
-    """The name of the frozen part that renders its views, if it is a frozen front door."""
+    """The name of the frozen part that renders the views of a frozen front door."""
     transformers_version: str | None = None
-    """With it, a transformers backbone's tensors are named as in a checkpoint. Without it they
-    are named as the modules of transformers 5.27 are."""
+    """If this is set, a transformers backbone's tensors are named as in a checkpoint. In older
+    files they are named as the modules of transformers 5.27 are."""
     whole: bool = True
-    """False if a user's method, read back, did not predict as it had when it was scored."""
+    """False if a user's method predicts from state that its state dict does not hold."""
 
     @property
-    def input(self) -> Input:
-        return Input(self.config.data.image_size, self.decoding)
+    def input(self) -> MemberInput:
+        return MemberInput(self.config.data.image_size, self.decoding)
 
 
 class ModelCard(BaseModel):
@@ -65,7 +65,7 @@ class ModelCard(BaseModel):
         return all(member.whole for member in self.members)
 
     @property
-    def inputs(self) -> list[Input]:
+    def inputs(self) -> list[MemberInput]:
         """The different inputs that the members read, in the members' order."""
         return list(dict.fromkeys(member.input for member in self.members))
 
@@ -76,7 +76,7 @@ def shareable_scores(measured: dict[str, Any]) -> dict[str, float]:
 
 
 def shareable(config: RunConfig) -> RunConfig:
-    """The run without its paths, and without all that names or identifies its data or targets."""
+    """Return the run's configuration without paths, or anything that names its data or targets."""
     values = config.model_dump()
     # What stands in for a path still looks like one, since its form says how to build the network.
     for key, section in path_keys({name: values[name] for name in ("data", "train", "style")}):

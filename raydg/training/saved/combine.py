@@ -90,7 +90,7 @@ def _restored(files: Iterable[ModelFile], config: RunConfig, splits: RunSplits) 
 
 @torch.no_grad()
 def soup(members: Iterator[Method], train: ImageSet) -> Method:
-    """The first member, given the mean of all their weights (DiWA; Ramé et al., 2022)."""
+    """Give the first member the mean of all members' weights (DiWA; Ramé et al., 2022)."""
     first, count = next(members), 1
     weights = _weights(first)
     # The sums are in float64, so that what the members share stays exactly as it is.
@@ -100,6 +100,7 @@ def soup(members: Iterator[Method], train: ImageSet) -> Method:
         for name, weight in _weights(member).items():
             totals[name] += weight.cpu()
     means = {name: (totals[name] / count).to(weight) for name, weight in weights.items()}
+    # Statistics on which the members agree were frozen in training, so they stay as they are.
     unfrozen = [
         module
         for name, module in first.named_modules()
@@ -114,7 +115,7 @@ def soup(members: Iterator[Method], train: ImageSet) -> Method:
 
 
 def _weights(method: Method) -> dict[str, Tensor]:
-    """The tensors to average. Counts, Fourier styles and the draws that pick styles are not."""
+    """The tensors to average: all but counts, Fourier styles and the draws that pick styles."""
     drawn = tuple(
         f"{name}."
         for name, module in method.named_modules()
@@ -128,9 +129,13 @@ def _weights(method: Method) -> dict[str, Tensor]:
 
 
 def _estimate_statistics(method: Method, layers: list[_BatchNorm], train: ImageSet) -> None:
-    """Predict the training images, so that a moving average's layers are reached too."""
+    """Estimate the layers' running statistics anew, on the training images.
+
+    The images pass through `predict`, so that the layers of a moving average are reached too.
+    """
     for layer in layers:
-        layer.train().momentum = None  # Every batch counts equally, from a count of 0.
+        layer.train()
+        layer.momentum = None  # Every batch counts equally, from a count of 0.
         assert layer.num_batches_tracked is not None
         layer.num_batches_tracked.zero_()
     # The images are shuffled, since a batch of one domain would hide the variance between them.

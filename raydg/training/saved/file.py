@@ -55,7 +55,10 @@ def prefixed(prefix: str, tensors: State) -> State:
 
 
 def _read_shared_part(model: Path, name: str) -> State:
-    """The cache is not asked, or a copied model would work here and fail for a colleague."""
+    """Read a frozen part from `frozen.parts/`, beside the model or in a folder above it.
+
+    The cache is not asked, or a copied model would work here and fail for a colleague.
+    """
     stored_as = f"frozen.parts/{name}.safetensors"
     above = [*model.absolute().parents, *model.resolve().parents]  # The model may be a link.
     places = (folder / stored_as for folder in above)
@@ -77,7 +80,7 @@ def _read_shared_part(model: Path, name: str) -> State:
 
 
 def _as_members(card: dict[str, Any], tensors: State) -> tuple[dict[str, Any], State]:
-    """An older file describes one run, and lists the seeds of an ensemble's members."""
+    """Convert an older file, whose card describes one run and lists an ensemble's seeds."""
     backbone = below("frozen/backbone.", tensors)
     pools = below("styles/", tensors)
     styles = prefixed("adain.", below("frozen/adain.", tensors)) | prefixed("pools.", pools)

@@ -31,22 +31,20 @@ from raydg.wording import one_line
 
 
 def load_members(file: ModelFile, method_files: Sequence[Path]) -> list[Member]:
-    """The members on the CPU. Those that have the same frozen part share its module."""
+    """Build the members on the CPU. Members that have the same frozen part share its module."""
     codes = [_code_of(card.config, file.path, method_files) for card in file.card.members]
     parts, members = _FrozenParts(file), []
     for number, (card, code) in enumerate(zip(file.card.members, codes, strict=True)):
         extractor = parts.extractor(card) if card.config.train.frozen else None
         adain = parts.adain(card)
         styles = parts.styles(card, adain) if card.styles else None
-        seed_on_cpu(0)  # As in training, for what a user's file draws as it loads.
-        kind = load_method_class(code, afresh=True) if code else None
-        method = blank_method(
-            card,
-            len(file.card.classes),
-            kind or built_in_class(card.config.algorithm),
-            adain,
-            extractor.width if extractor else None,
-        )
+        seed_on_cpu(0)  # A user's file may draw as it loads, and must draw as it did in training.
+        if code:
+            kind = load_method_class(code, afresh=True)
+        else:
+            kind = built_in_class(card.config.algorithm)
+        width = extractor.width if extractor else None
+        method = blank_method(card, len(file.card.classes), kind, adain, width)
         restore(method, file.member(number), card)
         members.append(Member(card, method, extractor, styles))
     return members
@@ -63,7 +61,7 @@ class _FrozenParts:
         self._adains: dict[object, AdaIN | None] = {}
 
     def extractor(self, card: MemberCard) -> Extractor:
-        """Members get the same one only if it gives them the same features."""
+        """Members share an extractor only if it gives them the same features."""
         train = card.config.train
         key = (card.backbone, card.input, train.backbone, train.weights, repr(card.blueprint))
         if key not in self._extractors:
@@ -78,7 +76,7 @@ class _FrozenParts:
         return self._extractors[key]
 
     def adain(self, card: MemberCard) -> AdaIN | None:
-        """It is blank until a member's tensors or styles fill it."""
+        """The AdaIN model is blank until a member's tensors or styles fill it."""
         config = card.config
         if config.fingerprints.code or not config.style:  # A user's method may have trained it.
             return blank_adain(card)
@@ -118,7 +116,7 @@ def blank_method(
     adain: AdaIN | None,
     frozen_width: int | None,
 ) -> Method:
-    """A method that is ready for its tensors. `frozen_width` is that of frozen features."""
+    """Build a method to load tensors into. `frozen_width` is a frozen backbone's feature count."""
     config, train = card.config, card.config.train
     # A method may draw random values as it is built, and not keep them in its state dict.
     seed_on_cpu(0 if train.shares_start else config.seed)
@@ -150,7 +148,7 @@ def restore(module: nn.Module, tensors: State, card: MemberCard) -> None:
 
 
 def _code_of(config: RunConfig, model: Path, named: Sequence[Path]) -> Path | None:
-    """The file of a user's own method. A model holds no code, so that opening one is safe.
+    """Find the file of a user's own method. A model holds no code, so that opening one is safe.
 
     Outside its search folder the cache is not asked, or a model would work here and fail for a
     colleague.

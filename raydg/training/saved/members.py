@@ -32,7 +32,10 @@ def style_pools(
     extractor: Extractor,
     adain: AdaIN | None,
 ) -> State:
-    """What the views read of their style images. `pixels_of` gives a source's style images."""
+    """Reduce the views' style images to amplitude spectra or channel statistics.
+
+    `pixels_of` gives the style images of a source.
+    """
     pools = {}
     for name, view in {_pool_name(view): view for view in views}.items():
         read = partial(styles_of, view.kind, adain=adain)
@@ -44,7 +47,7 @@ class Styles(nn.Module):
     """Renders a frozen front door's views, as they were rendered for the cache of features."""
 
     def __init__(self, pools: State, per_source: int, adain: AdaIN | None) -> None:
-        """`pools` are what `style_pools` gives."""
+        """`pools` come from `style_pools`."""
         super().__init__()
         self.per_source, self.adain = per_source, adain
         # The pools are numbered, since an export holds the tensors' names and no source's name.
@@ -66,7 +69,7 @@ class Member:
     styles: Styles | None = None
 
     def drop_unused_views(self, plain: bool) -> None:
-        """If `plain`, a front door predicts from the image alone from now on."""
+        """Drop the styles that no prediction reads. With `plain`, front doors stop mixing."""
         doors = [module for module in self.method.modules() if isinstance(module, FrontDoor)]
         for door in doors:
             if plain or not door.mixes:
@@ -84,7 +87,10 @@ class _Column(NamedTuple):
 
 
 class WeightedMean(nn.Module):
-    """Takes a batch for each of the card's `inputs`, as [n, 3, size, size] in [0, 1]."""
+    """The weighted mean of the members' probabilities.
+
+    `forward` takes a batch for each of the card's `inputs`, as [n, 3, size, size] in [0, 1].
+    """
 
     def __init__(self, members: Sequence[Member]) -> None:
         super().__init__()
@@ -116,7 +122,7 @@ class WeightedMean(nn.Module):
         return torch.stack(shares).sum(dim=0)
 
     def _features(self, number: int, images: Tensor) -> dict[_Column, Tensor]:
-        """Each column that any member reads from this extractor, computed once."""
+        """Compute, once each, the columns that any member reads from this extractor."""
         extractor = cast(Extractor, self.extractors[number])
         wanted = (column for _, _, columns in self._plans for column in columns)
         columns = dict.fromkeys(column for column in wanted if column.extractor == number)
@@ -129,7 +135,8 @@ class WeightedMean(nn.Module):
         def features(column: _Column, batch: Tensor) -> Tensor:
             return extractor.features(redrawn(column, batch))
 
-        if torch.compiler.is_exporting():  # One pass, so that the graph holds the backbone once.
+        # An export sends all views through in one pass, so that its graph holds the backbone once.
+        if torch.compiler.is_exporting():
             views = torch.stack([redrawn(column, images) for column in columns], dim=1)
             together = extractor.features(views.flatten(0, 1)).unflatten(0, (-1, len(columns)))
             return dict(zip(columns, together.unbind(dim=1), strict=True))
@@ -140,7 +147,7 @@ class WeightedMean(nn.Module):
 
 
 def _as_if_cached(images: Tensor, features: Tensor) -> Query:
-    """The query that a frozen run gives its method. `features` is [images, columns, width]."""
+    """Build the query of a frozen run. `features` is [images, columns, width]."""
     n = images.shape[0]  # `len` would fix an export's batch size.
     rows = torch.arange(n)
     array = FeatureArray(features, pixel_hashes(images), rows)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -23,7 +22,7 @@ from raydg.training.saved.members import WeightedMean
 
 log = logging.getLogger(__name__)
 Key = TypeVar("Key")
-# One image, decoded for each of a model's inputs.
+# This is one image, decoded once for each of a model's inputs.
 Pixels = list[RgbImage]
 
 FROM_BATCH = (
@@ -64,13 +63,13 @@ class SavedModel:
         ]
 
     def probabilities(self, paths: Iterable[Path]) -> Iterator[Tensor]:
-        """For each image file, the probability of each class."""
+        """Yield the probability of each class for each image file."""
         return (row for _, row in self.classified((path, self.decode(path)) for path in paths))
 
     def classified(
         self, images: Iterator[tuple[Key, Pixels]], domain: Callable[[Key], str] = lambda _: ""
     ) -> Iterator[tuple[Key, Tensor]]:
-        """Each key with its image's probabilities. Only a few images are in memory at a time."""
+        """Yield each key with its image's probabilities. Few images are in memory at a time."""
         if self.predicts_from_batch:
             yield from self._classified_in_context(images, domain)
             return
@@ -84,27 +83,25 @@ class SavedModel:
     ) -> Iterator[tuple[Key, Tensor]]:
         """Classify shuffled batches of one domain, as a run is scored. The pixels wait on disk."""
         keys: list[Key] = []
-        places: dict[str, list[int]] = {}
+        places_by_domain: dict[str, list[int]] = {}
         seed = next(m.card.config.seed for m in self.members if m.method.predicts_from_batch)
-        with ExitStack() as stack:
-            spools = [stack.enter_context(TemporaryFile()) for _ in self.card.inputs]
+        # A record on disk is one image, with a field for each of the model's inputs.
+        record = np.dtype([("", np.uint8, (size, size, 3)) for size, _ in self.card.inputs])
+        with TemporaryFile() as spool:
             for key, pixels in images:
-                places.setdefault(domain(key), []).append(len(keys))
+                places_by_domain.setdefault(domain(key), []).append(len(keys))
                 keys.append(key)
-                for spool, image in zip(spools, pixels, strict=True):
-                    spool.write(image.tobytes())
-                    spool.flush()
+                spool.writelines(image.tobytes() for image in pixels)
             if not keys:
                 return
-            arrays = [
-                np.memmap(spool, np.uint8, "r", shape=(len(keys), size, size, 3))
-                for spool, (size, _) in zip(spools, self.card.inputs, strict=True)
-            ]
+            spool.flush()
+            records = np.memmap(spool, record, "r")
             rows = torch.empty(len(keys), len(self.card.classes))
-            for own in map(torch.tensor, places.values()):
-                for batch in shuffled_batches([len(own)], seed):
-                    taken = [np.array(array[own[batch].numpy()]) for array in arrays]
-                    rows[own[batch]] = self._of_pixels(taken)
+            for places in map(torch.tensor, places_by_domain.values()):
+                for batch in shuffled_batches([len(places)], seed):
+                    taken = records[places[batch].numpy()]
+                    fields = [np.array(taken[name]) for name in record.names or ()]
+                    rows[places[batch]] = self._of_pixels(fields)
         yield from zip(keys, rows, strict=True)
 
     def _of_pixels(self, batches: Sequence[RgbImage]) -> Tensor:
@@ -112,6 +109,6 @@ class SavedModel:
 
     @torch.no_grad()
     def of_images(self, *batches: Tensor) -> Tensor:
-        """[n, classes] probabilities, for one [n, 3, size, size] in [0, 1] per input."""
+        """Take a batch of [n, 3, size, size] in [0, 1] per input, and return [n, classes]."""
         with convolutions_in(self.device, "float32"), autocast(self.device, "float32"):
             return self.network(*(batch.to(self.device) for batch in batches)).cpu()

@@ -53,7 +53,7 @@ _part_names: WeakKeyDictionary[FrozenPart, str] = WeakKeyDictionary()
 
 
 def model_bytes(method: Method, measured: dict[str, Any]) -> bytes:
-    """The file of a trained method or an ensemble, which works alone."""
+    """Return the model file of a trained method or an ensemble. That file works alone."""
     return file_bytes(*_as_model(method, measured))
 
 
@@ -71,19 +71,20 @@ def cache_model(method: Method, measured: dict[str, Any]) -> tuple[str, tuple[st
 
 
 def file_bytes(card: ModelCard, members: Sequence[Member], *, with_parts: bool = True) -> bytes:
-    """`card` describes `members`, and may hold more than a file can: this leaves that out."""
+    """Return the file of these members, leaving out of the card what may not be shared."""
     tensors: State = {}
     for number, member in enumerate(members):
         tensors |= prefixed(f"members.{number}.", stored_state(member.method))
     if with_parts:
         for name, part in _frozen_parts(members).items():
             tensors |= prefixed(f"frozen.{name}.", _tensors_of(part))
-    stored = [_stored_card(*pair) for pair in zip(card.members, members, strict=True)]
+    stored = [_stored_card(member) for member in members]
     card = card.model_copy(update={"members": stored, "scores": shareable_scores(card.scores)})
     return serialise(tensors, card.model_dump_json())
 
 
-def _stored_card(card: MemberCard, member: Member) -> MemberCard:
+def _stored_card(member: Member) -> MemberCard:
+    card = member.card
     is_transformers = transformers_source(card.config.train.backbone)
     changes = {
         "config": shareable(card.config),

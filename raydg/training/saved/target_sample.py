@@ -16,13 +16,14 @@ _MOST_IMAGES = 2000
 @fresh_globals()
 @torch.no_grad()
 def cache_target_sample(method: Method) -> str | None:
-    """Returns the sample's fingerprint among the cache's `models`, if the run has a target.
+    """Put the sample among the cache's `models`, and return its fingerprint, if there is a target.
 
-    The images are in random order. `domains` are places among the scored domains.
+    The images are in random order. `target/domains` holds indices into the scored domains.
     """
     config = method.eval().config
     splits = build_splits(config, device_of(method))
-    if not (targets := [splits.test(domain) for domain in config.scored]):
+    targets = [splits.test(domain) for domain in config.scored]
+    if not targets:
         return None
     domains = torch.cat([torch.full((len(part),), i) for i, part in enumerate(targets)])
     rows, labels = torch.cat([t.rows for t in targets]), torch.cat([t.labels for t in targets])

@@ -1,8 +1,10 @@
-"""Describes how a file becomes a model's input, for a program that has no raydg."""
+"""The JSON beside an export. It tells a program that has no raydg how to use the model."""
 
 from typing import Any
 
 from raydg.data.cache.decode import Decoding
+from raydg.shipping.export.formats import input_names
+from raydg.training.saved import SavedModel
 
 _TO_RGB = [
     "Read the first page or frame as grey or RGB, with any alpha. Ignore colour profiles.",
@@ -19,6 +21,27 @@ _TO_SQUARE = {
     "halves rounded to even. The box then runs from start * n / m to (start + size) * n / m.",
 }
 _TO_TENSOR = "Divide by 255, and put the channels first."
+
+
+def description(model: SavedModel, plain: bool) -> dict[str, Any]:
+    card = model.card
+    inputs = {
+        name: {
+            "image_size": size,
+            "input": f"float32 RGB [n, 3, {size}, {size}] in [0, 1]",
+            "decoding": decoding_steps(decoding),
+        }
+        for name, (size, decoding) in zip(input_names(len(card.inputs)), card.inputs, strict=True)
+    }
+    return {
+        "classes": card.classes,
+        **inputs.get("images", {}),  # A model's only input is also described at the top.
+        "inputs": inputs,
+        "output": f"probabilities [n, {len(card.classes)}], in the order of `classes`",
+        "plain": plain,
+        "predicts_from_batch": model.predicts_from_batch,
+        "val_acc": card.plain_val_acc if plain else card.scores.get("val_acc"),
+    }
 
 
 def decoding_steps(decoding: Decoding) -> dict[str, Any]:
