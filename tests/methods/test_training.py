@@ -81,7 +81,9 @@ def test_ccm_freezes_batch_norm_by_itself_only_on_pretrained_weights(tmp_path):
     torch.save(backbone.state_dict(), path := tmp_path / "weights.pth")
 
     def frozen(name, weights):
-        config = configured(name, *keys("train", backbone="test_resnet", weights=weights))
+        # Keeping the probe would freeze the statistics under every method.
+        train = keys("train", backbone="test_resnet", weights=weights, keep_probe="false")
+        config = configured(name, *train)
         return not untrained(config).train().network.backbone.bn1.training
 
     assert [frozen("ccm", path), frozen("ccm", "none"), frozen("erm", path)] == [True, False, False]
