@@ -35,7 +35,7 @@ def check(
     ] = None,
 ) -> None:
     """Read every image, and report counts, unreadable files and duplicates."""
-    from raydg.data.check import check_data
+    from raydg.data.check import check_data, contact_sheet
     from raydg.data.layouts.listing import list_data
     from raydg.spec.load import load_data
 
@@ -48,8 +48,6 @@ def check(
     findings = check_data(data, listing)
     print(_as_json(findings) if as_json else _as_text(findings))
     if sheet:
-        from raydg.data.contact_sheet import contact_sheet
-
         sheet.parent.mkdir(parents=True, exist_ok=True)
         contact_sheet(listing, findings.decoding).save(sheet)
 

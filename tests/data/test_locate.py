@@ -9,7 +9,7 @@ import pytest
 
 from raydg.data.layouts.listing import list_data
 from raydg.errors import InputError
-from tests.data.copies import IMAGES, dataset_of, plain, png_of, put, spec_of
+from tests.data.copies import IMAGES, dataset_of, pixels_of, plain, png_of, put, spec_of
 
 STRUCT = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
@@ -59,6 +59,8 @@ def test_every_table_may_come_from_another_machine(tmp_path, save):
         (["/x/r-1/a.jpg", "/x/r1/a.jpg"], ["r-1/a.jpg", "r1/a.jpg"], []),
         (["a", "sub/a"], ["a.png", "sub/a.png"], []),
         (["img/a.jpg", "img/b"], ["../img/a.jpg", "../img/b.jpg"], []),
+        (["a.jpg", "b.jpg"], ["../images/a.jpg", "../images/b.jpg"], ["../other/a.jpg"]),
+        (["i/a.jpg", "i/b.jpg", "i/c.jpeg"], ["i/a.JPEG", "i/b.jpg", "i/c.jpg"], ["i/b.jpeg"]),
         (["../img/a", "../img/b"], ["../img/a.jpg", "../img/b.jpg"], []),
     ],
 )
@@ -103,6 +105,15 @@ def test_a_changed_file_of_such_parquet_is_decoded_again(tmp_path):
     before = dataset_of(table).fingerprint
     put(tmp_path.joinpath(*IMAGES[0]), png_of("another"))
     assert dataset_of(table).fingerprint != before
+
+
+def test_another_column_of_images_is_decoded_again(tmp_path):
+    domains, labels, _ = map(list, zip(*IMAGES, strict=True))
+    images = {kind: [png_of(kind, *image) for image in IMAGES] for kind in ("day", "night")}
+    pq.write_table(pa.table(images | {"domain": domains, "label": labels}), tmp_path / "t.parquet")
+    for kind in images:
+        first = dataset_of(tmp_path, columns={"path": kind}).images[0]
+        assert (first == pixels_of(kind, *IMAGES[0])).all()
 
 
 def test_file_names_may_be_in_the_tables_own_code_page(tmp_path):

@@ -106,17 +106,17 @@ def test_the_fingerprint_follows_the_content(tmp_path, builds):
 
 STALLING_BUILD = """
 import sys
-from raydg.data.cache import prepare, write
+from raydg.data.cache import prepare, survey
 from raydg.spec.schema import DataSpec
 
-def stalling(*args, decode=write.decode_samples):
+def stalling(*args, decode=survey.decode_samples):
     for count, decoded in enumerate(decode(*args)):
         if count == 20:
             print(flush=True)
             sys.stdin.readline()
         yield decoded
 
-write.decode_samples = stalling
+survey.decode_samples = stalling
 prepare.prepare_data(DataSpec(root=sys.argv[1], image_size=16))
 """
 

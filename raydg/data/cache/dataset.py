@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from raydg.cache import entry_path
 from raydg.data.cache.decode import ORDINARY, Decoding
 
-_HEADER_BYTES = 128
+# NumPy pads the header of images.npy to this length, whatever the number of images.
+HEADER_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Dataset:
     domains: list[str]
     classes: list[str]
     images: NDArray[np.uint8]
-    """[images, size, size, 3], memory-mapped, so that the runs on a node share one copy."""
+    """The pixels, as [images, size, size, 3]. They are memory-mapped, so runs share one copy."""
     labels: NDArray[np.int64]
     domain_ids: NDArray[np.int64]
     is_val: NDArray[np.bool_]
@@ -55,7 +56,7 @@ def open_dataset(fingerprint: str) -> Dataset:
 
 
 def content_fingerprint(folder: Path) -> str:
-    """The name that an entry with these files has."""
+    """The checksum of a data set's files, which is also the name of its entry in the cache."""
     with (folder / "images.npy").open("rb") as file:
         np.lib.format.read_magic(file)
         np.lib.format.read_array_header_1_0(file)
@@ -79,7 +80,7 @@ def is_intact(fingerprint: str) -> bool:
         return (
             (images.dtype, images.shape) == (np.uint8, (len(dataset.labels), side, side, 3))
             and images.flags.c_contiguous
-            and (folder / "images.npy").stat().st_size == _HEADER_BYTES + images.nbytes
+            and (folder / "images.npy").stat().st_size == HEADER_BYTES + images.nbytes
         )
     except Exception:  # Damaged files make NumPy raise almost anything.
         return False

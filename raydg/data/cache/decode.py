@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -28,7 +28,6 @@ from raydg.wording import printable
 
 log = logging.getLogger(__name__)
 RgbImage = NDArray[np.uint8]
-Decoded = tuple[int, RgbImage | str]
 NEARLY_BLACK = "Nearly black"
 _NEARLY_BLACK_UP_TO = 16
 _TO_KEEP = "; data.keep_truncated=true reads what is there"
@@ -52,23 +51,24 @@ class Remarks(NamedTuple):
     """What decoding saw of one image, beyond its pixels."""
 
     peak: int | None = None
-    """Its highest stored value, if the bit depth applies to it."""
+    """The image's highest stored value, if the bit depth applies to the image."""
     notes: tuple[str, ...] = ()
     digest: bytes = b""
-    """A hash of its pixels at their own size, which is the same in any format and at any scale."""
+    """A hash of the pixels at their own size. It is the same in any format and at any depth."""
 
 
 ORDINARY = Decoding()
-_Outcome = tuple[int, RgbImage | str, Remarks]
+Decoded = tuple[int, RgbImage | str, Remarks]
+"""A sample's index, its pixels or the reason why it has none, and the remarks on it."""
 
 
 def decode_image(source: Path | bytes, size: int, decoding: Decoding = ORDINARY) -> RgbImage:
-    """[size, size, 3]: upright, on white, resized bilinearly."""
+    """Return the image as [size, size, 3]: upright, laid on white and resized bilinearly."""
     with quiet_pillow():
         pixels, remarks = _pixels_or_fault(source, size, decoding)
     name = "The image" if isinstance(source, bytes) else printable(str(source))
     if isinstance(pixels, str):
-        # A saved model keeps the choice that it was trained with.
+        # The advice on data.keep_truncated is dropped, since a saved model cannot change that key.
         raise InputError(f"{name} cannot be read: {pixels.removesuffix(_TO_KEEP)}.")
     for note in remarks.notes:
         if note != NEARLY_BLACK:
@@ -79,43 +79,33 @@ def decode_image(source: Path | bytes, size: int, decoding: Decoding = ORDINARY)
 
 
 def decode_samples(
-    reader: ImageReader,
-    samples: Sequence[Sample],
-    size: int,
-    decoding: Decoding = ORDINARY,
-    remarks: dict[int, Remarks] | None = None,
-) -> Iterator[Decoded]:
-    """Each sample's index with its pixels, or with the reason why it has none.
-
-    `remarks` gains the indices of the samples that are readable.
-    """
+    reader: ImageReader, samples: Sequence[Sample], size: int, decoding: Decoding
+) -> Iterable[Decoded]:
+    """Decode the samples in the reader's own order, with a progress bar on a terminal."""
     console = Console(stderr=True)
-    for index, pixels, seen in track(
+    return track(
         _decode_in_threads(reader.read(samples), size, decoding),
         "Decoding",
         total=len(samples),
         console=console,
         transient=True,
         disable=not console.is_terminal,
-    ):
-        if remarks is not None and seen != Remarks():
-            remarks[index] = seen
-        yield index, pixels
+    )
 
 
 def _decode_in_threads(
     sources: Iterator[tuple[int, Path | bytes]], size: int, decoding: Decoding
-) -> Iterator[_Outcome]:
-    def decode(chunk: list[tuple[int, Path | bytes]]) -> list[_Outcome]:
+) -> Iterator[Decoded]:
+    def decode(chunk: list[tuple[int, Path | bytes]]) -> list[Decoded]:
         return [(index, *_pixels_or_fault(source, size, decoding)) for index, source in chunk]
 
     threads = min(usable_cores(), _MAX_THREADS)
     chunk_length = min(32, 1 + _CHUNK_BYTES // (3 * size * size))
-    pending: deque[Future[list[_Outcome]]] = deque()
+    pending: deque[Future[list[Decoded]]] = deque()
     with quiet_pillow(), ThreadPoolExecutor(threads) as pool:
         while chunk := list(islice(sources, chunk_length)):
             pending.append(pool.submit(decode, chunk))
-            if len(pending) > 2 * threads:  # a bounded queue keeps memory flat
+            if len(pending) > 2 * threads:  # A bounded queue keeps the memory use flat.
                 yield from pending.popleft().result()
         while pending:
             yield from pending.popleft().result()
@@ -132,7 +122,7 @@ def _pixels_or_fault(
         pixels = np.array(_square(image, size, decoding.resize))
     except MemoryError:
         raise
-    except Exception as error:  # damaged files make Pillow raise almost anything
+    except Exception as error:  # Damaged files make Pillow raise almost anything.
         if fault := machine_fault(error):  # The image may be sound, so it is never skipped.
             name = "an image" if isinstance(source, bytes) else printable(str(source))
             raise RaydgError(f"This machine failed to read {name}: {fault}.") from None
@@ -148,8 +138,8 @@ def _pixels_or_fault(
 def _square(image: Image.Image, size: int, resize: Resize) -> Image.Image:
     box = None
     if resize == "crop":
-        # The part that torchvision's Resize and CenterCrop keep. Resizing only that part saves a
-        # long strip from filling the memory.
+        # The box is the part that torchvision's Resize and CenterCrop keep. Only that part is
+        # resized, since a long strip would otherwise fill the memory.
         resized = np.array(image.size) * size // min(image.size)
         start = np.rint((resized - size) / 2)
         box = tuple(np.append(start, start + size) * np.tile(image.size, 2) / np.tile(resized, 2))

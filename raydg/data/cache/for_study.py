@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from raydg.data.cache.prepare import Prepared, prepare_data
-from raydg.data.cache.scale import Scale, depth_for
+from raydg.data.cache.survey import Scale, depth_for
 from raydg.data.cache.usable import UsableData, usable_data
 from raydg.data.layouts.listing import Listing, list_data
 from raydg.errors import InputError
@@ -23,10 +23,11 @@ class StudyData:
         self._data, self._listing = data, listing or list_data(data)
         self.whole = prepare_data(data, self._listing)
         self._at_depth = cache(self._decode_at)
-        self._say = cache(lambda level, message: log.log(level, "%s", printable(message)))
+        # Many studies would log the same message, so each is logged only once.
+        self._log_once = cache(lambda level, message: log.log(level, "%s", printable(message)))
 
     def reading(self, sources: Sequence[str], targets: Sequence[str]) -> Reading:
-        """Checked, with all that it names in the cache."""
+        """Check that these domains can make a study, and put all that it reads in the cache."""
         self._refuse_whole_copies({*sources, *targets})
         reading = self._reading(self.whole, sources, targets)
         usable, prepared = usable_data(reading), self.whole
@@ -35,14 +36,17 @@ class StudyData:
         peaks = [peak for row, peak in prepared.peaks.items() if is_source[row]]
         depth = self._data.bit_depth or depth_for(peaks)
         if depth != prepared.dataset.decoding.bit_depth:
-            reading = self._reading(prepared := self._at_depth(depth), sources, targets)
+            prepared = self._at_depth(depth)
+            reading = self._reading(prepared, sources, targets)
         if peaks:
-            self._say(logging.INFO, str(Scale(depth, len(peaks), max(peaks))))
+            self._log_once(logging.INFO, str(Scale(depth, len(peaks), max(peaks))))
         for warning in prepared.warnings:
-            self._say(logging.WARNING, warning)
+            self._log_once(logging.WARNING, warning)
         if usable.left_out:
             copies = counted(usable.left_out, "image")
-            self._say(logging.INFO, f"Training on {listed(sources)}, less {copies} held twice.")
+            self._log_once(
+                logging.INFO, f"Training on {listed(sources)}, less {copies} held twice."
+            )
         return reading
 
     def _decode_at(self, depth: int) -> Prepared:
@@ -82,6 +86,7 @@ class StudyData:
         # DomainBed's split sets part of a target aside.
         fewest = 2 if self._data.split == "domainbed" else 1
         for target in targets:
-            if (count := usable.counts()[target]) < fewest:
+            count = usable.counts()[target]
+            if count < fewest:
                 images = counted(count, "readable image")
                 raise InputError(f"The target {target!r} has {images}, too few to score.")

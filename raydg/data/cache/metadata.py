@@ -1,12 +1,11 @@
-"""Files without their metadata, over which Pillow can refuse an image whose pixels are sound."""
+"""Strips a file's metadata, since faults there can make Pillow refuse sound pixels."""
 
 import struct
-from typing import NamedTuple
 
 from raydg.data.layouts.image_files import JPEG_START, PNG_START, TIFF_STARTS
 
 _PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
-# APP14 is not among them: it says how the colours are coded.
+# The marker APP14 is kept, since it says how the colours are coded.
 _JPEG_METADATA_MARKERS = {*range(0xE0, 0xEE), 0xEF, 0xFE}
 _JPEG_START_OF_SCAN = 0xDA
 _TIFF_PIXEL_TAGS = {
@@ -15,24 +14,19 @@ _TIFF_PIXEL_TAGS = {
 }
 
 
-class Bare(NamedTuple):
-    """An image file with only what its pixels need, and the EXIF that may say which way is up."""
-
-    content: bytes
-    exif: bytes = b""
-
-
-def without_metadata(content: bytes) -> Bare:
+def without_metadata(content: bytes) -> tuple[bytes, bytes]:
+    """Return the file with only what its pixels need, and the EXIF that says which way is up."""
     if content.startswith(JPEG_START):
         return _bare_jpeg(content)
     if content.startswith(PNG_START):
         return _bare_png(content)
-    return _bare_tiff(content) if content.startswith(TIFF_STARTS[:2]) else Bare(content)
+    return _bare_tiff(content) if content.startswith(TIFF_STARTS[:2]) else (content, b"")
 
 
-def _bare_jpeg(content: bytes) -> Bare:
+def _bare_jpeg(content: bytes) -> tuple[bytes, bytes]:
     kept, exif, at = [content[:2]], b"", 2
-    while content[at] == 0xFF and (marker := content[at + 1]) != _JPEG_START_OF_SCAN:
+    while content[at] == 0xFF and content[at + 1] != _JPEG_START_OF_SCAN:
+        marker = content[at + 1]
         length = 1 if marker == 0xFF else 2 + int.from_bytes(content[at + 2 : at + 4])
         segment = content[at : at + length]
         if marker not in _JPEG_METADATA_MARKERS:
@@ -40,10 +34,10 @@ def _bare_jpeg(content: bytes) -> Bare:
         elif segment.startswith(b"Exif\0\0", 4):
             exif = exif or segment[4:]
         at += length
-    return Bare(b"".join([*kept, content[at:]]), exif)
+    return b"".join([*kept, content[at:]]), exif
 
 
-def _bare_png(content: bytes) -> Bare:
+def _bare_png(content: bytes) -> tuple[bytes, bytes]:
     kept, exif, at = [PNG_START], b"", len(PNG_START)
     while at < len(content):
         chunk = content[at : at + 12 + int.from_bytes(content[at : at + 4])]
@@ -52,10 +46,10 @@ def _bare_png(content: bytes) -> Bare:
         elif chunk[4:8] == b"eXIf":
             exif = chunk[8:-4]
         at += len(chunk)
-    return Bare(b"".join(kept), exif)
+    return b"".join(kept), exif
 
 
-def _bare_tiff(content: bytes) -> Bare:
+def _bare_tiff(content: bytes) -> tuple[bytes, bytes]:
     """A shorter list of tags takes the place of the first page's, so all offsets still hold."""
     order = "<" if content.startswith(b"II") else ">"
     (start,) = struct.unpack_from(f"{order}I", content, 4)
@@ -64,4 +58,4 @@ def _bare_tiff(content: bytes) -> Bare:
     tags = struct.iter_unpack(f"{order}H10s", content[start + 2 : end])
     kept = [struct.pack(f"{order}H10s", *tag) for tag in tags if tag[0] in _TIFF_PIXEL_TAGS]
     listed = b"".join([struct.pack(f"{order}H", len(kept)), *kept, content[end : end + 4]])
-    return Bare(content[:start] + listed + content[start + len(listed) :])
+    return content[:start] + listed + content[start + len(listed) :], b""

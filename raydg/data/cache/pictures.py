@@ -25,8 +25,8 @@ PAGES = "Only the first page or frame is read"
 BANDS = "Only the first three bands, or the first of two, are read"
 TRUNCATED = "Kept, though truncated"
 _Tag = ExifTags.Base
-_GREY, _RGB = 1, 2  # TIFF's photometric interpretations
-_PREMULTIPLIED, _ALPHA = 1, 2  # its kinds of extra band
+_GREY, _RGB = 1, 2  # These are TIFF's photometric interpretations.
+_PREMULTIPLIED, _ALPHA = 1, 2  # These are TIFF's kinds of extra band.
 _JPEG_END = b"\xff\xd9"
 
 
@@ -45,14 +45,14 @@ def read_picture(source: Path | bytes) -> Picture:
         return _read(source)
     except (MemoryError, Image.DecompressionBombError):
         raise
-    except Exception:  # damaged files make Pillow raise almost anything
+    except Exception:  # Damaged files make Pillow raise almost anything.
         if picture := _read_otherwise(source):
             return picture
         raise
 
 
 def _read_otherwise(source: Path | bytes) -> Picture | None:
-    """For a kind of TIFF that Pillow lacks, for odd metadata, and for a JPEG without its end."""
+    """Read a kind of TIFF that Pillow lacks, a file with odd metadata, or a truncated JPEG."""
     start = first_bytes(source)
     if start.startswith(TIFF_STARTS):
         with suppress(Exception):
@@ -86,13 +86,13 @@ def _read(source: Path | bytes) -> Picture:
         if _is_png_of_deep_colour(image):
             from imagecodecs import png_decode
 
-            content = png_decode(without_metadata(_bytes_of(source)).content)
+            content = png_decode(without_metadata(_bytes_of(source))[0])
         image.load()
         return Picture(content, _orientation(image), tuple(notes))
 
 
 def _is_png_of_deep_colour(image: Any) -> bool:
-    """Pillow keeps the high byte of each value, which of 12 bits leaves four."""
+    """Pillow keeps only the high byte of such a file's values, which leaves 4 bits of 12."""
     return image.format == "PNG" and image.mode.startswith("RGB") and "16" in image.tile[0][3]
 
 
@@ -113,7 +113,7 @@ def _read_tiff(source: Path | bytes) -> Picture:
             raise ValueError("it is neither grey nor RGB")
         if max(np.add(page.dataoffsets, page.databytecounts)) > file.filehandle.size:
             raise ValueError("it is truncated")
-        # [planes, depth, height, width, bands], where planes or bands is 1
+        # The shape is [planes, depth, height, width, bands], where either planes or bands is 1.
         stored = page.asarray(squeeze=False, maxworkers=1)
         values = np.concatenate(list(stored[:, 0]), axis=-1)
         notes = [PAGES] if file.pages.is_multipage or page.imagedepth > 1 else []
@@ -136,11 +136,12 @@ def _straight_alpha(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _orientation(holder: Image.Image | bytes) -> object:
-    """Only this tag is looked at, so that no other can be at fault."""
+    """Read only EXIF's orientation tag, so that a fault in another tag does no harm."""
     with suppress(Exception):
         if isinstance(holder, Image.Image):
             return holder.getexif().get(_Tag.Orientation)
-        (exif := Image.Exif()).load(holder)
+        exif = Image.Exif()
+        exif.load(holder)
         return exif.get(_Tag.Orientation)
     return None
 

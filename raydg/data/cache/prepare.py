@@ -1,13 +1,12 @@
-"""Decode a data set once, into the node's cache."""
+"""Decodes a data set once, into the node's cache."""
 
 import hashlib
 import logging
 import shutil
-from collections import Counter, deque
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import groupby
+from functools import cached_property
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +15,9 @@ from pydantic import BaseModel
 
 from raydg.atomic import exclusively
 from raydg.cache import Key, cache_root, cached, entry_path, is_usable
-from raydg.data.cache.copies import cache_copies, holders_of, whole_copies
-from raydg.data.cache.dataset import Dataset, is_intact, open_dataset
-from raydg.data.cache.decode import Remarks, decode_samples
-from raydg.data.cache.rows import Rows, choose_rows, validation_split
-from raydg.data.cache.scale import Survey, at_one_scale
+from raydg.data.cache.copies import cache_copies, digests_by_domain
+from raydg.data.cache.dataset import Dataset, content_fingerprint, is_intact, open_dataset
+from raydg.data.cache.rows import Rows, choose_rows
 from raydg.data.cache.write import write_dataset
 from raydg.data.layouts.listing import Listing, list_data
 from raydg.data.layouts.samples import as_text
@@ -73,7 +70,7 @@ class ListingKey(Key[Prepared]):
     pillow: str = PIL.__version__
     version: int = _DECODER_VERSION
     record: tuple[str, ...] = tuple(Prepared.model_fields)
-    """A record that was stored with other fields cannot be read."""
+    """The fields of `Prepared`, since a record that was stored with others cannot be read."""
 
     def ignored(self) -> dict[str, Any]:
         in_files = {"root", "columns", "unlabelled", "max_per_class", "val_fraction", "split_seed"}
@@ -98,10 +95,9 @@ def prepare_data(data: DataSpec, listing: Listing | None = None) -> Prepared:
             return [_build(draft, listing, rows, data).model_dump_json().encode()]
 
     prepared = cached(key, decoded)
-    faults = prepared.unreadable
+    faults = [f"{path} ({reason})" for path, reason in prepared.unreadable.items()]
     if faults:
-        named = some_of([f"{path} ({reason})" for path, reason in faults.items()], 5)
-        named = printable(named)
+        named = printable(some_of(faults, 5))
         if data.unreadable == "stop":
             raise InputError(
                 f"Cannot read, in {data.root}: {named}. Replace such files, or leave them out "
@@ -137,58 +133,34 @@ def _build(draft: Path, listing: Listing, rows: Rows, data: DataSpec) -> Prepare
             f"{free / 1e9:,.1f} GB free. Point RAYDG_CACHE at a larger disk."
         )
     log.info("Decoding %s images of %s at %d px.", f"{len(rows.samples):,}", listing.name, size)
-    write = partial(write_dataset, draft, listing, rows, size)
-    (fingerprint, faults), survey = at_one_scale(data, rows.samples, write)
+    survey = write_dataset(draft, listing, rows, data)
+    fingerprint = content_fingerprint(draft)
     entry = entry_path("data", fingerprint)
     with exclusively(entry) as named:
         if entry.exists() and not is_intact(fingerprint):
             log.warning("The cache entry %s was damaged, and is replaced.", entry)
             shutil.rmtree(entry, ignore_errors=True)
-        draft.rename(named)  # It is dropped if another copy of the same images got there first.
-    own, others = _digests(listing, rows, survey)
-    holders, readable = holders_of([*own, *others]), sorted(survey.remarks)
-    peaks = enumerate(survey.remarks[i].peak for i in readable)
+        draft.rename(named)  # The draft is dropped if the same images are already in the cache.
+    digests = digests_by_domain(listing, rows, survey)
+    images = [(rows.samples[row], remarks) for row, remarks in survey.readable.items()]
     return Prepared(
         fingerprint=fingerprint,
-        description=f"{listing.name}, {len(rows.samples) - len(faults):,} images at {size} px",
-        unreadable=faults,
+        description=f"{listing.name}, {len(images):,} images at {size} px",
+        unreadable=survey.unreadable,
         warnings=survey.warnings,
-        peaks={row: peak for row, peak in peaks if peak is not None},
-        copies=cache_copies(own, holders, _is_drawn(listing, rows)),
-        whole_copies=[(listing.domains[a], listing.domains[b]) for a, b in whole_copies(holders)],
-        identity=fingerprint_of(
-            sorted((*rows.samples[i][:2], survey.remarks[i].digest.hex()) for i in readable)
-        ),
+        peaks={row: seen.peak for row, (_, seen) in enumerate(images) if seen.peak is not None},
+        copies=cache_copies(listing, rows, survey, digests),
+        whole_copies=[
+            (copy, original)
+            for copy, original in permutations(listing.domains, 2)
+            if digests[copy] and digests[copy] <= digests[original]
+        ],
+        identity=fingerprint_of(sorted((s.domain, s.label, r.digest.hex()) for s, r in images)),
     )
-
-
-def _digests(
-    listing: Listing, rows: Rows, survey: Survey
-) -> tuple[list[tuple[int, bytes]], list[tuple[int, bytes]]]:
-    """The domain and digest of each readable row, and of each image beyond `data.max_per_class`,
-    since a source's sample may hold images of the target that the target's own sample lacks."""
-    places, chosen = {name: i for i, name in enumerate(listing.domains)}, set(rows.samples)
-    # The demo's images are all different, and drawing the rest of them would take seconds.
-    rest = [] if listing.demo else [sample for sample in listing.samples if sample not in chosen]
-    remarks: dict[int, Remarks] = {}
-    if rest:
-        log.info("Looking for copies among the %s other images.", f"{len(rest):,}")
-        deque(decode_samples(listing.reader, rest, 1, survey.decoding, remarks), maxlen=0)
-    own, others = (
-        [(places[samples[i].domain], seen[i].digest) for i in sorted(seen)]
-        for samples, seen in ((rows.samples, survey.remarks), (rest, remarks))
-    )
-    return own, others
-
-
-def _is_drawn(listing: Listing, rows: Rows) -> list[bool]:
-    kept = Counter(sample.domain for sample in rows.samples)
-    domains = [list(own) for _, own in groupby(listing.samples, lambda sample: sample.domain)]
-    return [not validation_split(own) and len(own) == kept[own[0].domain] for own in domains]
 
 
 def _warn_of_missing_classes(dataset: Dataset) -> None:
-    """`horse` in one domain and `horses` in another would pass for two classes."""
+    """Without this warning, `horse` in one domain and `horses` in another would go unnoticed."""
     for i, domain in enumerate(dataset.domains):
         present = set(dataset.labels[dataset.domain_ids == i].tolist())
         if missing := [name for label, name in enumerate(dataset.classes) if label not in present]:

@@ -21,9 +21,11 @@ class Rows(NamedTuple):
 
     samples: list[Sample]
     is_val: NDArray[np.bool_]
+    official: set[str]
+    """The domains that bring their own validation split."""
 
 
-def validation_split(domain: Sequence[Sample]) -> Split | None:
+def _validation_split(domain: Sequence[Sample]) -> Split | None:
     """The domain's own split that serves for validation, if it has one."""
     splits = {sample.split for sample in domain}
     if "val" in splits and len(splits) > 1:
@@ -34,26 +36,27 @@ def validation_split(domain: Sequence[Sample]) -> Split | None:
 def choose_rows(samples: Sequence[Sample], data: DataSpec) -> Rows:
     """`samples` are in a listing's order, which the rows keep."""
     kept: list[Sample] = []
-    flags = []
+    flags, official = [], set()
     for domain, in_domain in groupby(samples, lambda sample: sample.domain):
         own = list(in_domain)
-        official = validation_split(own)
+        own_split = _validation_split(own)
         for label, in_class in groupby(own, lambda sample: sample.label):
             group = list(in_class)
             order = _seeded_order(len(group), domain, label, data)
-            if official:
-                is_val = np.array([sample.split == official for sample in group])
+            if own_split:
+                official.add(domain)
+                is_val = np.array([sample.split == own_split for sample in group])
             else:
                 is_val = drawn_for_validation(len(group), domain, label, data)
             sides = [order[is_val[order] == side][: data.max_per_class] for side in (False, True)]
             chosen = np.sort(np.concatenate(sides))
             kept += [group[i] for i in chosen]
             flags.append(is_val[chosen])
-    return Rows(kept, np.concatenate(flags))
+    return Rows(kept, np.concatenate(flags), official)
 
 
 def drawn_for_validation(images: int, domain: str, label: str, data: DataSpec) -> NDArray[np.bool_]:
-    """Each side gets an image if there are two; a single one is for training."""
+    """Draw a class's validation images. Both splits get one if the class has two or more."""
     count = min(max(round(images * data.val_fraction), 1), images - 1)
     return _seeded_order(images, domain, label, data).argsort() < count
 

@@ -16,9 +16,10 @@ LEFT_OUT = -1
 
 @dataclass(frozen=True, kw_only=True)
 class UsableData(Dataset):
-    """`classes` are the sources'. A label beyond them is of a class that only other domains have.
+    """A data set whose `classes` are those of the sources, and whose copies are left out.
 
-    A row that is left out has the domain `LEFT_OUT`, so all runs share one array of pixels.
+    A label beyond `classes` is of a class that only other domains have. A row that is left out
+    keeps its place and gets the domain `LEFT_OUT`, so that all runs share one array of pixels.
     """
 
     stored_labels: NDArray[np.int64]
@@ -63,8 +64,11 @@ def _is_in(data: Dataset, domain_ids: NDArray[np.int64], names: Sequence[str]) -
 
 
 def _is_left_out(whole: Dataset, copies: Copies, reading: Reading) -> NDArray[np.bool_]:
-    """An image belongs to the targets, which stay whole, or else to the first of the holdout and
-    the sources that has it. In a source it counts once."""
+    """For each row, whether the run must leave it out as a copy.
+
+    An image belongs to the targets if they have it, and the targets stay whole. Otherwise it
+    belongs to the holdout, or else to the first source that has it, which keeps one copy.
+    """
     in_order = [*filter(None, [reading.holdout]), *reading.sources]
     ranks = dict.fromkeys(reading.targets, -1) | {name: i for i, name in enumerate(in_order)}
     rank = np.array([ranks.get(name, len(in_order)) for name in whole.domains])
@@ -88,7 +92,8 @@ def _split_without(
     groups = whole.domain_ids * len(whole.classes) + whole.labels
     for group in np.unique(groups[is_out & copies.is_drawn[whole.domain_ids]]):
         domain, label = divmod(group, len(whole.classes))
-        if len(rows := np.flatnonzero((groups == group) & ~is_out)):
+        rows = np.flatnonzero((groups == group) & ~is_out)
+        if len(rows):
             names = whole.domains[domain], whole.classes[label]
             is_val[rows] = drawn_for_validation(len(rows), *names, reading.data)
     return is_val

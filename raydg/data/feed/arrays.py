@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ class ArrayKey(Key[NDArray[Any]]):
     shape: tuple[int, ...]
     dtype: str
     arithmetic: str = ""
-    """Whatever decides how results are rounded. It is filled in when the array is asked for."""
+    """Whatever decides how results are rounded. `cached_arrays` fills in this field."""
 
     def read(self, file: Path) -> NDArray[Any]:
         os.utime(file.parent)  # The folder's time says when the array was last used.
@@ -35,23 +34,21 @@ class ArrayKey(Key[NDArray[Any]]):
 
 
 Arrays = Callable[[ArrayKey, Callable[[], Iterable[Tensor]]], NDArray[Any]]
-"""`cached` for arrays: the second argument yields the rows in order, and the result is mapped."""
+"""Like `cached`, for an array. Its rows are yielded in order, and the result is memory-mapped."""
 
 
 def cached_arrays(device: torch.device, cap_gb: float) -> Arrays:
-    """For arrays that are computed on `device`. All arrays together take at most `cap_gb`."""
-    return partial(_cached_array, device=device, cap_gb=cap_gb)
+    """Return the cache for arrays that `device` computes. All of them take at most `cap_gb`."""
 
+    def cached_array(key: ArrayKey, compute: Callable[[], Iterable[Tensor]]) -> NDArray[Any]:
+        def pieces() -> Iterator[bytes]:
+            _make_room(key.path.parent, math.prod(key.shape) * np.dtype(key.dtype).itemsize, cap_gb)
+            for rows in compute():
+                yield rows.cpu().numpy().tobytes()
 
-def _cached_array(
-    key: ArrayKey, compute: Callable[[], Iterable[Tensor]], device: torch.device, cap_gb: float
-) -> NDArray[Any]:
-    def pieces() -> Iterator[bytes]:
-        _make_room(key.path.parent, math.prod(key.shape) * np.dtype(key.dtype).itemsize, cap_gb)
-        for rows in compute():
-            yield rows.cpu().numpy().tobytes()
+        return cached(replace(key, arithmetic=_arithmetic(device)), pieces)
 
-    return cached(replace(key, arithmetic=_arithmetic(device)), pieces)
+    return cached_array
 
 
 def _arithmetic(device: torch.device) -> str:

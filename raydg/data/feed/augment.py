@@ -18,7 +18,7 @@ class Policy:
     flip: float = 0.0
     jitter: float = 0.0
     jitter_strength: tuple[float, float, float, float] = (0, 0, 0, 0)
-    """Brightness, contrast, saturation and hue."""
+    """The largest change of brightness, contrast, saturation and hue."""
     grey: float = 0.0
 
 
@@ -40,7 +40,7 @@ class Augmentation:
     """[n, 5]: brightness, contrast and saturation factors, hue shift, and 1 for grey."""
 
     def __call__(self, images: Tensor) -> Tensor:
-        """Apply to [m·n, 3, h, w]; image i gets the parameters i mod n."""
+        """Augment images of shape [m·n, 3, h, w]. Image i gets the parameters at i mod n."""
         if self.boxes is not None:
             images = crop(images, self.boxes.repeat(len(images) // len(self.boxes), 1))
         if self.colours is not None:
@@ -76,7 +76,7 @@ def _translations(n: int, size: int, generator: torch.Generator) -> Tensor:
 
 
 def _resized_crops(n: int, size: int, generator: torch.Generator) -> Tensor:
-    """RandomResizedCrop: the first of ten tries that fits, with 70% to 100% of the area."""
+    """Like RandomResizedCrop, take the first of ten tries that fits: 70% to 100% of the area."""
     area = 0.7 + 0.3 * torch.rand(n, 10, generator=generator)
     ratio = ((2 * torch.rand(n, 10, generator=generator) - 1) * math.log(4 / 3)).exp()
     tries = torch.stack([area * ratio, area / ratio], dim=2).sqrt()

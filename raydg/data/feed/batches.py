@@ -18,13 +18,13 @@ class Batch:
     """The images of one update, with where they are from and how they were augmented."""
 
     images: Tensor
-    """Augmented, [n, 3, h, w] in [0, 1]."""
+    """The augmented images, as [n, 3, h, w] in [0, 1]."""
     labels: Tensor
     """Each image's class."""
     domains: Tensor
     """Each image's place among the sources."""
     index: Tensor
-    """Each image's place in the training set; on the CPU."""
+    """Each image's place in the training set. This tensor lies on the CPU."""
     augmentation: Augmentation
 
 
@@ -65,7 +65,7 @@ def _step_indices(
 
     def stream(index: Tensor) -> Iterator[Tensor]:
         if settings.balance_classes:
-            return _classes_alike(index, train.labels[index], settings.batch_size, generator)
+            return _class_balanced(index, train.labels[index], settings.batch_size, generator)
         return _shuffled(index, settings.batch_size, generator)
 
     by_domain = [stream(index) for index in everything.split(train.sizes.tolist())]
@@ -77,17 +77,17 @@ def _step_indices(
     return ([index] for index in stream(everything))
 
 
-def _classes_alike(
+def _class_balanced(
     index: Tensor, labels: Tensor, size: int, generator: torch.Generator
 ) -> Iterator[Tensor]:
-    """Full batches, in which each class is equally likely."""
+    """Yield full batches, in which each class is equally likely."""
     chances, epoch = 1 / labels.bincount()[labels], size * math.ceil(len(index) / size)
     while True:
         yield from index[torch.multinomial(chances, epoch, True, generator=generator)].split(size)
 
 
 def _shuffled(index: Tensor, size: int, generator: torch.Generator) -> Iterator[Tensor]:
-    """Full batches from one shuffle after another."""
+    """Yield full batches from one shuffle after another."""
     waiting = index[:0]
     while True:
         while len(waiting) < size:

@@ -25,7 +25,7 @@ def _low_contrast(images: Tensor, generator: Generator) -> Tensor:
 
 
 def _blur(images: Tensor, generator: Generator) -> Tensor:
-    """A Gaussian whose deviation is 1/32 of the side."""
+    """Blur with a Gaussian whose deviation is 1/32 of the side."""
     positions = torch.arange(images.shape[-1])
     distances = (positions[:, None] - positions) / (images.shape[-1] / 32)
     weights = (-(distances**2) / 2).softmax(dim=1)
@@ -33,12 +33,12 @@ def _blur(images: Tensor, generator: Generator) -> Tensor:
 
 
 def _noise(images: Tensor, generator: Generator) -> Tensor:
-    """Gaussian, with deviation 0.12."""
+    """Add Gaussian noise with a deviation of 0.12."""
     return images + 0.12 * torch.randn(images.shape, generator=generator)
 
 
 def _colour_overlay(images: Tensor, generator: Generator) -> Tensor:
-    """An even blend with a smooth random colour field."""
+    """Blend each image evenly with a smooth random colour field."""
     coarse = torch.rand(len(images), 3, 4, 4, generator=generator)
     return images.lerp(F.interpolate(coarse, images.shape[-2:], mode="bicubic"), 0.5)
 

@@ -7,7 +7,6 @@ for the device, and a run draws the same numbers on any hardware.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -25,7 +24,7 @@ def generator_for(*parts: object) -> torch.Generator:
 
 
 def shuffled_batches(sizes: Sequence[int], seed: int) -> list[Tensor]:
-    """The places in a list that has domains of these sizes, as random batches of one domain each.
+    """Split the indices of domains of these sizes into random batches of one domain each.
 
     Images are listed by class, so a batch of neighbours would give its label away. A domain's
     batches are equally large, so that no image is left nearly alone.
@@ -40,7 +39,7 @@ def shuffled_batches(sizes: Sequence[int], seed: int) -> list[Tensor]:
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """A copy to CUDA does not block. One to MPS must, or it would read memory that is freed."""
+    """A copy to CUDA does not block. A copy to MPS must, or it would read freed memory."""
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
@@ -52,7 +51,7 @@ def laid_out(images: Tensor) -> Tensor:
 
 
 def to_float(pixels: Tensor) -> Tensor:
-    """uint8 [n, h, w, 3] to channels-last [n, 3, h, w] in [0, 1]."""
+    """Convert uint8 [n, h, w, 3] to channels-last floats [n, 3, h, w] in [0, 1]."""
     return pixels.permute(0, 3, 1, 2).float().div_(255)
 
 
@@ -61,17 +60,8 @@ def to_bytes(images: Tensor) -> Tensor:
     return images.float().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1)
 
 
-class ImageSource(Protocol):
-    """Images by their row: as pixels, or as a frozen backbone's features."""
-
-    array: Any
-    device: torch.device
-
-    def take(self, rows: Tensor) -> Tensor: ...
-
-
 class ImageArray:
-    """uint8 [n, h, w, 3]: on the GPU when it fits there, otherwise read from its memory map."""
+    """Pixels as uint8 [n, h, w, 3]. They lie on the GPU if they fit, or else in a memory map."""
 
     def __init__(self, array: NDArray[np.uint8], device: torch.device) -> None:
         self.array, self.device = np.asarray(array), device
@@ -94,8 +84,10 @@ class FeatureArray:
     """A frozen backbone's features in the place of images, so that `take` gives [n, width]."""
 
     def __init__(self, features: Tensor, hashes: Tensor, places: Tensor) -> None:
-        """`features` is [images, 1 + views, width], and `hashes` has one of each image's pixels.
-        `places`, on the CPU, says where in them each row of the data set is."""
+        """`features` is [images, 1 + views, width], and `hashes` holds a hash of each image.
+
+        `places` lies on the CPU, and gives each row of the data set its index in those two.
+        """
         self.array, self.device = features, features.device
         self._hashes, self._places = hashes, places
 
@@ -103,7 +95,7 @@ class FeatureArray:
         return self.array[self._places_of(rows), 0]
 
     def views(self, rows: Tensor, columns: Tensor) -> Tensor:
-        """[k, n, width], for [k, n] `columns` on the device. Column 0 is the image itself."""
+        """Return [k, n, width] for [k, n] `columns` on the device. Column 0 is the image."""
         return self.array[self._places_of(rows), columns]
 
     def hashes(self, rows: Tensor) -> Tensor:
@@ -119,11 +111,11 @@ class ImageSet:
 
     key: str
     """Equal keys mean equal images."""
-    pixels: ImageSource
+    pixels: ImageArray | FeatureArray
     rows: Tensor
     labels: Tensor
     sizes: Tensor
-    """Images per domain."""
+    """The number of images in each domain."""
 
     def __len__(self) -> int:
         return len(self.rows)

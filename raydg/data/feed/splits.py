@@ -12,7 +12,14 @@ from raydg.data.cache.dataset import open_dataset
 from raydg.data.cache.usable import UsableData
 from raydg.data.feed.arrays import ArrayKey, Arrays
 from raydg.data.feed.corruptions import SHIFT_VERSION, corrupt
-from raydg.data.feed.images import CHUNK, ImageArray, ImageSet, ImageSource, generator_for, to_bytes
+from raydg.data.feed.images import (
+    CHUNK,
+    FeatureArray,
+    ImageArray,
+    ImageSet,
+    generator_for,
+    to_bytes,
+)
 from raydg.hashing import fingerprint_of
 from raydg.spec.schema import DataSpec
 
@@ -44,7 +51,7 @@ class Splits:
     """A limit on each source's training images, for timing a few steps."""
 
     @property
-    def pixels(self) -> ImageSource:
+    def pixels(self) -> ImageArray | FeatureArray:
         return _pixels(self.dataset.fingerprint, self.device)
 
     def train(self) -> ImageSet:

@@ -14,7 +14,7 @@ Headings = Mapping[str, str]
 """The headings that a spec gives, by role."""
 REQUIRED = ("path", "domain", "label")
 _NO_VALUE = re.compile(r"|#?N/A|n/a|<NA>|NULL|NaN|nan|#[A-Z/0]+[!?]")
-# Where a table has several headings for one role, the first here is read.
+# Where a table has several headings for one role, the one that comes first here is read.
 _HEADINGS = {
     "path": ("path", "filepath", "imagepath", "file", "filename", "image", "imagename", "imageid"),
     "domain": ("domain", "environment"),
@@ -40,7 +40,7 @@ def missing_columns(header: Sequence[str], named: Headings) -> list[str]:
 
 
 def require_columns(header: Sequence[str], named: Headings, source: object) -> dict[str, str]:
-    """The heading of each role."""
+    """Return the heading of each role, and refuse a header that lacks or repeats one."""
     missing = missing_columns(header, named)
     if missing:
         headings = ", ".join(repr(name[:40]) for name in header[:20] if name)
@@ -57,7 +57,7 @@ def require_columns(header: Sequence[str], named: Headings, source: object) -> d
 
 
 def row_sample(cells: Mapping[str, str], place: str) -> Sample:
-    """A row with no label needs no domain and no split."""
+    """Return the row's sample. A row with no label needs no domain and no split."""
     for cell in (cells[role] for role in REQUIRED):
         if re.search(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", cell):
             hint = " Is a quotation mark unclosed?" if "\n" in cell else ""

@@ -101,8 +101,8 @@ def _no_domains(tree: Tree, here: Path) -> str:
 
 
 def _folders_between(tree: Tree, wrapper: Parts, levels: dict[str, int]) -> dict[str, Parts]:
-    """Office-31 has `amazon/images/bike/`, and unpacking leaves `clipart/clipart/bike/`."""
-    if sum(level > 0 for level in levels.values()) < 2:  # A folder alone is a wrapper.
+    """Find the extra folder in a domain such as `amazon/images/bike/` or `art/art/bike/`."""
+    if sum(level > 0 for level in levels.values()) < 2:  # A single folder only wraps the domains.
         return {}
     only = {}
     for top in (top for top, level in levels.items() if level == 2):
@@ -118,7 +118,7 @@ def _folders_between(tree: Tree, wrapper: Parts, levels: dict[str, int]) -> dict
 
 
 def _distinct(folder: Path, domains: list[str]) -> list[str]:
-    """People link `Real_World` to `Real World` to suit another code base."""
+    """Drop links to a domain of like name, as from `Real_World` to `Real World`."""
     kept: dict[tuple[str, Path], str] = {}
     for domain in sorted(domains, key=lambda name: (folder / name).is_symlink()):
         kept.setdefault((name_key(domain), (folder / domain).resolve()), domain)

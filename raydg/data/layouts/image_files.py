@@ -12,7 +12,7 @@ from PIL import Image
 
 from raydg.errors import machine_fault
 
-# HEIC cannot be decoded; it is here to be reported, not passed over.
+# HEIC cannot be decoded. It is listed so that such files are reported and not passed over.
 IMAGE_SUFFIXES = {
     *("jpg", "jpeg", "jpe", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp"),
     *("ppm", "pgm", "pbm", "jp2", "avif", "heic", "heif"),
@@ -48,7 +48,7 @@ for _library in ("PIL.TiffImagePlugin", "tifffile", "imagecodecs"):
 
 @contextmanager
 def quiet_pillow() -> Iterator[None]:
-    """Python's filters hold for all threads, so enter this around a pool and not inside it."""
+    """Silence Pillow's warnings. The filter holds for all threads, so enter it around a pool."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")
         yield
@@ -68,7 +68,7 @@ def first_bytes(source: Path | bytes) -> bytes:
         with source.open("rb") as file:
             return file.read(512)
     except (OSError, ValueError) as error:
-        if machine_fault(error):  # A sound image must not be passed over for the machine's fault.
+        if machine_fault(error):  # The image may be sound, so it must not be passed over.
             raise
         return b""
 

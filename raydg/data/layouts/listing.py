@@ -31,10 +31,10 @@ class Listing:
     demo: bool
     layout: str
     samples: list[Sample] = field(repr=False)
-    """Sorted by domain, class and file name, so that the layout leaves no trace in the order."""
+    """The samples are sorted by domain, class and file name, so every layout gives one order."""
     reader: ImageReader = field(repr=False)
-    unlabelled: dict[str, int] = field(default_factory=dict)
-    """By domain, the images that are left out for having no label."""
+    unlabelled: dict[str, int]
+    """How many images of each domain are left out for having no label."""
 
 
 def list_data(data: DataSpec) -> Listing:
@@ -73,7 +73,11 @@ def _read_root(root: str, named: Headings) -> Found:
     if not os.path.exists(path):  # noqa: PTH110 (never raises)
         raise InputError(f"The data {path} does not exist. {_path_hint(path)}".strip())
     if not path.is_dir():
-        return _read_file(path, named)
+        if advice := what_to_do_with(path):
+            raise InputError(advice)
+        if path.suffix.lower() == ".parquet":
+            return read_parquet(path.stem, path.parent, [path], named)
+        return read_manifest(path, named)
     tree = walk(path)
     tables = tree.tables_ending(".parquet")
     # A copy of a Hub data set may have pictures for its README, but not in class folders.
@@ -85,15 +89,6 @@ def _read_root(root: str, named: Headings) -> Found:
     if named:
         raise InputError(f"data.columns is for a manifest or Parquet data, and {root} is neither.")
     return read_folders(tree)
-
-
-def _read_file(path: Path, named: Headings) -> Found:
-    advice = what_to_do_with(path)
-    if advice:
-        raise InputError(advice)
-    if path.suffix.lower() == ".parquet":
-        return read_parquet(path.stem, path.parent, [path], named)
-    return read_manifest(path, named)
 
 
 def _path_hint(path: Path) -> str:

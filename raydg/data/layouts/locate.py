@@ -21,17 +21,17 @@ folder_key = lru_cache(maxsize=4096)(name_key)
 
 
 def locate(table: Path, root: Path, samples: list[Sample], code_page: str = "") -> list[Sample]:
-    """The samples with their paths as on disk, from `root`. A missing file keeps its path."""
+    """Give the samples their paths as on disk, from `root`. A missing file keeps its path."""
     typed = [sample.path for sample in samples]
     if all(os.path.isfile(root / path) for path in typed):  # noqa: PTH113 (never raises)
         return samples
     folders = {posixpath.dirname(path) for path in typed}
     files = _files_in(root, folders)
     matches = match_ends(typed, files, code_page)
-    # A file that its own folder lacks is missing, whatever namesakes it has elsewhere.
+    # Once a typed folder has a match, a file that it lacks is missing, and is not sought elsewhere.
     settled = {posixpath.dirname(path) for path, own in zip(typed, matches, strict=True) if own}
     if settled != folders:
-        files |= _files_in(root, {posixpath.join("..", folder) for folder in folders})
+        files |= _files_in(root, {posixpath.join("..", at) for at in [*folders, "images"]})
         files |= {"/".join((*at, name)) for at, own in walk(root).images.items() for name in own}
         for i, own in enumerate(match_ends(typed, files, code_page)):
             matches[i] = matches[i] if posixpath.dirname(typed[i]) in settled else own
@@ -47,7 +47,7 @@ def locate(table: Path, root: Path, samples: list[Sample], code_page: str = "") 
 
 
 def match_ends(typed: Sequence[str], files: Iterable[str], code_page: str) -> list[list[str]]:
-    """For each path, the files that end as it does, but for case or an extension that it omits."""
+    """For each path, list the files that end alike, whatever their case and extension's form."""
     ends: dict[Parts, list[str]] = defaultdict(list)
     for file in sorted(files):
         *folders, name = _key(as_typed(file, code_page))
@@ -74,7 +74,7 @@ def only_match(typed: str, matches: Sequence[str], place: object) -> str | None:
 
 
 def _closest(typed: str, files: list[str], length: int) -> list[str]:
-    """A whole path comes before an end, and spelling decides only where nothing else differs."""
+    """Prefer files whose whole path matches. Exact spelling decides only between equal keys."""
     files = [file for file in files if file.lstrip("/").count("/") < length] or files
     if len(files) < 2 or len(set(map(_key, files))) > 1:
         return files
@@ -84,8 +84,8 @@ def _closest(typed: str, files: list[str], length: int) -> list[str]:
 
 
 def _key(path: str) -> Parts:
-    *folders, name = path.lstrip("/").split("/")
-    return *map(folder_key, folders), unicodedata.normalize("NFC", name).casefold()
+    *folders, name = unicodedata.normalize("NFC", path).casefold().lstrip("/").split("/")
+    return *map(folder_key, folders), name.replace(".jpeg", ".jpg")
 
 
 def _files_in(root: Path, folders: Collection[str]) -> set[str]:

@@ -23,7 +23,7 @@ from raydg.spec.text import read_with_code_page
 
 log = logging.getLogger(__name__)
 _Records = Iterator[tuple[int, dict[str, str]]]
-"""Each row's line number, and its cells by role."""
+"""A record is a row's line number, and its cells by role."""
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _METADATA_NAMES = ("metadata.jsonl", "metadata.csv")
 _HEADER_WITHIN = 30
@@ -42,7 +42,7 @@ def read_manifest(path: Path, named: Headings) -> Found:
 def find_metadata(tree: Tree, named: Headings) -> list[Parts]:
     """The manifests of a Hugging Face image folder, which has one in all or one per split.
 
-    Folders that can be domains and classes come first, unless the spec names columns.
+    They are ignored if the folders can be domains and classes, unless the spec names columns.
     """
     files = [parts for parts in tree.tables if parts[-1].lower() in _METADATA_NAMES]
     plain = {*SPLIT_WORDS, *PLAIN_FOLDERS}

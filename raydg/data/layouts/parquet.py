@@ -28,7 +28,7 @@ _HUB_ROOT = re.compile(
 
 
 def read_hub(root: str, named: Headings) -> Found:
-    from huggingface_hub import snapshot_download  # It is slow to import.
+    from huggingface_hub import snapshot_download  # This library is slow to import.
 
     asked = _HUB_ROOT.fullmatch(root)
     if not asked:
@@ -84,11 +84,8 @@ def read_parquet(name: str, root: Path, files: Sequence[Path], named: Headings) 
 
 def _require_every_shard(files: Sequence[Path]) -> None:
     """A download that was cut short must not pass for a smaller data set."""
-    shards = Counter(
-        (file.with_name(shard[1]), int(shard[2]))
-        for file in files
-        if (shard := re.match(r"(.+)-\d{5}-of-(\d{5})", file.name))
-    )
+    matches = {file: re.match(r"(.+)-\d{5}-of-(\d{5})", file.name) for file in files}
+    shards = Counter((file.with_name(m[1]), int(m[2])) for file, m in matches.items() if m)
     for (start, expected), present in shards.items():
         if present != expected:
             raise InputError(f"{start}-* should be {expected} files, but there are {present}.")
@@ -114,21 +111,21 @@ def _split_named(name: str) -> Split | None:
 
 
 def _list_file(
-    parquet: pq.ParquetFile, file: Path, named: Headings, inside: bool
+    parquet: pq.ParquetFile, file: Path, named: Headings, embedded: bool
 ) -> Iterator[Sample]:
     columns = require_columns(parquet.schema_arrow.names, named, file)
     texts = {role: _texts(parquet, column, role) for role, column in columns.items()}
     whole_file = _split_named(file.name) or _split_named(file.parent.name) or ""
     for row in range(parquet.metadata.num_rows):
         cells = {"split": whole_file} | {role: own[row] for role, own in texts.items()}
-        if inside:
+        if embedded:
             cells["path"] = f"{file}#{row:07}/{posixpath.basename(cells['path'] or 'image')}"
         sample = row_sample(cells, f"{file}, row {row}")
-        yield sample._replace(path=cells["path"]) if inside else sample
+        yield sample._replace(path=cells["path"]) if embedded else sample
 
 
 def _texts(parquet: pq.ParquetFile, column: str, role: str) -> list[str]:
-    """A column as names. Where it holds numbers, the Hub keeps their names in the metadata."""
+    """Read a column as text. The Hub keeps the names of numbered labels in the metadata."""
     kind = parquet.schema_arrow.field(column).type
     is_struct = pa.types.is_struct(kind)
     if role == "path" and is_struct and kind.get_field_index("path") >= 0:
@@ -137,7 +134,8 @@ def _texts(parquet: pq.ParquetFile, column: str, role: str) -> list[str]:
         return [""] * parquet.metadata.num_rows
     else:
         values = parquet.read([column]).column(0)
-    if pa.types.is_integer(kind) and (names := _hub_names(parquet, column)):
+    names = _hub_names(parquet, column)
+    if names and pa.types.is_integer(kind):
         return [names.get(value, "") for value in values.to_pylist()]
     return values.cast(pa.string()).fill_null("").to_pylist()
 
@@ -158,7 +156,7 @@ class _ParquetReader:
     column: str
 
     def stamps(self, samples: Sequence[Sample]) -> Iterator[object]:
-        return map(stamp_of, self.files)
+        return ((stamp_of(file), self.column) for file in self.files)
 
     def read(self, samples: Sequence[Sample]) -> Iterator[tuple[int, Path | bytes]]:
         wanted = {sample.place: index for index, sample in enumerate(samples)}

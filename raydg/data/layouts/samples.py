@@ -27,11 +27,11 @@ class Sample(NamedTuple):
     domain: str
     label: str
     path: str
-    """Relative to the root, with forward slashes."""
+    """The path is relative to the root, with forward slashes."""
     split: Split | None = None
     """The split that the data set itself gives, if any."""
     place: int = 0
-    """The row, in a reader that has no file per image."""
+    """The image's row, for a reader that does not have one file per image."""
 
 
 class ImageReader(Protocol):
@@ -109,7 +109,7 @@ def as_typed(name: str, code_page: str) -> str:
 
 
 def stamp_of(path: Path) -> object:
-    """The change time also gives away a copy that kept the size and the modification time."""
+    """A value that changes with the file, even if a copy keeps its size and modification time."""
     try:
         status = path.stat()
     except (OSError, ValueError):

@@ -76,7 +76,7 @@ def find_lists(tree: Tree, wrapper: Parts, domains: Sequence[str]) -> list[ListF
 
 
 def _named(files: list[Path], domain: str) -> Iterator[ListFile]:
-    """Lists named as `photo_train.txt`, `train/photo.txt` or, for a whole domain, `photo.txt`."""
+    """Find lists named `photo_train.txt`, `train/photo.txt` or, for a whole domain, `photo.txt`."""
     splits = {name_key(f"{domain}{ending}"): split for ending, split in _ENDINGS.items()}
     for file in files:
         stem = name_key(file.stem) if name_key(file.stem) in splits else _stem(file)
@@ -87,7 +87,7 @@ def _named(files: list[Path], domain: str) -> Iterator[ListFile]:
 
 
 def _placed(files: list[Path], root: Path, domain: str) -> Iterator[ListFile]:
-    """Lists named as `text/photo/train.txt` or `train_photo.txt`."""
+    """Find lists named `text/photo/train.txt` or `train_photo.txt`."""
     for file in files:
         stem, key = _stem(file), name_key(domain)
         words = [stem] if key in map(name_key, file.relative_to(root).parent.parts) else []
