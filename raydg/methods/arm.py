@@ -35,7 +35,10 @@ def group_means(maps: Tensor, size: int) -> Tensor:
 
 
 class Context(nn.Module):
-    """A convolution is linear in its channels, so the fourth's share is added to its output."""
+    """Gives the backbone's first convolution the context as a fourth input channel.
+
+    A convolution is linear in its channels, so a hook adds that channel's share to the output.
+    """
 
     def __init__(self, first: nn.Conv2d, width: int, group_size: int) -> None:
         super().__init__()
@@ -75,12 +78,14 @@ class ARM(ERM):
         sharing = len(setup.config.sources) if train.batching == "pooled" else 1
         first, width = _first_convolution(network.backbone), int(setup.config.params["arm_width"])
         context = Context(first, width, train.batch_size // sharing)
-        network.add_module("context", context)  # There it is averaged.
+        # The context joins the network, so that the moving average includes it.
+        network.add_module("context", context)
         super().__init__(setup)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        self.network.get_submodule("context").train(mode)  # It has no statistics yet to freeze.
+        # The context is not pretrained, so `train.freeze_bn` does not apply to its BatchNorm.
+        self.network.get_submodule("context").train(mode)
         return self
 
 

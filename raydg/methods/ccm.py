@@ -25,7 +25,7 @@ def _derived(protocol: Protocol) -> Params:
 
 
 class CCM(Method):
-    """Algorithm 1."""
+    """CCM trains as in the paper's Algorithm 1."""
 
     declares = Declaration(
         {
@@ -64,7 +64,7 @@ class CCM(Method):
         return F.cross_entropy(self.network.classify(features), batch.labels), features
 
     def loss(self, batch: Batch) -> Tensor:
-        """Eq. 10."""
+        """The whole loss, Eq. 10."""
         l_teach, features = self.teach(batch)
         losses = self.head.losses(features, batch.labels, self.network.classifier)
         losses["l_teach"] = l_teach

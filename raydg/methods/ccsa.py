@@ -30,8 +30,8 @@ _UNLIKE_PER_LIKE = 3
 def contrastive_alignment(
     features: Tensor, labels: Tensor, domains: Tensor, margin: float
 ) -> Tensor:
-    """The mean cost of the pairs that span two sources; 0 if none of them shares a class."""
-    centred = features - features.mean(dim=0)  # so that the subtraction below loses less
+    """The mean cost of the pairs that span two sources, or 0 if none of them shares a class."""
+    centred = features - features.mean(dim=0)  # Centring keeps the subtraction below precise.
     norms = centred.square().sum(dim=1)
     squared = (norms[:, None] + norms - 2 * centred @ centred.T).clamp_min(1e-8)
     across, same_class = domains[:, None] < domains, labels[:, None] == labels

@@ -21,7 +21,7 @@ def class_balanced(losses: Tensor, labels: Tensor) -> Tensor:
 
 
 class CDANN(DANN):
-    """The class vectors train with the discriminator."""
+    """DANN with a learnt vector for each class. The vectors train with the discriminator."""
 
     declares = replace(
         DANN.declares,

@@ -34,13 +34,13 @@ from raydg.methods.parts.front_door import ETA
 from raydg.methods.parts.optimizers import ParameterGroup
 from raydg.style.fourier import fourier_views
 
-_RAMP_UP, _UNMASKED = 0.1, 0.12  # of training
+_RAMP_UP, _UNMASKED = 0.1, 0.12  # These are shares of the training run.
 _OFF_DIAGONAL = 0.005
 _TEMPERATURE = 0.5
 
 
 def factorisation(originals: Tensor, views: Tensor) -> Tensor:
-    """How far the correlation of the two's features is from the identity."""
+    """How far the correlation of the originals' and views' features is from the identity."""
     a, b = ((f - f.mean(dim=0)) / (f.std(dim=0) + 1e-6) for f in (originals, views))
     correlation, width = a.T @ b / len(a), a.shape[1]
     diagonal = correlation.diagonal()
@@ -58,7 +58,7 @@ def soft_mask(scores: Tensor, noises: Iterable[Tensor]) -> Tensor:
 
 
 class Masker(nn.Module):
-    """From features to their mask. It runs only in training, so it keeps no statistics."""
+    """The network that masks features. It runs only in training, so it keeps no statistics."""
 
     def __init__(self, width: int, rounds: int, generator: torch.Generator) -> None:
         super().__init__()
@@ -77,12 +77,15 @@ class Masker(nn.Module):
         return soft_mask(scores, self.noises(scores))
 
     def dropped(self, values: Tensor) -> Tensor:
-        """Dropout of a half."""
+        """Apply dropout with a probability of one half."""
         kept = torch.rand(values.shape, generator=self.generator) < 0.5
         return 2 * values * to_device(kept, values.device)
 
     def noises(self, scores: Tensor) -> Iterator[Tensor]:
-        """A draw for each of a ResNet-50's 1,229 rounds would keep the CPU busy for seconds."""
+        """Yield Gumbel noise for each round, as windows into one draw.
+
+        A new draw for each of a ResNet-50's 1,229 rounds would keep the CPU busy for seconds.
+        """
         size = scores.numel()
         uniform = torch.rand(2 * size, generator=self.generator).clamp_min(1e-20)
         gumbel = -(-to_device(uniform, scores.device).log()).log()
@@ -91,7 +94,7 @@ class Masker(nn.Module):
 
 
 class CIRL(Method):
-    """`network.classifier` is h₁."""
+    """In CIRL, `network.classifier` is the paper's classifier h₁."""
 
     declares = Declaration(
         {
@@ -101,7 +104,7 @@ class CIRL(Method):
                 0.6, low=0, high=1, open_low=True, search=Range(low=0.5, high=0.9), meaning="κ"
             ),
         },
-        # From random weights, the factorisation at its published weight slows the classes down.
+        # From random weights, the factorisation at its published weight slows classification.
         by_recipe={"general-convnet": {"cirl_weight": 1.0}},
         cannot_freeze="it mixes the pixels of its images afresh at each step",
         family="causal",

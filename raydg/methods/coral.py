@@ -25,7 +25,8 @@ def coral_penalty(features: Tensor, domains: Tensor, sources: int) -> Tensor:
     """
     moments = []
     for source in range(sources):
-        member = (domains == source).to(features.dtype)[:, None]  # a mask needs no host sync
+        # Unlike indexing, a mask does not make the CPU wait for the GPU.
+        member = (domains == source).to(features.dtype)[:, None]
         n = member.sum()
         mean = (features * member).sum(dim=0) / n.clamp_min(1)
         centred = (features - mean) * member

@@ -30,12 +30,12 @@ _CLIP = 0.1
 def moved(images: Tensor, gradient: Tensor, normalise: Normalise, step: float) -> Tensor:
     """A step in the normalised pixels, given the gradient at the images in [0, 1]."""
     std = normalise.std.flip(1) if normalise.bgr else normalise.std
-    # Where float16 overflowed, the image stays.
+    # A pixel whose gradient overflowed in float16 is not moved.
     return images + step * std * (std * gradient.nan_to_num(0, 0, 0)).clamp(-_CLIP, _CLIP)
 
 
 class CrossGrad(WithDomainNetwork):
-    """Only the label network predicts."""
+    """CrossGrad trains two networks, of which only the label network predicts."""
 
     declares = Declaration(
         {
@@ -69,5 +69,6 @@ class CrossGrad(WithDomainNetwork):
         optimizers.step(domain_loss.lerp(harder, share), "domain")
         with optimizers.autocast():
             harder = F.cross_entropy(self.network(across_domains), batch.labels)
-        optimizers.step(loss := label_loss.lerp(harder, share))
+        loss = label_loss.lerp(harder, share)
+        optimizers.step(loss)
         return loss

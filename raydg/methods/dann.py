@@ -112,7 +112,8 @@ class DANN(Method):
         with torch.set_grad_enabled(networks_turn), optimizers.autocast():
             features = self.network.features(batch.images)
             supervised = F.cross_entropy(self.network.classify(features), batch.labels)
-        detected = self.discriminator_loss(features, batch)  # In float32: nothing scales g's part.
+        # D is computed in float32, since loss scaling does not reach its gradient penalty.
+        detected = self.discriminator_loss(features, batch)
         if networks_turn:
             optimizers.step(supervised - self.params["dann_weight"] * detected)
         else:
@@ -120,7 +121,7 @@ class DANN(Method):
         return supervised
 
     def discriminator_loss(self, features: Tensor, batch: Batch) -> Tensor:
-        """D."""
+        """The discriminator's loss, D."""
         weight = self.params["dann_gradient_penalty"]
         inputs = features.requires_grad_() if weight else features
         losses = F.cross_entropy(self.discriminator(inputs), batch.domains, reduction="none")

@@ -38,7 +38,7 @@ class _Residual(nn.Sequential):
 
 
 def perturbation_network(width: int) -> nn.Sequential:
-    """From an image to a change of each pixel, within ±1."""
+    """A network that maps an image to a change of each pixel, within ±1."""
     blocks = [
         _Residual(_convolution(width, width), nn.ReLU(), _convolution(width, width))
         for _ in range(3)
@@ -53,7 +53,7 @@ def perturbation_network(width: int) -> nn.Sequential:
 
 
 class DDAIG(WithDomainNetwork):
-    """Only the label network predicts."""
+    """DDAIG trains three networks, of which only the label network predicts."""
 
     declares = Declaration(
         {

@@ -5,7 +5,7 @@ from raydg.methods.erm import ERM
 
 
 class AveragedERM(ERM):
-    """`Method` keeps the average, and predicts with it."""
+    """This class needs no code, since `Method` keeps the average and predicts with it."""
 
     declares = Declaration(
         averages=True,

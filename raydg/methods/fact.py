@@ -30,7 +30,7 @@ from raydg.spec.methods import EMA_MOMENTUM
 from raydg.style.draws import draw_styles
 from raydg.style.fourier import fourier_views
 
-_RAMP_UP = 0.1  # of training: five epochs of fifty
+_RAMP_UP = 0.1  # This share of the training run is the paper's five epochs of fifty.
 
 
 def consistency(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
@@ -71,10 +71,10 @@ class FACT(Method):
         mixed = fourier_views(batch.images, styles[None], to_device(lam, styles.device))
         images = torch.cat([batch.images, mixed[0].clamp(0, 1)])
         student = self.network(images)
-        # Rolled, so that each half learns from the teacher's view of the other.
+        # The roll pairs each original with the teacher's output on its view, and the reverse.
         teacher = self.average.network(images).roll(n, dims=0)
         ramp = math.exp(-5 * (1 - min(self.progress / _RAMP_UP, 1)) ** 2)
-        # The sum of the two halves' divergences.
+        # Twice the mean is the sum of the two halves' divergences.
         agreement = 2 * consistency(student, teacher, self.params["consistency_temperature"])
         supervised = F.cross_entropy(student, batch.labels.repeat(2))
         return supervised + ramp * self.params["consistency_weight"] * agreement

@@ -15,13 +15,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from raydg.methods import Batch, Declaration, Param, Range, Setup
-from raydg.methods.parts.late_penalty import LatePenalty
-from raydg.methods.parts.risks import logit_gradients
+from raydg.methods.parts.penalties import LatePenalty, logit_gradients
 from raydg.spec.methods import under_general
 
 
 def gradient_variances(features: Tensor, logits: Tensor, labels: Tensor, sources: int) -> Tensor:
-    """[sources, classes, width + 1], the bias last.
+    """The variance of the classifier's gradients, as [sources, classes, width + 1] with bias last.
 
     An image's gradient is an outer product, so two matrix products give both of its moments.
     """
@@ -32,7 +31,7 @@ def gradient_variances(features: Tensor, logits: Tensor, labels: Tensor, sources
 
 
 class Fishr(LatePenalty):
-    """The running variances gather in the warm-up too."""
+    """Fishr updates its running variances during the warm-up too."""
 
     variances: Tensor
     warmup_param = "fishr_warmup"

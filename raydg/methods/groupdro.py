@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from raydg.methods import Batch, Declaration, Method, Param, Range, Setup
-from raydg.methods.parts.risks import source_risks
+from raydg.methods.parts.penalties import source_risks
 
 
 class GroupDRO(Method):
-    """It keeps the logarithm of q, which cannot overflow."""
+    """GroupDRO keeps the logarithm of its weights q, which cannot overflow."""
 
     log_q: Tensor
     declares = Declaration(

@@ -12,8 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from raydg.methods import Batch, Declaration, Param, Range
-from raydg.methods.parts.late_penalty import RisingPenalty
-from raydg.methods.parts.risks import logit_gradients
+from raydg.methods.parts.penalties import RisingPenalty, logit_gradients
 from raydg.spec.methods import under_general
 
 
@@ -24,7 +23,7 @@ def irm_penalty(logits: Tensor, labels: Tensor, sources: int) -> Tensor:
 
 
 class IRM(RisingPenalty):
-    """The slopes have a closed form, so one backward pass does."""
+    """The slopes in IRM's penalty have a closed form, so one backward pass is enough."""
 
     weight_param, warmup_param = "irm_weight", "irm_warmup"
     declares = Declaration(

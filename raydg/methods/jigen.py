@@ -28,7 +28,7 @@ _GREY = 0.1
 
 @cache
 def tile_orders() -> Tensor:
-    """[31, 9]: the whole image, then each time the order farthest by Hamming distance."""
+    """The [31, 9] tile orders: the whole image, then each next farthest by Hamming distance."""
     candidates = torch.rand(20_000, 9, generator=generator_for("jigen")).argsort(dim=1)
     orders, nearest = [torch.arange(9)], torch.full((len(candidates),), 9)
     for _ in range(_SHUFFLES):
@@ -51,7 +51,7 @@ def puzzles(images: Tensor, orders: Tensor, grey: Tensor) -> Tensor:
 
 
 class JiGen(Method):
-    """It predicts from whole images, without the second head."""
+    """JiGen predicts from whole images, without the second head."""
 
     declares = Declaration(
         {
@@ -61,7 +61,7 @@ class JiGen(Method):
                 True, meaning="Whether shuffled images count in the class loss"
             ),
         },
-        # From random weights, the puzzles at their published weight slow the classes down.
+        # From random weights, the puzzles at their published weight slow classification.
         by_recipe={"general-convnet": {"jigen_weight": 0.2}},
         cannot_freeze="it shuffles the tiles of its images",
         family="self-supervision",

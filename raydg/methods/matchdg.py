@@ -59,12 +59,15 @@ class MatchesKey(ArrayKey):
 
 
 def match_penalty(logits: Tensor) -> Tensor:
-    """Of [rows, sources, classes]. The mean squared distance of two is twice their variance."""
+    """The mean squared distance between matched images' logits, which is twice their variance.
+
+    `logits` is [rows, sources, classes].
+    """
     return 2 * logits.var(dim=1).sum(dim=1).mean()
 
 
 class MatchDG(Method):
-    """The second phase."""
+    """MatchDG's second phase, which trains on the matches of the first."""
 
     declares = Declaration(
         {"matchdg_weight": Param(0.1, low=0, search=[0.01, 0.1, 0.5, 1.0, 5.0], meaning="λ")},
@@ -100,14 +103,15 @@ class MatchDG(Method):
             dtype="int64",
         )
         self.matches = torch.tensor(arrays(key, learnt))
-        # Dropout draws the same whether the matches were learnt or looked up.
+        # A new seed makes dropout the same whether the matches were learnt or looked up.
         torch.manual_seed(seed_of("matchdg", config.seed))
 
     def draw(self) -> tuple[Tensor, Tensor]:
         """The images of some matches, one match after another, and their labels."""
         settings, train = self.config.train, self._train
         picked = torch.randint(len(self.matches), (settings.batch_size,), generator=self.generator)
-        images = images_of(rows := self.matches[picked], train, settings.augment, self.generator)
+        rows = self.matches[picked]
+        images = images_of(rows, train, settings.augment, self.generator)
         return images, to_device(train.labels[rows.flatten()], images.device)
 
     def loss(self, batch: Batch) -> Tensor:

@@ -37,7 +37,7 @@ def gaussian_penalty(features: Tensor, oracle: Tensor, variance: Tensor) -> Tens
 
 
 class MIRO(Method):
-    """Cross-entropy plus the penalty. The copy is no part of a checkpoint or a saved model."""
+    """Cross-entropy plus the penalty. No checkpoint or saved model holds the oracle."""
 
     declares = Declaration(
         {
@@ -56,14 +56,15 @@ class MIRO(Method):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        if not (layers := stem_and_stages(self.network.backbone)):
+        layers = stem_and_stages(self.network.backbone)
+        if not layers:
             raise InputError("miro needs convnet, a ResNet or a plain ViT as its backbone.")
         self._tapped, size = Tapped(self.network.eval(), layers), self.config.data.image_size
         with torch.no_grad():
             image = self.network.classifier.weight.new_zeros(1, 3, size, size)
             widths = [output.shape[-1] for output in self._tapped.features(image)[1]]
         self.network.train()
-        start = math.log(math.expm1(_FIRST_VARIANCE - _LEAST_VARIANCE))  # softplus undone
+        start = math.log(math.expm1(_FIRST_VARIANCE - _LEAST_VARIANCE))  # This inverts softplus.
         self.raw_variances = nn.ParameterList(torch.full([width], start) for width in widths)
 
     def attach(self, train: ImageSet, arrays: Arrays) -> None:

@@ -21,7 +21,7 @@ from raydg.methods import Batch, Declaration, Method, Param, Range, Setup
 
 
 def ring_partners(ring: Tensor, n: int) -> Tensor:
-    """[n]: for each image of a balanced batch, the one at its place in the ring's next source."""
+    """For each image of a balanced batch, the one at its place in the ring's next source."""
     following = ring.roll(-1)[ring.argsort()]
     return torch.arange(n).view(len(ring), -1)[following].flatten()
 

@@ -24,7 +24,7 @@ from raydg.methods import Batch, Declaration, Method, Optimizers, Param, Range
 
 
 def meta_pairs(order: list[int], test_sources: int) -> list[tuple[int, int]]:
-    """(train, test). The last sources of `order` test, in turn."""
+    """Pairs of a meta-train and a meta-test source. The last sources of `order` test in turn."""
     split = max(len(order) - test_sources, 1)
     return list(zip(order[:split], cycle(order[split:])))
 

@@ -21,9 +21,9 @@ from raydg.spec.methods import under_general
 
 
 def gaussian_kernel(features: Tensor) -> Tensor:
-    """[n, n]: k of every two images."""
+    """The kernel k of every pair of images, as [n, n]."""
     products = features @ features.T
-    norms = products.diagonal()  # So that an image is at exactly no distance from itself.
+    norms = products.diagonal()  # These make an image's distance from itself exactly zero.
     distances = (norms[:, None] + norms - 2 * products).clamp_min(0)
     return torch.stack([(-(10.0**power) * distances).exp() for power in range(-3, 4)]).sum(dim=0)
 

@@ -46,7 +46,8 @@ class MTL(Method):
         classifier = setup.network.classifier
         of_mean = nn.Linear(classifier.in_features, classifier.out_features, bias=False)
         nn.init.zeros_(of_mean.weight)
-        classifier.add_module("of_mean", of_mean)  # There it is averaged, and gets `head_lr`.
+        # As a part of the classifier, this layer joins the moving average and gets `head_lr`.
+        classifier.add_module("of_mean", of_mean)
         super().__init__(setup)
         means = torch.zeros(len(self.config.sources), classifier.in_features)
         self.register_buffer("means", means, persistent=False)

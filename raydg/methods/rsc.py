@@ -48,7 +48,7 @@ class RSC(Method):
     )
 
     def loss(self, batch: Batch) -> Tensor:
-        """Eq. 3-5."""
+        """The loss of Eq. 3-5."""
         features = self.network.features(batch.images)
         with torch.no_grad(), torch.autocast(features.device.type, enabled=False):
             muted = self._muted(features, batch.labels)
@@ -58,7 +58,7 @@ class RSC(Method):
         def true_probability(features: Tensor) -> Tensor:
             return self.network.classify(features).softmax(dim=1).gather(1, labels[:, None])[:, 0]
 
-        gradients = self.network.classifier.weight[labels]  # Eq. 1, as the classifier is linear
+        gradients = self.network.classifier.weight[labels]  # Eq. 1, for a linear classifier
         strongest = top_share(gradients, self.params["rsc_feature_share"])
         fall = true_probability(features) - true_probability(features.masked_fill(strongest, 0))
         return strongest & top_share(fall, self.params["rsc_batch_share"])[:, None]

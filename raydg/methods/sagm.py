@@ -23,13 +23,13 @@ from raydg.methods import Batch, Declaration, Method, Optimizers, Param
 
 
 def perturbation(gradients: Sequence[Tensor], rho: float, alpha: float) -> list[Tensor]:
-    """Uphill by the distance ρ, and back down by a gradient step of rate α."""
+    """The step that goes uphill by the distance ρ, and back down by a gradient step of rate α."""
     scale = rho / (torch.nn.utils.get_total_norm(gradients) + 1e-12) - alpha
     return [scale * gradient for gradient in gradients]
 
 
 class SAGM(Method):
-    """Two passes for each update."""
+    """SAGM takes two forward and backward passes for each update."""
 
     declares = Declaration(
         {
@@ -58,7 +58,7 @@ class SAGM(Method):
     def _first_pass(
         self, batch: Batch, optimizers: Optimizers, weights: list[Tensor]
     ) -> tuple[Tensor, list[Tensor]]:
-        """Its activations are freed on return."""
+        """Return the loss and its gradients. The activations of this pass are freed on return."""
         with optimizers.autocast():
             loss = F.cross_entropy(self.network(batch.images), batch.labels)
         return loss.detach(), optimizers.gradients(loss, weights)

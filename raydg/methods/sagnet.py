@@ -46,7 +46,7 @@ def confusion_loss(logits: Tensor) -> Tensor:
 
 
 class SagNet(Method):
-    """Algorithm 1."""
+    """SagNet trains as in the paper's Algorithm 1."""
 
     declares = Declaration(
         {
@@ -92,6 +92,6 @@ class SagNet(Method):
         if features.requires_grad:  # A linear probe has no backbone to move.
             with optimizers.autocast():
                 logits = self.by_style(with_other_content(features, partners[2]))
-            # The classifier gets no gradient from this, so the optimiser passes over it.
+            # The classifier gets no gradient from this loss, so the optimiser passes over it.
             optimizers.step(self.params["sagnet_weight"] * confusion_loss(logits))
         return loss

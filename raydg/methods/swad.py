@@ -40,9 +40,10 @@ _MOST_BATCHES_FOR_STATISTICS = 500
 
 
 def valley(losses: Sequence[float], ns: int, ne: int, tolerance: float) -> range:
-    """The validations in it so far. Each stands for the steps since the one before."""
+    """The validations in the valley so far. Each stands for the steps since the one before."""
     floors = (i for i in range(len(losses) - ns + 1) if losses[i] == min(losses[i : i + ns]))
-    if (floor := next(floors, None)) is None:
+    floor = next(floors, None)
+    if floor is None:
         return range(0)
     limit = max(losses[floor], (1 + tolerance) * fmean(losses[floor : floor + ns]))
     entry = last = floor
@@ -68,7 +69,7 @@ class Stretch(NamedTuple):
 
 
 class SWAD(ERM):
-    """It holds the mean of the valley so far, and of each stretch that may yet join it."""
+    """SWAD holds the mean weights of the valley so far, and of each stretch that may join it."""
 
     declares = Declaration(
         {

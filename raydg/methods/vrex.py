@@ -11,13 +11,12 @@
 from torch import Tensor
 
 from raydg.methods import Batch, Declaration, Param, Range
-from raydg.methods.parts.late_penalty import RisingPenalty
-from raydg.methods.parts.risks import source_risks
+from raydg.methods.parts.penalties import RisingPenalty, source_risks
 from raydg.spec.methods import under_general
 
 
 class VREx(RisingPenalty):
-    """The variance divides by the number of sources."""
+    """V-REx penalises the variance of the risks, which divides by the number of sources."""
 
     weight_param, warmup_param = "vrex_weight", "vrex_warmup"
     declares = Declaration(

@@ -6,10 +6,8 @@ import torch
 from torch import nn
 
 from raydg.errors import InputError, near_miss, suggest
-from raydg.models import hugging_face
 from raydg.models.blueprint import Blueprint, TimmArguments
 from raydg.models.network import IMAGENET, Network, Normalise
-from raydg.models.repository import Repository
 from raydg.spec.paths import is_weight_file, transformers_source
 from raydg.spec.schema import TrainSpec
 
@@ -25,31 +23,26 @@ def build_backbone(
     train: TrainSpec, image_size: int, *, download: bool = False, blueprint: Blueprint | None = None
 ) -> Backbone:
     """The weights are random, unless `download` asks for those that `train.weights` names."""
-    module: nn.Module
     source = transformers_source(train.backbone)
     if source:
-        blueprint = blueprint or hugging_face.read_blueprint(Repository.named(source), image_size)
-        module = hugging_face.build_model(blueprint)
+        from raydg.models.hugging_face import Repository, build_model, read_blueprint
+
+        blueprint = blueprint or read_blueprint(Repository.named(source), image_size)
+        module: nn.Module = build_model(blueprint)
+    elif train.backbone == "convnet":
+        if download:
+            raise InputError("convnet has no pretrained weights. Give a file, or `none`.")
+        module, normalise = convnet(train.width), Normalise([0.5] * 3, [0.5] * 3)
+    elif train.backbone.startswith("torchvision/"):
+        tag = (_tag(train) or "DEFAULT") if download else None
+        module = _from_torchvision(train.backbone.removeprefix("torchvision/"), tag, image_size)
+        normalise = Normalise(*IMAGENET)
     else:
         arguments = blueprint.timm_arguments if blueprint else {}
-        module, normalise = _by_name(train, image_size, download, arguments)
+        module, normalise = _from_timm(timm_name(train), image_size, download, arguments)
     if blueprint:
         normalise = Normalise(blueprint.mean, blueprint.std, blueprint.bgr)
     return Backbone(module, normalise)
-
-
-def _by_name(
-    train: TrainSpec, image_size: int, download: bool, arguments: TimmArguments
-) -> Backbone:
-    if train.backbone == "convnet":
-        if download:
-            raise InputError("convnet has no pretrained weights. Give a file, or `none`.")
-        return Backbone(convnet(train.width), Normalise([0.5] * 3, [0.5] * 3))
-    if train.backbone.startswith("torchvision/"):
-        name = train.backbone.removeprefix("torchvision/")
-        tag = (_tag(train) or "DEFAULT") if download else None
-        return _from_torchvision(name, tag, image_size)
-    return _from_timm(timm_name(train), image_size, download, arguments)
 
 
 def convnet(width: int) -> nn.Sequential:
@@ -79,7 +72,7 @@ def is_timm(train: TrainSpec) -> bool:
 
 def timm_name(train: TrainSpec) -> str:
     """The backbone as ARCHITECTURE or ARCHITECTURE.TAG. A name that timm lacks is refused."""
-    import timm  # It is slow to import, and the ConvNet does not need it.
+    import timm  # timm is slow to import, and the ConvNet does not need it.
 
     name, tag = train.backbone.removeprefix("timm/"), _tag(train)
     if not timm.is_model(name):
@@ -114,7 +107,7 @@ def _from_timm(name: str, image_size: int, download: bool, arguments: TimmArgume
     return Backbone(model, Normalise(mean, std) if mean else Normalise(*IMAGENET))
 
 
-def _from_torchvision(name: str, tag: str | None, image_size: int) -> Backbone:
+def _from_torchvision(name: str, tag: str | None, image_size: int) -> nn.Module:
     from torchvision import models
 
     known = models.list_models(module=models)
@@ -131,7 +124,7 @@ def _from_torchvision(name: str, tag: str | None, image_size: int) -> Backbone:
     linear = [path for path, module in model.named_modules() if isinstance(module, nn.Linear)]
     if linear:
         model.set_submodule(linear[-1], nn.Identity())
-    return Backbone(model, Normalise(*IMAGENET))
+    return model
 
 
 def build_network(

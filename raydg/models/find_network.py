@@ -31,7 +31,7 @@ class TensorMatch(NamedTuple):
 
 
 def compare(state: Mapping[str, Any], expected: State, surplus: Iterable[str] = ()) -> TensorMatch:
-    """`surplus` are the keys which show that `state` is of a larger network."""
+    """Match `state` by names and shapes. `surplus` are keys that belong to a larger network."""
     missing = [key for key in expected if key not in state and "num_batches_tracked" not in key]
     shapes = {key: getattr(state[key], "shape", ()) for key in expected if key in state}
     fitting = {key: state[key] for key, shape in shapes.items() if shape == expected[key].shape}
@@ -62,7 +62,10 @@ def closest(matches: Iterable[TensorMatch]) -> TensorMatch:
 def find_network(
     weights: str, match: Callable[[State], TensorMatch], expected: State, refusal: str
 ) -> State:
-    """`weights` is FILE or FILE#NAME. `match` is tried below every prefix of the file's keys."""
+    """Return the tensors that fit, trying `match` below every prefix of the file's keys.
+
+    `weights` is FILE or FILE#NAME, and `refusal` begins the error if nothing fits.
+    """
     file, name = file_and_network(weights)
     checkpoint = read_checkpoint(file)
     places = _places(checkpoint.tensors, at_least=len(expected) // 2)
@@ -134,7 +137,7 @@ def _choose(
 
 
 def _distinct(places: Iterable[str], matches: dict[str, TensorMatch]) -> list[str]:
-    """One network may be saved under two names, as DomainBed's is."""
+    """Keep one place of each network, since a file may hold it twice, as DomainBed's do."""
 
     def same(one: State, other: State) -> bool:
         return one.keys() == other.keys() and all(

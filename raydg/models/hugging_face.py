@@ -1,19 +1,23 @@
-"""A transformers vision model as a backbone. No code from its repository ever runs."""
+"""A transformers vision model as a backbone. No code from its repository ever runs.
+
+transformers is slow to import, so this module is imported only when such a backbone is used.
+"""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+import transformers
 from PIL import Image
 from torch import nn
 
 from raydg.errors import InputError
-from raydg.models.blueprint import Blueprint
+from raydg.models.blueprint import Blueprint, authors_arguments
 from raydg.models.network import IMAGENET
 from raydg.models.pooled import Pooled, from_bare_model, from_classifier
-from raydg.models.repository import Repository, quiet_transformers
-from raydg.models.timm_settings import as_trained
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +28,7 @@ _DROPPED_KEYS = (
     "experts_implementation",
     "transformers_version",
 )
+# A checkpoint may lack these tensors, since the features do not depend on them.
 _UNREAD = ("mask_token", "num_batches_tracked")
 _MERGE = (
     "Merge it first: with the adapter and the base model in separate folders, peft's "
@@ -32,9 +37,51 @@ _MERGE = (
 )
 
 
+class Repository(NamedTuple):
+    """Where a model lies: in a folder with an absolute path, or at OWNER/NAME on the Hub."""
+
+    name: str
+    revision: str | None = None
+
+    @classmethod
+    def named(cls, source: str) -> "Repository":
+        """`source` is OWNER/NAME[@REVISION], or a folder, whose name may hold an `@`."""
+        name, _, revision = source.partition("@")
+        return cls(source) if source.startswith("/") else cls(name, revision or None)
+
+    def load(self, loader: Any, **options: Any) -> Any:
+        """Call `from_pretrained`, without running any code from the repository."""
+        return loader.from_pretrained(
+            self.name, revision=self.revision, trust_remote_code=False, **options
+        )
+
+    def first_file(self, *names: str) -> str | None:
+        """The local path of the first of these files that the repository has."""
+        lenient = {"revision": self.revision, "_raise_exceptions_for_missing_entries": False}
+        files = (transformers.utils.cached_file(self.name, name, **lenient) for name in names)
+        return next(filter(None, files), None)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Silence transformers' progress bars, and its reports of unused heads."""
+    verbosity = transformers.logging.get_verbosity()
+    hook = transformers.logging.set_tqdm_hook(_no_bar)
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+        transformers.logging.set_tqdm_hook(hook)
+
+
+def _no_bar(make: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    return make(*arguments, **options | {"disable": True})
+
+
+@_quietly()
 def read_blueprint(repository: Repository, image_size: int) -> Blueprint:
-    with quiet_transformers() as transformers:
-        config = _read_config(transformers, repository)
+    config = _read_config(repository)
     if "architecture" in config and "model_type" not in config:  # timm's oldest configs are flat.
         config = config | {"model_type": "timm_wrapper", "pretrained_cfg": config}
     kind = config.get("model_type")
@@ -44,11 +91,11 @@ def read_blueprint(repository: Repository, image_size: int) -> Blueprint:
             f"{transformers.__version__} does not have. raydg never runs a repository's own code."
         )
     if kind == "timm_wrapper":
-        config = as_trained(config, image_size)
+        config = _with_timm_arguments(config, image_size)
     return _normalisation(repository, config).model_copy(update={"config": config})
 
 
-def _read_config(transformers: Any, repository: Repository) -> dict[str, Any]:
+def _read_config(repository: Repository) -> dict[str, Any]:
     name, revision = repository
     adapters = _adapter_files(Path(name)) if name.startswith("/") else []
     on_top = any(file.parent == Path(name) for file in adapters)
@@ -61,6 +108,27 @@ def _read_config(transformers: Any, repository: Repository) -> dict[str, Any]:
     return _without_code(transformers.PreTrainedConfig.get_config_dict(name, revision=revision)[0])
 
 
+def _with_timm_arguments(config: dict[str, Any], image_size: int) -> dict[str, Any]:
+    """Complete the `model_args` of timm's config.json, for a headless model at this image size."""
+    import timm
+
+    architecture, described = config["architecture"], config["pretrained_cfg"]
+    arguments = dict(config.get("model_args") or {})
+    classes = arguments.pop("num_classes", config.get("num_classes") or 0)
+    with torch.device("meta"):
+        model: Any = timm.create_model(architecture, **arguments)
+    # Before timm saved `model_args`, only this key told how a head's input was pooled.
+    pooling, usual = config.get("global_pool"), getattr(model, "global_pool", None)
+    if pooling and isinstance(usual, str) and pooling != usual:
+        arguments["global_pool"] = pooling
+    built_for = tuple(model.pretrained_cfg["input_size"][1:])
+    fixed = model.pretrained_cfg.get("fixed_input_size") and built_for != (image_size, image_size)
+    if fixed or "img_size" in arguments:
+        arguments["img_size"] = image_size
+    arguments.update(authors_arguments(f"{architecture}.{described.get('tag')}", classes))
+    return config | {"model_args": arguments} if arguments or config.get("model_args") else config
+
+
 def _adapter_files(folder: Path) -> list[Path]:
     """PEFT saves its default adapter in the folder itself, and a named one in a subfolder."""
     files = sorted([*folder.glob("adapter_*"), *folder.glob("*/adapter_*")])
@@ -69,12 +137,11 @@ def _adapter_files(folder: Path) -> list[Path]:
 
 def _normalisation(repository: Repository, config: dict[str, Any]) -> Blueprint:
     """The normalisation that the model's image processor applies."""
-    with quiet_transformers() as transformers:
-        if config["model_type"] == "timm_wrapper":
-            return _measured(transformers.TimmWrapperImageProcessor(config["pretrained_cfg"]))
-        folder = Path(repository.name)
-        if not folder.is_absolute() or any(folder.glob("*processor_config.json")):
-            return _measured(repository.load(transformers.AutoImageProcessor))
+    if config["model_type"] == "timm_wrapper":
+        return _measured(transformers.TimmWrapperImageProcessor(config["pretrained_cfg"]))
+    folder = Path(repository.name)
+    if not folder.is_absolute() or any(folder.glob("*processor_config.json")):
+        return _measured(repository.load(transformers.AutoImageProcessor))
     log.warning(
         "%s has no preprocessor_config.json, so ImageNet's mean %s and deviation %s are "
         "assumed. Save the model's image processor there too.",
@@ -84,7 +151,7 @@ def _normalisation(repository: Repository, config: dict[str, Any]) -> Blueprint:
 
 
 def _measured(processor: Any) -> Blueprint:
-    """Processors have many switches, so see what this one makes of plain colours."""
+    """Measure a processor on plain colours, since it has too many settings to read them all."""
     plain = [Image.new("RGB", (256, 256), colour) for colour in ("black", "white", "red")]
     inputs = processor(plain, return_tensors="pt")
     pixels = inputs["pixel_values"].double()
@@ -105,14 +172,15 @@ def _measured(processor: Any) -> Blueprint:
     )
 
 
+@_quietly()
 def build_model(blueprint: Blueprint) -> Pooled:
     """Build the model with random weights."""
-    with quiet_transformers() as transformers:
-        auto, config = _auto_class(transformers, blueprint), _config(transformers, blueprint)
-        model = auto.from_config(config, trust_remote_code=False, dtype="float32")
+    config = _config(blueprint)
+    model = _auto_class(blueprint).from_config(config, trust_remote_code=False, dtype="float32")
     return _pooled(model, blueprint)
 
 
+@_quietly()
 def pretrained_model(
     repository: Repository, blueprint: Blueprint, image_size: int
 ) -> tuple[Pooled, Blueprint]:
@@ -122,8 +190,8 @@ def pretrained_model(
     model, and such a classifier is kept as its bare model.
     """
     bare, lacking = _loaded(repository, blueprint)
-    architectures = (blueprint.config or {}).get("architectures") or []
-    if any("ForImageClassification" in name and _is_known(name) for name in architectures):
+    classes = (blueprint.config or {}).get("architectures") or []
+    if any("ForImageClassification" in name and hasattr(transformers, name) for name in classes):
         own = blueprint.model_copy(update={"as_classifier": True})
         classifier, lacking = _loaded(repository, own)
         if lacking or not _alike(bare, classifier, image_size):
@@ -136,14 +204,10 @@ def pretrained_model(
 
 
 def _loaded(repository: Repository, blueprint: Blueprint) -> tuple[Pooled, list[str]]:
-    """The backbone, and its tensors that the checkpoint does not hold."""
-    with quiet_transformers() as transformers:
-        model, loading = repository.load(
-            _auto_class(transformers, blueprint),
-            config=_config(transformers, blueprint),
-            dtype="float32",
-            output_loading_info=True,
-        )
+    """Return the backbone, and the names of its tensors that the checkpoint does not hold."""
+    model, loading = repository.load(
+        _auto_class(blueprint), config=_config(blueprint), dtype="float32", output_loading_info=True
+    )
     adapter = sorted(key for key in loading["unexpected_keys"] if "lora_" in key)
     if adapter:
         raise InputError(f"{repository.name} holds a LoRA adapter, as in {adapter[0]}. {_MERGE}")
@@ -151,11 +215,6 @@ def _loaded(repository: Repository, blueprint: Blueprint) -> tuple[Pooled, list[
     used = set(backbone.state_dict(keep_vars=True).values())
     missing = [key for key in sorted(loading["missing_keys"]) if tensors[key] in used]
     return backbone, [key for key in missing if not key.endswith(_UNREAD)]
-
-
-def _is_known(architecture: str) -> bool:
-    with quiet_transformers() as transformers:
-        return hasattr(transformers, architecture)
 
 
 def _normalises_the_pooled(model: nn.Module, key: str) -> bool:
@@ -179,7 +238,7 @@ def _without_code(config: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _config(transformers: Any, blueprint: Blueprint) -> Any:
+def _config(blueprint: Blueprint) -> Any:
     # A saved model may come from anyone, so its blueprint is cleaned again.
     config = transformers.AutoConfig.for_model(**_without_code(blueprint.config or {}))
     if hasattr(config, "mask_ratio"):  # MAE would hide most patches.
@@ -187,7 +246,7 @@ def _config(transformers: Any, blueprint: Blueprint) -> Any:
     return config
 
 
-def _auto_class(transformers: Any, blueprint: Blueprint) -> Any:
+def _auto_class(blueprint: Blueprint) -> Any:
     if blueprint.as_classifier:
         return transformers.AutoModelForImageClassification
     return transformers.AutoModel

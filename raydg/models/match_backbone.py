@@ -13,9 +13,10 @@ from raydg.models.checkpoint import State
 from raydg.models.find_network import TensorMatch, closest, compare
 
 _HEADS = {"fc", "head", "heads", "classifier", "aux1", "aux2", "AuxLogits"}
+# Older files of these models have other names for some tensors.
 _OLDER_NAMES = {
-    r"(denselayer\d+\.(?:norm|conv))\.([12])": r"\1\2",  # torchvision's DenseNet files
-    r"mlp\.linear_1": "mlp.0",  # and its ViT files
+    r"(denselayer\d+\.(?:norm|conv))\.([12])": r"\1\2",  # torchvision's DenseNet
+    r"mlp\.linear_1": "mlp.0",  # torchvision's ViT
     r"mlp\.linear_2": "mlp.3",
     r"^conv(\d)\.conv\.": r"\1.0.",  # Dassl's ConvNet
 }
@@ -23,10 +24,10 @@ _OLDER_NAMES = {
 
 def match_backbone(module: nn.Module, state: State) -> TensorMatch:
     spellings = _spellings(module, state)
-    return closest(match_as_named(module, resized_positions(one, module)) for one in spellings)
+    return closest(_match_as_named(module, resized_positions(one, module)) for one in spellings)
 
 
-def match_as_named(module: nn.Module, state: State) -> TensorMatch:
+def _match_as_named(module: nn.Module, state: State) -> TensorMatch:
     expected, beside = module.state_dict(), defaultdict[str, State](dict)
     classifier = getattr(module, "pretrained_cfg", {}).get("classifier") or ()
     heads = _HEADS | ({classifier} if isinstance(classifier, str) else set(classifier))
@@ -63,7 +64,7 @@ def _renamed(key: str) -> str:
 
 
 def _from_sequential(module: nn.Module, state: State) -> State:
-    """`nn.Sequential(*model.children())` numbers the children."""
+    """Give back their names to the children that `nn.Sequential(*model.children())` numbered."""
     children = enumerate(module.named_children())
     names = {str(number): name for number, (name, child) in children if child.state_dict()}
     return {
@@ -95,15 +96,14 @@ def resized_positions(state: dict[str, Any], model: Any) -> dict[str, Any]:
     ]
     if not other_size:
         return state
+    library: Any = inspect.getmodule(type(model))
     try:
-        resized = _resample_positions(dict(state), model)
+        if library.__name__.startswith("torchvision"):
+            resized = library.interpolate_embeddings(
+                model.image_size, model.patch_size, dict(state)
+            )
+        else:
+            resized = library.checkpoint_filter_fn(dict(state), model)
     except (AttributeError, RuntimeError, ValueError, KeyError):
         return state  # The caller names the tensor that does not fit.
     return state | {key: resized[key] for key in other_size}
-
-
-def _resample_positions(state: dict[str, Any], model: nn.Module) -> dict[str, Any]:
-    library: Any = inspect.getmodule(type(model))
-    if library.__name__.startswith("torchvision"):
-        return dict(library.interpolate_embeddings(model.image_size, model.patch_size, state))
-    return dict(library.checkpoint_filter_fn(state, model))

@@ -1,6 +1,8 @@
-"""The classifier that every method trains."""
+"""The classifier that every method trains, and its moving average."""
 
+import copy
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +12,7 @@ from raydg.data.feed.images import laid_out
 
 
 class Normalise(nn.Module):
-    """From RGB in [0, 1] to what a network was trained on."""
+    """Converts RGB in [0, 1] to the values that a backbone was trained on."""
 
     mean: Tensor
     std: Tensor
@@ -30,7 +32,10 @@ IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 class Network(nn.Module):
-    """Takes images in [0, 1]. Features and logits are float32 under mixed precision too."""
+    """A backbone and a linear classifier, for images in [0, 1].
+
+    Its features and logits are float32, even under mixed precision.
+    """
 
     def __init__(self, normalise: nn.Module, backbone: nn.Module, width: int, classes: int) -> None:
         super().__init__()
@@ -47,3 +52,31 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.classify(self.features(images))
+
+
+class MovingAverage(nn.Module):
+    """An exponential moving average of a network's weights and buffers (Eq. 4 of Miao et al.).
+
+    `momentum` applies per batch of the recipe's size, so that methods which take different steps
+    average over the same number of images. The momentum warms up, so that a short run forgets its
+    starting weights.
+    """
+
+    def __init__(self, network: Network, momentum: float) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(network).requires_grad_(False).eval()
+        self.momentum, self._batches_seen = momentum, 0.0
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+    @torch.no_grad()
+    def update(self, network: Network, batches: float) -> None:
+        warm = min(self.momentum, (1 + self._batches_seen) / (10 + self._batches_seen))
+        self._batches_seen += batches
+        torch._foreach_lerp_(_floats(self.network), _floats(network), 1 - warm**batches)
+
+
+def _floats(network: Network) -> list[Tensor]:
+    tensors = [*network.parameters(), *network.buffers()]
+    return [tensor for tensor in tensors if tensor.is_floating_point()]

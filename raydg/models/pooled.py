@@ -11,7 +11,7 @@ from raydg.errors import InputError
 
 
 class Pooled(nn.Module):
-    """The model's own pooled output; failing that its class token, or the mean of its features."""
+    """Returns the model's own pooled output, or else its class token or its mean feature."""
 
     def __init__(self, model: Any, inner: Sequence[Any] = ()) -> None:
         """`model` hands its keyword arguments on to the `inner` models."""
@@ -41,11 +41,11 @@ class Pooled(nn.Module):
 
 
 def from_bare_model(model: Any) -> Pooled:
-    model = getattr(model, "vision_model", model)  # CLIP's kind has a text half too.
+    model = getattr(model, "vision_model", model)  # Models like CLIP have a text half too.
     if "pixel_values" not in _arguments(model):
         raise InputError(f"A {model.config.model_type} model does not take images.")
     if hasattr(getattr(model, "pooler", None), "dense"):
-        # The classifiers of ViT's kind read the class token, so this layer is rarely trained.
+        # The classifiers of models like ViT read the class token, so this layer is rarely trained.
         model.pooler = None
     return Pooled(model)
 

@@ -23,7 +23,7 @@ _FEWEST_PIECES = 4
 
 
 def recompute_activations(network: Network, image_size: int) -> None:
-    """The network must be on the CPU, and in the mode in which it trains.
+    """Make the network recompute. It must be on the CPU, and in the mode in which it trains.
 
     Recomputing a few images at a time saves the most memory. Where splitting the batch would
     change the result, one block of layers is recomputed at a time.

@@ -16,9 +16,7 @@ from raydg.models.backbones import build_backbone, build_network
 from raydg.models.blueprint import Blueprint
 from raydg.models.checkpoint import State, read_about, read_checkpoint
 from raydg.models.find_network import find_network
-from raydg.models.hugging_face import build_model, pretrained_model, read_blueprint
-from raydg.models.match_backbone import match_as_named, match_backbone, resized_positions
-from raydg.models.repository import Repository
+from raydg.models.match_backbone import match_backbone, resized_positions
 from raydg.models.weights_blueprint import blueprint_of
 from raydg.spec.paths import is_weight_file, transformers_source
 from raydg.spec.schema import TrainSpec
@@ -38,15 +36,6 @@ def read_weights(path: str | Path) -> tuple[dict[str, Any], str | None]:
     checkpoint = read_checkpoint(path)
     state = {str(name).removeprefix("module."): value for name, value in checkpoint.main.items()}
     return state, checkpoint.about
-
-
-def load_matching(module: nn.Module, state: Mapping[str, Any], what: str) -> None:
-    """Fill all of `module`. Only a classification head may be left over."""
-    match = match_as_named(module, dict(state))
-    if match.fault or match.left_out:
-        fault = match.fault or f"the file also has {listed(match.left_out)}"
-        raise InputError(f"{what}: {fault}.")
-    _fill(module, match.tensors)
 
 
 def _fill(module: nn.Module, tensors: State) -> None:
@@ -80,24 +69,23 @@ def _fill_from_file(module: nn.Module, weights: str, backbone: str) -> None:
 
 
 def pretrained_backbone(train: TrainSpec, image_size: int, key: str) -> nn.Module:
-    """`key` is the spec key that errors point to."""
+    """Build the backbone with the weights that `train` names. Errors name the spec key `key`."""
     if is_weight_file(train.weights):
         module = build_backbone(train, image_size).module
         _fill_from_file(module, train.weights, train.backbone)
         return module
     with downloading(f"the {train.weights} weights of {train.backbone}", key):
         module = build_backbone(train, image_size, download=True).module
-    if train.backbone.startswith("torchvision/vit_"):  # It was built at its weights' size.
+    if train.backbone.startswith("torchvision/vit_"):  # torchvision built it at its weights' size.
         state, module = module.state_dict(), build_backbone(train, image_size).module
-        load_matching(module, resized_positions(state, module), train.backbone)
+        _fill(module, resized_positions(state, module))
     return module
 
 
 def cache_weights(train: TrainSpec, image_size: int) -> str | None:
     """Check the backbone, put its weights in the cache and return their fingerprint."""
-    source = transformers_source(train.backbone)
-    if source:
-        return _cache_transformers_model(Repository.named(source), train, image_size)
+    if source := transformers_source(train.backbone):
+        return _cache_transformers_model(source, train, image_size)
     build_network(train, image_size, classes=2)
     if train.weights == "none":
         return add_entry("weights", serialise(_seeded(train, image_size))) if train.frozen else None
@@ -106,38 +94,37 @@ def cache_weights(train: TrainSpec, image_size: int) -> str | None:
     return add_entry("weights", serialise(state, blueprint.as_cached() if blueprint else None))
 
 
-def _cache_transformers_model(repository: Repository, train: TrainSpec, image_size: int) -> str:
+def _cache_transformers_model(source: str, train: TrainSpec, image_size: int) -> str:
+    from raydg.models.hugging_face import Repository, pretrained_model, read_blueprint
+
     if train.weights not in ("pretrained", "none"):
         raise InputError(
             f"{train.backbone} brings its own weights, so train.weights can only be `pretrained` "
             "or `none`. For other weights, set train.backbone to their save_pretrained folder."
         )
     try:
+        repository = Repository.named(source)
         blueprint = read_blueprint(repository, image_size)
-        build_network(train, image_size, 2, blueprint)
+        backbone: Any = build_network(train, image_size, 2, blueprint).backbone
         if train.weights == "none":
             state = _seeded(train, image_size, blueprint) if train.frozen else {}
         elif blueprint.is_timm_repository:
-            state = _timm_repository(repository, blueprint).state_dict()
+            # The file is read as any timm file is, so that it may be of another image size.
+            file = repository.first_file("model.safetensors", "pytorch_model.bin")
+            if not file:
+                raise InputError(f"{source} has no model.safetensors or pytorch_model.bin.")
+            _fill_from_file(backbone.model.timm_model, file, "its config.json")
+            state = backbone.state_dict()
         else:
             backbone, blueprint = pretrained_model(repository, blueprint, image_size)
             state = backbone.state_dict()
     except InputError:
         raise
     except Exception as error:
-        reason = hub_refusal(error, "model") or f"{type(error).__name__}: {_first_line(error)}."
+        first_line = str(error).strip().partition("\n")[0].rstrip(".")
+        reason = hub_refusal(error, "model") or f"{type(error).__name__}: {first_line}."
         raise InputError(f"Cannot load {train.backbone}. {reason}") from None
     return add_entry("weights", serialise(state, blueprint.as_cached()))
-
-
-def _timm_repository(repository: Repository, blueprint: Blueprint) -> nn.Module:
-    """Read the repository's file as any timm file, so that it may be of another image size."""
-    backbone = build_model(blueprint)
-    file = repository.first_file("model.safetensors", "pytorch_model.bin")
-    if not file:
-        raise InputError(f"{repository.name} has no model.safetensors or pytorch_model.bin.")
-    _fill_from_file(backbone.model.timm_model, file, "its config.json")
-    return backbone
 
 
 def _seeded(
@@ -147,10 +134,6 @@ def _seeded(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         return build_backbone(train, image_size, blueprint=blueprint).module.state_dict()
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 def cached_blueprint(fingerprint: str | None) -> Blueprint | None:

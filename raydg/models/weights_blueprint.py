@@ -9,10 +9,9 @@ from typing import Any
 
 from raydg.errors import InputError
 from raydg.models.backbones import build_backbone, is_timm, timm_name
-from raydg.models.blueprint import Blueprint
+from raydg.models.blueprint import Blueprint, authors_arguments
 from raydg.models.checkpoint import read_about, read_checkpoint
 from raydg.models.network import IMAGENET
-from raydg.models.timm_settings import authors_arguments
 from raydg.spec.paths import file_and_network, is_weight_file
 from raydg.spec.pretraining import members_of
 from raydg.spec.schema import TrainSpec

@@ -3,8 +3,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from raydg.models.average import MovingAverage
-from raydg.models.network import IMAGENET, Network, Normalise
+from raydg.models.network import IMAGENET, MovingAverage, Network, Normalise
 
 
 def small_network():

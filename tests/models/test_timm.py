@@ -11,8 +11,8 @@ from torch.testing import assert_close
 from torchvision.transforms.functional import normalize
 
 from raydg.cache import entry_path
+from raydg.models.blueprint import authors_arguments
 from raydg.models.checkpoint import read_about
-from raydg.models.timm_settings import authors_arguments
 from raydg.models.weights import cache_weights
 from raydg.spec.schema import TrainSpec
 from tests.models.folders import IMAGES, network_of, trained_a_little

@@ -15,8 +15,7 @@ from raydg.data.feed.batches import Batch
 from raydg.data.feed.images import ImageSet, Query, generator_for
 from raydg.errors import RaydgError
 from raydg.methods.parts.optimizers import Optimizers, ParameterGroup
-from raydg.models.average import MovingAverage
-from raydg.models.network import Network
+from raydg.models.network import MovingAverage, Network
 from raydg.spec.definitions import remember_origin
 from raydg.spec.methods import Declaration
 from raydg.spec.run import RunConfig

@@ -17,13 +17,13 @@ def similarity(queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
 
 
 def contrastive_loss(similarities: Tensor, labels: Tensor, queue_labels: Tensor) -> Tensor:
-    """L_CS, as the authors' code has it: is this queue entry of my class?"""
+    """L_CS as in the authors' code, which asks if each queue entry is of the image's class."""
     same_class = labels[:, None] == queue_labels
     return F.binary_cross_entropy_with_logits(similarities, same_class.to(similarities.dtype))
 
 
 class MLP(nn.Module):
-    """Linear, BatchNorm, ReLU, Linear. It only runs in training, so it keeps no statistics."""
+    """Two linear layers with BatchNorm and ReLU. It only trains, so it keeps no statistics."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()

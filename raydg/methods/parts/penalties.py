@@ -1,5 +1,6 @@
-"""A penalty that takes its full weight only after a warm-up."""
+"""What methods with a penalty across sources share: each source's risk, and a warm-up."""
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from raydg.data.feed.batches import Batch
@@ -7,8 +8,21 @@ from raydg.methods.parts.base import Method, Setup
 from raydg.methods.parts.optimizers import Optimizers
 
 
+def source_risks(logits: Tensor, labels: Tensor, sources: int) -> Tensor:
+    """The mean cross-entropy of each source, as [sources]."""
+    return F.cross_entropy(logits, labels, reduction="none").view(sources, -1).mean(dim=1)
+
+
+def logit_gradients(logits: Tensor, labels: Tensor) -> Tensor:
+    """The gradient of each image's cross-entropy by its logits, as [n, classes]."""
+    return logits.softmax(dim=1) - logits.new_zeros(logits.shape).scatter(1, labels[:, None], 1.0)
+
+
 class LatePenalty(Method):
-    """The optimiser starts afresh when the warm-up ends, since the gradients jump in size."""
+    """A method whose penalty takes its full weight only after a warm-up.
+
+    The optimiser starts afresh when the warm-up ends, since the gradients then jump in size.
+    """
 
     warmup_param: str
     """The parameter that holds the warm-up's share of the run."""
