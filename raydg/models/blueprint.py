@@ -3,10 +3,11 @@
 import re
 from typing import Any, Literal
 
+import torch
 from pydantic import BaseModel
 
 TimmArguments = dict[Literal["act_layer", "global_pool"], str]
-# timm's docstrings say that these models' authors read the class token, while timm takes the mean.
+# timm's docstrings say that these models' authors read the class token.
 _READS_CLASS_TOKEN = re.compile(r"vit_\w+_(dinov3|sapiens2)")
 
 
@@ -48,7 +49,10 @@ def authors_arguments(name: str, classes: int = 0) -> TimmArguments:
     if not published or classes not in (0, published.num_classes):
         return {}
     if _READS_CLASS_TOKEN.match(architecture):
-        return {"global_pool": "token"}
+        with torch.device("meta"):
+            pooling = timm.models.model_entrypoint(architecture)().global_pool
+        # An argument that changes nothing would still change the fingerprint of stored searches.
+        return {} if pooling == "token" else {"global_pool": "token"}
     if "QuickGELU" in str(published.notes) and "quickgelu" not in architecture:
         return {"act_layer": "quick_gelu"}
     return {}

@@ -76,7 +76,10 @@ def test_every_model_for_which_timm_advises_the_class_token_gets_it():
     entries = {name: timm.models.model_entrypoint(name) for name in timm.list_models("vit_*")}
     advised = [name for name in entries if "global_pool='token'" in (entries[name].__doc__ or "")]
     assert DINO in advised
-    assert [name for name in advised if authors_arguments(name) != {"global_pool": "token"}] == []
+    for name in advised:
+        with torch.device("meta"):
+            is_default = create(name).global_pool == "token"
+        assert authors_arguments(name) == ({} if is_default else {"global_pool": "token"}), name
 
 
 def test_weights_that_timm_builds_rightly_keep_the_fingerprint_of_stored_searches(published):
