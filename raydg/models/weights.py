@@ -95,7 +95,7 @@ def cache_weights(train: TrainSpec, image_size: int) -> str | None:
 
 
 def _cache_transformers_model(source: str, train: TrainSpec, image_size: int) -> str:
-    from raydg.models.hugging_face import Repository, pretrained_model, read_blueprint
+    from raydg.models.hugging_face import Repository, build_model, pretrained_model, read_blueprint
 
     if train.weights not in ("pretrained", "none"):
         raise InputError(
@@ -105,7 +105,7 @@ def _cache_transformers_model(source: str, train: TrainSpec, image_size: int) ->
     try:
         repository = Repository.named(source)
         blueprint = read_blueprint(repository, image_size)
-        backbone: Any = build_network(train, image_size, 2, blueprint).backbone
+        build_network(train, image_size, 2, blueprint)
         if train.weights == "none":
             state = _seeded(train, image_size, blueprint) if train.frozen else {}
         elif blueprint.is_timm_repository:
@@ -113,6 +113,7 @@ def _cache_transformers_model(source: str, train: TrainSpec, image_size: int) ->
             file = repository.first_file("model.safetensors", "pytorch_model.bin")
             if not file:
                 raise InputError(f"{source} has no model.safetensors or pytorch_model.bin.")
+            backbone = build_model(blueprint)
             _fill_from_file(backbone.model.timm_model, file, "its config.json")
             state = backbone.state_dict()
         else:
