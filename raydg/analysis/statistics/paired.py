@@ -73,7 +73,8 @@ def t_test(differences: BySeed, comparisons: int = 1) -> Difference:
     # Equal gaps can still round apart in their last digit.
     if max(values) - min(values) < 10 ** (2 - _DIGITS):
         return _sign_test(values[0], n, comparisons)
-    mean, error = fmean(values), spread(values, "sem")
+    mean = fmean(values)
+    error = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (n - 1) / n)
     reach = error * float(stdtrit(n - 1, 1 - LEVEL / comparisons / 2))
     p = 2 * float(stdtr(n - 1, -abs(mean) / error)) * comparisons
     return Difference(mean, mean - reach, mean + reach, min(p, 1.0), n)
