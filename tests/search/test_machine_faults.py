@@ -65,11 +65,11 @@ def test_a_full_disk_under_the_features_stores_nothing(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("from_call", range(4), ids=["member", "2nd member", "model", "ensemble"])
 def test_a_full_disk_under_a_model_loses_nothing(tmp_path, monkeypatch, from_call):
-    from raydg.training import saved
+    from raydg.training.saved import saving
 
     with monkeypatch.context() as patch:
-        full = failing(saved.add_entry, system_error(errno.EDQUOT), from_call)
-        patch.setattr(saved, "add_entry", full)
+        full = failing(saving.add_entry, system_error(errno.EDQUOT), from_call)
+        patch.setattr(saving, "add_entry", full)
         with pytest.raises(RaydgError, match="quota exceeded"):
             search_here(tmp_path / "out", *TUNED, *SHIPPED)
     assert_as_undisturbed(tmp_path / "out", *TUNED, *SHIPPED)

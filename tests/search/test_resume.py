@@ -160,7 +160,7 @@ def test_a_diverged_run_is_a_failed_row_and_the_search_goes_on(tmp_path):
 
 def test_each_lodo_fold_has_a_decoder_that_never_saw_its_holdout(tmp_path):
     runs = search_here(tmp_path, "methods=[fast]", "search={trials: 2, seeds: 1, objective: lodo}")
-    assert len(runs) == 6
+    assert sorted(runs.phase) == ["lodo"] * 4 + ["search"]
     assert runs.decoder_fingerprint.nunique() == len(list(tmp_path.glob("decoders/*"))) == 3
     for run in runs[runs.phase == "lodo"].itertuples():
         assert run.holdout not in json.loads(run.config)["sources"]
