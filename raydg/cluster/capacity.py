@@ -127,6 +127,12 @@ class Allocation:
         nodes = self._current()
         return self._capped(self.runs_on(nodes.alive + nodes.startable))
 
+    def can_spare_a_gpu(self) -> bool:
+        """Whether more than one GPU is in service, or could be started."""
+        nodes = self._current()
+        in_service = self.runs_on(nodes.alive + nodes.startable) - self._withheld
+        return in_service > _runs_per_gpu(self.gpus)
+
     def check(self) -> None:
         """If no node can take a run, log what the search waits for, or raise if none will come."""
         nodes, now = self._current(), time.monotonic()

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 RETIRED_SECONDS = 600
 _MOST_DEVICE_ERRORS = 3
+_DEATHS_OF_A_BROKEN_GPU = 2
+_MOST_BROKEN_NODES = 2
 
 
 @dataclass
@@ -25,6 +27,9 @@ class _Sent:
     """A job that a worker has, or is about to get."""
 
     job: WorkerJob
+    gpus_to_avoid: set[Gpu]
+    """If the job's worker turns out to be on one of these GPUs, it retires at once."""
+    gpu: Gpu | None = None
     started: StartedRun | None = None
 
 
@@ -36,8 +41,8 @@ class _Retired:
     gpu: Gpu
     cause: str
     job_key: object
-    passed_check: bool
-    """If the GPU passed its check, the error may turn out to be the job's own."""
+    may_be_sound: bool
+    """The GPU has not failed its check, so a job may turn out to be at fault instead."""
     until: float = math.inf
 
 
@@ -52,7 +57,9 @@ class Dispatch:
         self._sent: dict[str, _Sent] = {}
         self._retired: dict[str, _Retired] = {}
         self._device_errors: Counter[object] = Counter()
-        """By the job's key."""
+        """How often each job, by its key, has met an error of a GPU."""
+        self._deaths: dict[Gpu, list[object]] = defaultdict(list)
+        """For each GPU, the keys of the jobs whose workers died on it since one last reported."""
 
     @property
     def is_idle(self) -> bool:
@@ -68,8 +75,15 @@ class Dispatch:
             return None
         job = self._schedule.next_job()
         if job:
-            self._sent[ticket] = _Sent(job)
+            avoided = self._broken_gpus() if self.allocation.can_spare_a_gpu() else set()
+            self._sent[ticket] = _Sent(job, avoided)
         return job
+
+    def gpus_to_avoid(self, ticket: str) -> set[Gpu]:
+        return self._sent[ticket].gpus_to_avoid
+
+    def place(self, ticket: str, gpu: Gpu) -> None:
+        self._sent[ticket].gpu = gpu
 
     def start(self, ticket: str, node: str) -> None:
         sent = self._sent[ticket]
@@ -80,37 +94,45 @@ class Dispatch:
     def finish(self, ticket: str, report: Report) -> None:
         if ticket not in self._sent:
             return  # The job was ended as overdue a moment ago.
-        job = self._sent.pop(ticket).job
+        sent = self._sent.pop(ticket)
+        job = sent.job
         if report.failed_gpu:
-            self._retire(ticket, job, report, report.failed_gpu)
+            self._retire(ticket, sent, report, report.failed_gpu)
             if self._device_errors[job.key] < _MOST_DEVICE_ERRORS:
                 self._schedule.hand_back(job)
                 return
             self._release_workers_of(job, after_seconds=0)  # The job is at fault, not their GPUs.
         elif report.fault == "unusable":
             raise RaydgError(f"On {report.measured['node']}, {report.measured['error']}")
+        if sent.gpu:
+            self._deaths[sent.gpu].clear()
         self._release_workers_of(job, after_seconds=RETIRED_SECONDS)
         self._schedule.finish(job, report)
 
     def lose(self, ticket: str, cause: str) -> None:
         self._retired.pop(ticket, None)
-        if ticket in self._sent:
-            job = self._sent.pop(ticket).job
-            log.warning("A worker was lost: %s", cause)
-            self._release_workers_of(job, after_seconds=RETIRED_SECONDS)
-            self._schedule.lose(job, cause)
+        if ticket not in self._sent:
+            return
+        sent = self._sent.pop(ticket)
+        log.warning("A worker was lost: %s", cause)
+        if sent.gpu:
+            self._deaths[sent.gpu].append(sent.job.key)
+        self._release_workers_of(sent.job, after_seconds=RETIRED_SECONDS)
+        if not self._schedule.lose(sent.job, cause, self._deaths_on_broken_gpus(sent)):
+            self._trust_gpus_of(sent.job)
 
     def end_workers(self, end: Callable[[str], None]) -> None:
         """End the workers whose run is overdue, and retired ones whose GPU is to be tried again."""
         self._withhold_retired()
         now = time.monotonic()
         for ticket, worker in list(self._retired.items()):
-            if worker.passed_check and not self.allocation.slots():
+            if worker.may_be_sound and not self.allocation.slots():
                 # No other GPU can take the job, unless the autoscaler starts one in time.
                 wait = RETIRED_SECONDS if self.allocation.wanted() else 0
                 worker.until = min(worker.until, now + wait)
             if worker.until <= now:
                 del self._retired[ticket]
+                self._deaths[worker.gpu].clear()
                 end(ticket)
         limit = self._max_run_minutes
         for ticket, sent in list(self._sent.items()):
@@ -120,17 +142,41 @@ class Dispatch:
                 cost = {"node": sent.started.node, "seconds": sent.started.seconds()}
                 self.finish(ticket, Report({"error": error} | cost))
 
-    def _retire(self, ticket: str, job: WorkerJob, report: Report, gpu: Gpu) -> None:
-        cause = report.measured["error"].partition("\n")[0]
+    def _retire(self, ticket: str, sent: _Sent, report: Report, gpu: Gpu) -> None:
+        job, cause = sent.job, report.measured["error"].partition("\n")[0]
         passed_check = report.fault != "unusable"
         on_this_gpu = [worker for worker in self._retired.values() if worker.gpu == gpu]
         if not on_this_gpu:
             log.warning("%s is out of service for now. %s", gpu, cause)
         # A second error on another share of the same GPU is no more evidence against the job.
-        is_repeat = any(worker.passed_check and worker.job_key == job.key for worker in on_this_gpu)
+        is_repeat = any(worker.may_be_sound and worker.job_key == job.key for worker in on_this_gpu)
         if passed_check and not is_repeat:
             self._device_errors[job.key] += 1
-        self._retired[ticket] = _Retired(gpu, cause, job.key, passed_check)
+        was_avoided = gpu in sent.gpus_to_avoid
+        self._retired[ticket] = _Retired(gpu, cause, job.key, passed_check or was_avoided)
+        if was_avoided and gpu not in self._broken_gpus():  # It has returned to service meanwhile.
+            self._retired[ticket].until = time.monotonic()
+
+    def _broken_gpus(self) -> set[Gpu]:
+        return {gpu for gpu, keys in self._deaths.items() if len(keys) >= _DEATHS_OF_A_BROKEN_GPU}
+
+    def _deaths_on_broken_gpus(self, lost: _Sent) -> int:
+        """These deaths cost the job no retry, unless it seems to kill workers wherever it goes."""
+        gpus = {gpu for gpu in self._broken_gpus() if lost.job.key in self._deaths[gpu]}
+        if len({gpu.node_id for gpu in gpus}) > _MOST_BROKEN_NODES:
+            return 0
+        if lost.gpu in gpus and not self.allocation.can_spare_a_gpu():
+            gpus.remove(lost.gpu)
+        return sum(self._deaths[gpu].count(lost.job.key) for gpu in gpus)
+
+    def _trust_gpus_of(self, culprit: WorkerJob) -> None:
+        """Return to service the GPUs on which this job's workers died."""
+        gpus = [gpu for gpu, keys in self._deaths.items() if culprit.key in keys]
+        for gpu in gpus:
+            self._deaths[gpu].clear()
+        for worker in self._retired.values():
+            if worker.gpu in gpus:
+                worker.until = time.monotonic()
 
     def _release_workers_of(self, job: WorkerJob, after_seconds: float) -> None:
         for worker in self._retired.values():

@@ -60,13 +60,14 @@ class Schedule:
         """Its machine was at fault."""
         self._ready.append(job)
 
-    def lose(self, job: WorkerJob, cause: str) -> None:
-        """The job's worker or node is gone."""
-        if job.losses < self.search.spec.resources.retries:
+    def lose(self, job: WorkerJob, cause: str, free_retries: int = 0) -> bool:
+        """Queue a job whose worker or node is gone, and return whether it had a retry left."""
+        if job.losses < self.search.spec.resources.retries + free_retries:
             self._ready.append(replace(job, losses=job.losses + 1))
-        else:
-            error = f"Lost its worker on each of {job.losses + 1} attempts: {cause}"
-            self.finish(job, Report({"error": error}, fault="crash"))
+            return True
+        error = f"Lost its worker on each of {job.losses + 1} attempts: {cause}"
+        self.finish(job, Report({"error": error}, fault="crash"))
+        return False
 
     def _share_or_admit(self, job: WorkerJob, study: Study) -> None:
         if job.shared_name in self._sharing:
@@ -92,7 +93,7 @@ class Schedule:
             self._held.remove(held)
             reports = {key: report for key in held.needs if (report := self._needed[key])}
             try:
-                self._admit(held.job.given(reports), held.study)
+                self._admit(held.job.with_products(reports), held.study)
             except Unmet as error:
                 self.finish(held.job, Report({"error": str(error)}))
 

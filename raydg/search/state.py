@@ -28,8 +28,8 @@ class SearchState:
         self.features = FeatureProgress()
         self.problems: list[str] = []
         """Failures of other jobs than runs. The search ends by raising the first."""
-        self.settled: set[object] = set()
-        """The keys of jobs that need not be made again."""
+        self.started_or_done: set[object] = set()
+        """The keys of the models and combinations for which no further job is needed."""
         # Methods alternate, so that a method that cannot run shows early.
         targets = list(dict.fromkeys(study.plan.target for study in self.studies))
         turns = sorted(self.studies, key=lambda s: (len(s.trials), targets.index(s.plan.target)))

@@ -98,7 +98,8 @@ class _JobSearcher(Searcher):
             if self.dispatch.is_idle:
                 raise _Ended
             return None
-        return {"job": job, "transfer": self._transfer, "gpu_share": self.dispatch.allocation.gpus}
+        share, avoid = self.dispatch.allocation.gpus, self.dispatch.gpus_to_avoid(trial_id)
+        return {"job": job, "transfer": self._transfer, "gpu_share": share, "avoid": avoid}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         for warning in result.get("warnings", ()):
@@ -108,12 +109,16 @@ class _JobSearcher(Searcher):
                 self.dispatch.finish(trial_id, result["report"])
             elif "node" in result:
                 self.dispatch.start(trial_id, result["node"])
+            elif "gpu" in result:
+                self.dispatch.place(trial_id, result["gpu"])
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         if result and "report" in result:
             self.on_trial_result(trial_id, result)
+            # Tune keeps each trial's last result for good, and a report holds a run's predictions.
+            del self.trials[trial_id].last_result["report"]
         else:
             self.lose(trial_id, "Ray stopped it")
         self.trials.pop(trial_id, None)

@@ -4,7 +4,7 @@ import logging
 import os
 import platform
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from logging.handlers import BufferingHandler
@@ -27,7 +27,7 @@ _IDLE_SECONDS = 5
 
 
 class Worker(tune.Trainable):
-    """Reports to Tune twice for each job: when the job has started, and when it has ended."""
+    """For each job, tells Tune its GPU, then that the job has started, and then how it ended."""
 
     def setup(self, config: dict[str, Any]) -> None:
         self._gpu: Gpu | None = None
@@ -55,9 +55,13 @@ class Worker(tune.Trainable):
         return result
 
     def _serve(
-        self, job: WorkerJob, transfer: CacheTransfer, gpu_share: float
+        self, job: WorkerJob, transfer: CacheTransfer, gpu_share: float, avoid: Container[Gpu] = ()
     ) -> Iterator[dict[str, Any]]:
+        if self._gpu:  # This comes first, because even checking a broken GPU can kill the worker.
+            yield {"done": False, "gpu": self._gpu}
         try:
+            if self._gpu in avoid:
+                raise UnusableDevice("Two workers in a row have died on it.")
             device = self._ready_device(job, shared=gpu_share < 1)
             transfer.fetch(job.cache_entries())
             yield {"done": False, "node": platform.node()}

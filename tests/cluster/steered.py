@@ -2,7 +2,7 @@
 
 Its folder, $RAYDG_STEERED, may hold `faults.json` (a fault by seed) and `hold` (runs of this seed
 and later ones wait for the file to go). On a node with $RAYDG_STEERED_BROKEN, every run meets a
-device error.
+device error, or with the value `fatally` loses its worker.
 """
 
 import json
@@ -35,6 +35,8 @@ class Steered(Method):
         }
         with (FOLDER / "starts").open("a") as starts:
             starts.write(json.dumps(start) + "\n")
+        if os.environ.get("RAYDG_STEERED_BROKEN") == "fatally":
+            os.kill(os.getpid(), signal.SIGKILL)
         if os.environ.get("RAYDG_STEERED_BROKEN"):
             raise RuntimeError("cuDNN error: CUDNN_STATUS_EXECUTION_FAILED")
         with suppress(FileNotFoundError):

@@ -87,6 +87,21 @@ def test_broken_gpus_are_taken_out_and_spoil_no_run(search, cluster, add_node):
 
 @pytest.mark.ray
 @pytest.mark.cluster
+def test_a_gpu_that_kills_its_workers_is_taken_out_and_spoils_no_run(search, cluster, add_node):
+    deadly, sound = add_node("deadly", 1, RAYDG_STEERED_BROKEN="fatally"), add_node("sound", 1)
+    search.hold(from_seed=0)
+    whole = ["resources.gpus_per_run=1", "resources.max_concurrent=auto", "resources.retries=1"]
+    search.start(f"--address={cluster.address}", *whole)
+    search.wait_for(lambda: "Two workers in a row have died on it" in search.said())
+    search.release()
+    search.ends_with(0)
+    assert list(search.runs().status) == ["ok"] * 4
+    places = Counter(start["node"] for start in search.starts())
+    assert places == {deadly.node_id: 2, sound.node_id: 4}
+
+
+@pytest.mark.ray
+@pytest.mark.cluster
 def test_on_the_only_gpu_a_device_error_is_tried_in_new_processes(search, cluster, add_node):
     add_node("only", 1)
     search.set_faults({0: "broken cuda"})

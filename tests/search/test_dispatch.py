@@ -1,6 +1,6 @@
 """What becomes of a job and of its worker when a GPU fails."""
 
-from collections import deque
+from dataclasses import dataclass
 from itertools import count
 from types import SimpleNamespace
 
@@ -11,24 +11,39 @@ from raydg.cluster.nodes import Nodes, Shape
 from raydg.errors import RaydgError
 from raydg.search import dispatch, worker
 from raydg.search.jobs.base import Gpu, Report
+from raydg.search.schedule import Schedule
+from raydg.spec.schema import ResourceSpec
 from raydg.training.runtime.device import CPU
 from raydg.training.runtime.faults import UnusableDevice
 
 
+@dataclass
+class Job:
+    key: int
+    losses: int = 0
+    run = None
+
+
 class Cluster:
-    """Ray's part, on a fake clock. A job goes to the first share of a GPU that no worker holds."""
+    """Ray's part, on a fake clock. A job goes to the first share of a GPU that no worker holds.
+
+    Each letter of `gpus` is a GPU of the node of that name.
+    """
 
     def __init__(self, monkeypatch, gpus, *, shares=1, startable=0, jobs=1):
         self.now, self.tickets, self.tried, self.stored = 0.0, count(), [], []
         monkeypatch.setattr(dispatch, "time", SimpleNamespace(monotonic=lambda: self.now))
-        self.shares = [Gpu(name, name, "0") for name in gpus for _ in range(shares)]
+        self.shares = [
+            Gpu(name, name, str(gpus[:i].count(name)))
+            for i, name in enumerate(gpus)
+            for _ in range(shares)
+        ]
         self.held = {}
-        ready = deque(SimpleNamespace(key=key, run=None) for key in range(jobs))
-        schedule = SimpleNamespace(
-            next_job=lambda: ready.popleft() if ready else None,
-            hand_back=ready.appendleft,
-            finish=lambda job, report: self.stored.append(report.fault),
-        )
+        spec = SimpleNamespace(resources=ResourceSpec())
+        self.schedule = schedule = Schedule(SimpleNamespace(spec=spec, turns=[]))
+        schedule.finish = lambda job, report: self.stored.append(report.fault)
+        for key in range(jobs):
+            schedule.hand_back(Job(key))
         nodes = Nodes([Shape(shares, 1)] * len(gpus), [Shape(shares, 1)] * startable)
         allocation = Allocation(1, 1 / shares, None, lambda: nodes)
         self.dispatch = dispatch.Dispatch(schedule, allocation, None)
@@ -37,6 +52,11 @@ class Cluster:
         self.now += after
         self.dispatch.end_workers(self.held.pop)
         return "".join(self.shares[share].node for share in self.held.values())
+
+    def avoided(self):
+        self.schedule.hand_back(Job(-1))
+        assert self.dispatch.next_job("another")
+        return self.dispatch.gpus_to_avoid("another")
 
     def run(self, **faults):
         """Until no job or no share is left. `faults` are what every job meets on each GPU."""
@@ -47,9 +67,15 @@ class Cluster:
             share = min(set(range(len(self.shares))) - set(self.held.values()))
             gpu, report = self.shares[share], Report()
             self.tried.append(gpu.node)
-            if gpu.node in faults:
+            self.dispatch.place(ticket, gpu)
+            is_avoided = gpu in self.dispatch.gpus_to_avoid(ticket)
+            fault = "unusable" if is_avoided else faults.get(gpu.node)
+            if fault == "death":
+                self.dispatch.lose(ticket, "killed")
+                continue
+            if fault:
                 self.held[ticket] = share
-                report = Report({"error": "boom"}, fault=faults[gpu.node], failed_gpu=gpu)
+                report = Report({"error": "boom"}, fault=fault, failed_gpu=gpu)
             self.dispatch.finish(ticket, report)
         return "".join(self.tried)
 
@@ -90,6 +116,52 @@ def test_a_job_that_fails_everywhere_is_a_failure_and_frees_the_gpus(
     cluster = Cluster(monkeypatch, gpus)
     assert cluster.run(**dict.fromkeys(gpus, fault)) == tried
     assert cluster.stored == [fault] and cluster.out_of_service() == ""
+
+
+@pytest.mark.parametrize(
+    ("gpus", "shares", "tried"),
+    [("ab", 1, "aaab"), ("ab", 4, "aaaaaab"), ("aaaab", 1, "aaa" * 4 + "b")],
+)
+def test_gpus_whose_workers_keep_dying_spoil_no_job(monkeypatch, gpus, shares, tried):
+    cluster = Cluster(monkeypatch, gpus, shares=shares)
+    assert cluster.run(a="death") == tried and cluster.stored == [None]
+    assert cluster.out_of_service(after=dispatch.RETIRED_SECONDS) == "" and not cluster.avoided()
+
+
+@pytest.mark.parametrize(
+    ("gpus", "tried"), [("a", "aaaa"), ("ab", "aaabbbb"), ("abcde", "aaabbbcc")]
+)
+def test_a_job_that_kills_every_worker_is_a_failure_and_frees_the_gpus(monkeypatch, gpus, tried):
+    cluster = Cluster(monkeypatch, gpus)
+    assert cluster.run(**dict.fromkeys(gpus, "death")) == tried and cluster.stored == ["crash"]
+    assert cluster.out_of_service() == "" and not cluster.avoided()
+
+
+def test_deaths_with_a_success_between_them_take_no_gpu_out(monkeypatch):
+    cluster = Cluster(monkeypatch, "ab", jobs=3)
+    for ticket in "123":
+        cluster.dispatch.next_job(ticket)
+        cluster.dispatch.place(ticket, cluster.shares[0])
+        if ticket == "2":
+            cluster.dispatch.finish(ticket, Report())
+        else:
+            cluster.dispatch.lose(ticket, "killed")
+    assert not cluster.avoided()
+
+
+def test_a_worker_that_avoids_a_gpu_which_is_trusted_again_does_not_hold_it(monkeypatch):
+    cluster = Cluster(monkeypatch, "ab", shares=2, jobs=3)
+    gpu = cluster.shares[0]
+    for ticket in "123":
+        cluster.dispatch.next_job(ticket)
+        cluster.dispatch.place(ticket, gpu)
+    for ticket in "12":
+        cluster.dispatch.lose(ticket, "killed")
+    assert cluster.avoided() == {gpu}
+    cluster.dispatch.finish("3", Report())
+    cluster.held["another"] = 0
+    cluster.dispatch.finish("another", Report({"error": "no"}, fault="unusable", failed_gpu=gpu))
+    assert cluster.out_of_service() == ""
 
 
 def test_a_job_waits_for_the_autoscaler_but_not_for_ever(monkeypatch):

@@ -35,6 +35,8 @@ class Report:
     measured: Row = field(default_factory=dict)
     """Columns of a run's row; `error` if the job failed."""
     curve: Row | None = None
+    predictions: bytes | None = None
+    """The content of the run's file in `predictions/`."""
     product: tuple[Kind, str] | None = None
     """The kind and fingerprint of the cache entry that it made. The driver gets a copy."""
     fault: Fault | Literal["crash"] | None = None
@@ -92,7 +94,7 @@ class WorkerJob(ABC):
         """The jobs that must have ended first. Each is done once, for all that need it."""
         return []
 
-    def given(self, reports: Mapping[object, Report]) -> Self:
+    def with_products(self, reports: Mapping[object, Report]) -> Self:
         """This job with the products of its needs, whose reports come by key.
 
         It may then need others. Raises Unmet if one that it cannot do without has failed.

@@ -44,9 +44,9 @@ class CombinationJob(RunJob):
         runs = (search.configure(study, slot) for slot in study.confirmation_slots())
         return [ModelJob(run, is_member=True) for run in runs]
 
-    def given(self, reports: Mapping[object, Report]) -> Self:
+    def with_products(self, reports: Mapping[object, Report]) -> Self:
         if self.members:
-            return super().given(reports)
+            return super().with_products(reports)
         members = []
         for report in reports.values():
             if not report.product:
@@ -100,9 +100,9 @@ def _wanted(
 
 
 def missing(search: SearchState, study: Study) -> Iterator[CombinationJob]:
-    for job in _wanted(search, study, besides=search.settled):
+    for job in _wanted(search, study, besides=search.started_or_done):
         if job.is_done(search):
-            search.settled.add(job.key)
+            search.started_or_done.add(job.key)
         else:
             yield job
 
@@ -110,5 +110,5 @@ def missing(search: SearchState, study: Study) -> Iterator[CombinationJob]:
 def of_winner(search: SearchState, study: Study) -> CombinationJob | None:
     job = next(missing(search, study), None)
     if job:
-        search.settled.add(job.key)
+        search.started_or_done.add(job.key)
     return job

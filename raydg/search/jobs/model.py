@@ -89,9 +89,9 @@ def is_missing(search: SearchState, study: Study) -> bool:
     if not (study.winner and (study.search.save_models or not study.plan.scored)):
         return False
     path = model_file(study.plan.method, study.plan.target, study.winner.number)
-    if path not in search.settled and search.folder.exists(path):
-        search.settled.add(path)
-    return path not in search.settled
+    if path not in search.started_or_done and search.folder.exists(path):
+        search.started_or_done.add(path)
+    return path not in search.started_or_done
 
 
 def of_winner(search: SearchState, study: Study) -> ModelJob | None:
@@ -101,5 +101,5 @@ def of_winner(search: SearchState, study: Study) -> ModelJob | None:
     if not study.winner.has(ON_TARGET):
         return None
     job = ModelJob(search.configure(study, Slot(study.winner.number, 0)))
-    search.settled.add(job.key)
+    search.started_or_done.add(job.key)
     return job

@@ -62,7 +62,7 @@ class RunJob(WorkerJob):
             return [DecoderJob(decoder, self.config.train.frozen) for decoder in decoders]
         return [] if self.has_features else [FeatureJob(part) for part in parts_of(self.config)]
 
-    def given(self, reports: Mapping[object, Report]) -> Self:
+    def with_products(self, reports: Mapping[object, Report]) -> Self:
         if self._lacks_decoder and (decoder := configure_decoder(self.config)):
             report = reports[DecoderJob(decoder).key]
             if not report.product:
@@ -84,16 +84,13 @@ class RunJob(WorkerJob):
 
         outcome = run(self.config, device)
         predictions = outcome.predictions and as_parquet(outcome.predictions)
-        measured = outcome.measured | {"predictions": predictions}
-        report = Report(measured, outcome.curve, fault=outcome.fault)
+        report = Report(outcome.measured, outcome.curve, predictions, fault=outcome.fault)
         return with_model(report, outcome) if self.is_member else report
 
     def store(self, report: Report, search: SearchState) -> None:
         keep_model(report, search, self.member_file)
-        # Tune keeps every trial's last report, so the predictions are taken out of this one.
-        predictions = report.measured.pop("predictions", None)
         row = run_row(self.config, report.measured | {"run": self.name})
-        search.add_run(row, report.curve, predictions)
+        search.add_run(row, report.curve, report.predictions)
 
     @property
     def member_file(self) -> str:
