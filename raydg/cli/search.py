@@ -72,17 +72,16 @@ def status(folder: FolderArgument) -> None:
             print(line)
     shown, trials = read_standing(Folder(folder), read_runs(Folder(folder), TRIAL_COLUMNS))
     # While a raised budget is unfinished, the winners are still those of the finished budget.
-    for study in studies:
-        study.winner = own_winner(trials[study.plan.method, study.plan.target])
-    Console(width=200).print(study_table(studies))
+    winners = {study: own_winner(own) for study, own in trials.items()}
+    Console(width=200).print(study_table(studies, list(winners.values())))
     if note := awaiting_note(shown):
         print(f"The best trials are {note}.")
     for error, count in failures(studies).most_common(10):
         print(f"{count} failed: {error}")
     if ways := shown.search.combine:
         details, members = Details(Folder(folder)), shown.search.confirm_seeds
-        winners = [(s.plan.method, s.plan.target, s.winner.number) for s in studies if s.winner]
-        found = [details.combination(*key, way, members) for key in winners for way in ways]
+        keys = [(*study, winner.number) for study, winner in winners.items() if winner]
+        found = [details.combination(*key, way, members) for key in keys for way in ways]
         rows = [row for row in found if row]
         failed = [row for row in rows if row["status"] != "ok"]
         print(

@@ -1,1 +1,1 @@
-"""The search folder: its Parquet schema, its one writer and its readers. No torch."""
+"""The search folder: its Parquet schema, its one writer and its readers. None imports torch."""

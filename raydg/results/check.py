@@ -9,7 +9,6 @@ import json
 import math
 import re
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import count, takewhile
 from urllib.parse import unquote
 
@@ -46,18 +45,12 @@ _FILE_OF_A_TRIAL = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class CheckedFolder:
-    """What a search folder holds, once it has passed the check."""
+def check_folder(folder: Folder, columns: Sequence[str] = RUN_KEY) -> pa.Table:
+    """Check what results are derived from, and return these `columns` of the runs.
 
-    manifest: Manifest
-    runs: pa.Table
-    """The runs of the manifest's studies, without those of the studies that were left out."""
-
-
-def check_folder(folder: Folder, columns: Sequence[str] = RUN_KEY) -> CheckedFolder:
-    """Check what results are derived from, and return these `columns` of the runs."""
-    read_manifest(folder)  # Its errors come first, since this may be no search folder at all.
+    The runs of studies that the latest command left out are not returned.
+    """
+    read_manifest(folder)  # This fails first and most clearly where there is no search folder.
     # Reading in the reverse of the order of writing makes a running search look consistent.
     combinations = read_segments(folder, "combinations", COMBINATIONS, [*COMBINATION_KEY, "params"])
     needed = list(dict.fromkeys([*RUN_KEY, *_TRIAL_COLUMNS, *_RUN_COLUMNS, *columns]))
@@ -76,13 +69,13 @@ def check_folder(folder: Folder, columns: Sequence[str] = RUN_KEY) -> CheckedFol
         present = {(plan.method, plan.target) for plan in manifest.studies}
         studies = zip(table["method"].to_pylist(), table["target"].to_pylist(), strict=True)
         table = table.filter(pa.array([study in present for study in studies], pa.bool_()))
-    return CheckedFolder(manifest, table.select(list(dict.fromkeys(columns))))
+    return table.select(list(dict.fromkeys(columns)))
 
 
-def check_whole_folder(folder: Folder) -> CheckedFolder:
+def check_whole_folder(folder: Folder) -> None:
     """Also check what only a search depends on: it may rewrite any segment, it gives the next
     number to its next trial, and it makes no model again whose file exists."""
-    checked = check_folder(folder, RUNS.names)
+    check_folder(folder, RUNS.names)
     for table, schema in (
         ("curves", CURVES),
         ("confusions", CONFUSIONS),
@@ -99,7 +92,6 @@ def check_whole_folder(folder: Folder) -> CheckedFolder:
         trial = (unquote(name["method"]), unquote(name["target"]), int(name["trial"]))
         _require_trial(folder, name[0], trial, numbered)
         _require_whole_model(folder, name[0])
-    return checked
 
 
 def _require_planned_trials(folder: Folder, manifest: Manifest, trials: Segments) -> None:

@@ -96,7 +96,8 @@ class _Lease:
             log.info("%s is locked. Checking whether that search is alive.", self._folder)
             for _ in range(round(LEASE_SECONDS / BEAT_SECONDS)):
                 time.sleep(BEAT_SECONDS)
-                if not (now := self._read()):
+                now = self._read()
+                if not now:
                     break
                 if now != seen:
                     raise _taken(self._folder, f" ({now.partition('|')[0]})")

@@ -15,6 +15,7 @@ from raydg.results.check import check_folder
 from raydg.results.files import IMAGES, predictions_file
 from raydg.results.folder import Folder, Location
 from raydg.results.manifest import read_manifest
+from raydg.results.segments import as_parquet
 from raydg.training.predictions import NO_CLASS, PREDICTIONS
 from raydg.wording import counted, listed
 
@@ -25,12 +26,6 @@ log = logging.getLogger(__name__)
 
 _OF_THE_RUN = ["method", "target", "trial", "seed", "phase", "holdout"]
 _OF_THE_IMAGE = ["domain", "image", "label", "predicted", "probability"]
-
-
-def as_parquet(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
-    return bytes(sink.getvalue())
 
 
 def write_image_paths(folder: Folder, paths: Sequence[str]) -> None:
@@ -55,7 +50,8 @@ def load_predictions(
     `log_probabilities` adds a column of arrays over the classes of `search.json`, with NaN for a
     class that the run did not store.
     """
-    if unknown := sorted(filters.keys() - {*_OF_THE_RUN, *_OF_THE_IMAGE}):
+    unknown = sorted(filters.keys() - {*_OF_THE_RUN, *_OF_THE_IMAGE})
+    if unknown:
         known = listed([*_OF_THE_RUN, *_OF_THE_IMAGE])
         raise InputError(f"Predictions have no column {unknown[0]!r}. They have {known}.")
     stored = Folder(folder)
@@ -81,7 +77,7 @@ def load_predictions(
 
 
 def _runs_with_predictions(folder: Folder, filters: dict[str, Any]) -> list[dict[str, pa.Scalar]]:
-    runs = check_folder(folder, [*_OF_THE_RUN, "status", "run"]).runs
+    runs = check_folder(folder, [*_OF_THE_RUN, "status", "run"])
     runs = _filtered(runs, filters | {"status": "ok"})
     if not len(runs):
         asked = listed(f"{name}={filters[name]!r}" for name in _OF_THE_RUN if name in filters)

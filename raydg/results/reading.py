@@ -21,7 +21,7 @@ Columns = Mapping[str, list[Any]]
 
 def read_runs(folder: Folder, columns: Sequence[str]) -> dict[str, list[Any]]:
     """Check the folder, and return these columns of its runs."""
-    return dict(check_folder(folder, columns).runs.to_pydict())
+    return dict(check_folder(folder, columns).to_pydict())
 
 
 def read_trials(

@@ -83,10 +83,10 @@ CURVES = pa.schema(
     ]
 )
 _CELLS = [(name, pa.list_(pa.int32())) for name in ("true", "predicted", "count")]
-# One entry per domain scored on, and one without a domain for source validation.
+# The list has an entry for each scored domain, and one without a domain for source validation.
 _COUNTS = pa.field("counts", pa.list_(pa.struct([("domain", pa.string()), *_CELLS])))
 CONFUSIONS = pa.schema([*_KEY_FIELDS, _COUNTS])
-# Its `phase` is the way of combining; seed and config are the first member's.
+# A combination's `phase` is its way of combining, and its seed and config are its first member's.
 COMBINATIONS = pa.schema([*RUNS, ("members", pa.int64()), _COUNTS])
 COMBINATION_KEY = [*TRIAL_KEY, "phase", "members"]
 TRIALS = pa.schema(
@@ -95,7 +95,7 @@ TRIALS = pa.schema(
         ("target", pa.string()),
         ("trial", pa.int64()),
         ("params", pa.string()),
-        ("pruned_after", pa.int64()),  # seeds; null unless racing stopped the trial
+        ("pruned_after", pa.int64()),  # The seeds that it had when racing stopped it, or null.
         ("proposed_at", pa.timestamp("us", tz="UTC")),
     ]
 )
@@ -121,6 +121,7 @@ def run_row(config: RunConfig, measured: Row) -> Row:
     }
     for name, kind, _ in _PARAM_COLUMNS:
         # A user's method may give one of these names to a value of another type.
-        if type(value := config.params.get(name)) is (int if kind == pa.int64() else float):
+        value = config.params.get(name)
+        if type(value) is (int if kind == pa.int64() else float):
             row[name] = value
     return row | measured

@@ -115,6 +115,12 @@ def read_table(
     return pa.concat_tables(segments or [schema.empty_table().select(columns or schema.names)])
 
 
+def as_parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
+    return bytes(sink.getvalue())
+
+
 class SegmentWriter:
     """Adds rows to a table, or replaces the row with the same key.
 
@@ -178,7 +184,5 @@ class SegmentWriter:
         return next(path for path in paths if path not in self._segments)
 
     def _write(self, path: str, segment: pa.Table) -> None:
-        sink = pa.BufferOutputStream()
-        pq.write_table(segment, sink, compression="zstd", write_page_checksum=True)
-        self._folder.write(path, sink.getvalue().to_pybytes())
+        self._folder.write(path, as_parquet(segment))
         self._segments[path] = segment

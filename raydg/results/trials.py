@@ -66,7 +66,7 @@ class Trial:
     params: Params
     search: SearchSpec
     holdouts: int
-    """The sources that each seed also leaves out, one run each."""
+    """The number of sources that each seed leaves out, in one run each."""
     pruned_after: int | None = None
     stored: Sequence[Run] = ()
 
@@ -75,7 +75,7 @@ class Trial:
 
     @cached_property
     def runs(self) -> list[Run]:
-        """Those of the search's seeds."""
+        """The stored runs of the search's seeds, without the confirmation runs."""
         seeds = self.search.seeds
         return [run for run in self.stored if run.phase != "confirm" and run.seed < seeds]
 
@@ -106,7 +106,7 @@ class Trial:
 
     @cached_property
     def state(self) -> State:
-        """A failure comes first, so that racing never hides one."""
+        """A trial with a failed run is "failed" even if it was pruned, so racing hides nothing."""
         if any(run.status != "ok" for run in self.runs):
             return "failed"
         if self.pruned_after is not None:
@@ -132,7 +132,7 @@ class Trial:
         return fmean([getattr(run, score.column) for run in self.runs if run.phase == score.phase])
 
     def by_seed(self, score: Score) -> dict[int, float]:
-        """The score of each seed that has one. Leaving sources out, that takes all of them."""
+        """The score of each seed that has one. A `lodo` score needs all of the seed's folds."""
         values = defaultdict(list)
         for run in self.runs:
             if run.phase == score.phase and run.status == "ok":
@@ -142,7 +142,7 @@ class Trial:
 
 
 def winner(trials: Iterable[Trial], score: Score) -> Trial | None:
-    """The best of those that are complete and have this score."""
+    """The best of the trials that are complete and have this score."""
     complete = {t.number: t for t in trials if t.state == "complete" and t.has(score)}
     signed = {number: score.sign * trial.mean(score) for number, trial in complete.items()}
     return complete[best_trial(signed)] if complete else None

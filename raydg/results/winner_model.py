@@ -9,7 +9,7 @@ from raydg.results.files import combination_file, model_file
 from raydg.results.folder import Folder
 from raydg.results.reading import TRIAL_COLUMNS, read_runs
 from raydg.results.standing import awaiting_note, read_standing
-from raydg.results.trials import OBJECTIVES, winner
+from raydg.results.trials import own_winner
 from raydg.spec.names import match_name
 from raydg.spec.studies import find_study
 
@@ -23,12 +23,12 @@ def winner_model(models: Path) -> Path:
     if place.parent.parent.name != "models":
         raise InputError(f"{models} is neither a model nor a search's models/METHOD/TARGET folder.")
     search = place.parents[2]
-    manifest, trials = read_standing(folder := Folder(search), read_runs(folder, TRIAL_COLUMNS))
+    folder = Folder(search)
+    manifest, trials = read_standing(folder, read_runs(folder, TRIAL_COLUMNS))
     methods = list(dict.fromkeys(study.method for study in manifest.studies))
     method, way = _method_and_way(unquote(place.parent.name), methods)
     plan = find_study(manifest.studies, method, unquote(place.name))
-    objective = OBJECTIVES[plan.adapted_search(manifest.search).objective]
-    if best := winner(trials[plan.method, plan.target], objective):
+    if best := own_winner(trials[plan.method, plan.target]):
         name = model_file(plan.method, plan.target, best.number)
         if way:
             members = manifest.search.confirm_seeds

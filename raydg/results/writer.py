@@ -32,12 +32,13 @@ class SearchWriter:
 
     def add_run(self, row: Row, curve: Row | None = None, predictions: bytes | None = None) -> None:
         """The row is written last, so a run that is stored is stored whole."""
-        if earlier := self.runs.get(row):
+        earlier = self.runs.get(row)
+        if earlier:
             self.attempts.put(earlier)
         if predictions:
             self.folder.write(predictions_file(row["run"]), predictions)
         if curve:
-            self.curves.put({name: row[name] for name in RUN_KEY} | curve)
+            self.curves.put(curve | {name: row[name] for name in RUN_KEY})
         if row.get("counts"):
             self.confusions.put(row)
         self.runs.put(row)

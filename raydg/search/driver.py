@@ -13,7 +13,7 @@ from raydg.data.cache.prepare import image_paths
 from raydg.errors import InputError, RaydgError
 from raydg.hashing import fingerprint_of
 from raydg.results.audit import Audit
-from raydg.results.check import check_folder, check_whole_folder
+from raydg.results.check import check_whole_folder
 from raydg.results.files import code_file
 from raydg.results.folder import Folder, Location
 from raydg.results.lock import locked
@@ -62,14 +62,16 @@ def run_search(
     folder = Folder(out)
     with _stopping_on_signals() as stop_asked:
         loaded = load_spec(spec, overrides)
-        stored = check_whole_folder(folder) if stored_manifest(folder) else None
-        loaded = continuing(loaded, stored.manifest) if stored else loaded
-        plan = make_plan(loaded, stored.manifest.all_studies if stored else ())
+        stored = stored_manifest(folder)
+        if stored:
+            check_whole_folder(folder)
+            loaded = continuing(loaded, stored)
+        plan = make_plan(loaded, stored.all_studies if stored else ())
         if address is None:
             require_compiler(plan.studies)
         manifest = describe_search(plan)
-        if stored:  # Before the lock, which is a file too.
-            _require_resumable(folder, stored.manifest, plan.spec, manifest)
+        if stored:  # A refusal comes before the lock's file, so that it leaves the folder as it is.
+            _require_resumable(folder, stored, plan.spec, manifest)
         with locked(folder), _explaining_a_full_disk(folder):
             writer = _open_writer(folder, plan.spec, manifest)
             search = SearchState(plan.spec, writer, retry_failed=retry_failed)
@@ -86,7 +88,7 @@ def run_search(
 
 
 def describe_search(plan: Plan) -> Manifest:
-    """Check and cache all that the runs will read."""
+    """Check and cache all that the runs will read, and return the search's manifest."""
     if plan.listing.demo:
         log.info("This is demo data: its accuracies say nothing about any benchmark.")
     grid = max(space_size(study.space) for study in plan.studies)
@@ -120,10 +122,11 @@ def _require_resumable(folder: Folder, stored: Manifest, spec: Spec, manifest: M
 
 
 def _open_writer(folder: Folder, spec: Spec, manifest: Manifest) -> SearchWriter:
-    # Another search may have written to it before the lock was ours.
-    if stored := check_folder(folder) if stored_manifest(folder) else None:
-        _require_resumable(folder, stored.manifest, spec, manifest)
-        manifest = with_history(folder, stored.manifest, manifest)
+    # Another search may have written to the folder before this one took the lock.
+    stored = stored_manifest(folder)
+    if stored:
+        _require_resumable(folder, stored, spec, manifest)
+        manifest = with_history(folder, stored, manifest)
     writer = SearchWriter(folder, manifest)
     for code in filter(None, {study.fingerprints.code for study in manifest.studies}):
         folder.write(code_file(code), entry_path("methods", code).read_bytes())
@@ -133,7 +136,7 @@ def _open_writer(folder: Folder, spec: Spec, manifest: Manifest) -> SearchWriter
 def _run_on_ray(
     plan: Plan, schedule: Schedule, folder: Folder, address: str | None, stop_asked: threading.Event
 ) -> None:
-    # Here, so that bad input is refused without waiting for Ray to import.
+    # These are imported here, so that bad input is refused without waiting for Ray to import.
     from raydg.cluster.capacity import plan_resources
     from raydg.cluster.connect import ray_session
     from raydg.search.dispatch import Dispatch
@@ -169,7 +172,8 @@ def _run_on_ray(
         def tick() -> None:
             if stop_asked.is_set():  # Ray can swallow the signal's own exception.
                 raise KeyboardInterrupt
-            progress.show(allocation.slots(), under_way := dispatch.under_way())
+            under_way = dispatch.under_way()
+            progress.show(allocation.slots(), under_way)
             note.update(under_way)
 
         run_jobs(dispatch, tick)
@@ -179,15 +183,16 @@ def _run_on_ray(
 def _warn_if_long(search: SearchState, workers: int) -> None:
     from raydg.training.cost.long_search import warn_if_long
 
-    firsts = [
-        (configure_run(search.spec, p, Slot(0, 0), p.first, p.fingerprints, search.threads), left)
-        for p, left in ((study.plan, study.runs_left()) for study in search.studies)
-    ]
+    firsts = []
+    for study in search.studies:
+        plan, threads = study.plan, search.threads
+        first = configure_run(search.spec, plan, Slot(0, 0), plan.first, plan.fingerprints, threads)
+        firsts.append((first, study.runs_left()))
     warn_if_long(firsts, max(1, workers))
 
 
 def _require_compilers(needing: str) -> None:
-    """On the nodes that will train. One that joins later is checked by its workers."""
+    """Check the nodes that will train. A node that joins later is checked by its workers."""
     from raydg.cluster.nodes import on_each_node
 
     for node, fault in on_each_node(lambda _: compiler_fault(), having=needing):

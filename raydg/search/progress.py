@@ -14,6 +14,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from raydg.results.trials import Trial
 from raydg.search.study import Study
 from raydg.search.under_way import StartedRun, slow_runs
 from raydg.wording import duration, listed
@@ -29,7 +30,7 @@ def failures(studies: Sequence[Study]) -> Counter[str]:
 
 
 def seconds_per_run(studies: Sequence[Study]) -> dict[str, float]:
-    """The mean so far, of each method that has finished a run."""
+    """The mean time of a run, for each method that has finished one."""
     seconds: dict[str, list[float]] = {}
     for study in studies:
         timed = [row["seconds"] for row in study.rows.values() if not row["error"]]
@@ -55,7 +56,8 @@ def headline(studies: Sequence[Study], workers: float) -> str:
     text = f"{done} of {'at most ' if racing else ''}{done + left} runs done"
     if failed := failures(studies).total():
         text += f", {failed} failed"
-    if left and workers and (means := seconds_per_run(studies)):
+    means = seconds_per_run(studies)
+    if left and workers and means:
         usual = fmean(means.values())
         work = sum(s.runs_left() * means.get(s.plan.method, usual) for s in studies)
         is_bound = racing or studies[0].search.runs_folds  # A shared run takes no time.
@@ -65,18 +67,18 @@ def headline(studies: Sequence[Study], workers: float) -> str:
     return text
 
 
-def best_so_far(study: Study) -> str:
-    if not study.winner or study.winner.value is None:
+def _describe_winner(study: Study, winner: Trial | None) -> str:
+    if not winner or winner.value is None:
         return ""
-    value = study.objective.sign * study.winner.value
+    value = study.objective.sign * winner.value
     shown = f"{value:.4f}" if study.search.objective == "val_loss" else f"{value:.2%}"
-    return f"{shown} (trial {study.winner.number})"
+    return f"{shown} (trial {winner.number})"
 
 
-def study_table(studies: Sequence[Study]) -> Table:
+def study_table(studies: Sequence[Study], winners: Sequence[Trial | None]) -> Table:
     best = f"best {listed(study.search.objective for study in studies)}"
     table = Table("method", "target", "trials", "pruned", "runs", "failed", best, box=None)
-    for study in studies:
+    for study, winner in zip(studies, winners, strict=True):
         states = Counter(trial.state for trial in study.trials)
         cells = [
             study.plan.method,
@@ -85,7 +87,7 @@ def study_table(studies: Sequence[Study]) -> Table:
             states["pruned"] or "",
             f"{len(study.rows)}/{len(study.rows) + study.runs_left()}",
             failures([study]).total() or "",
-            best_so_far(study),
+            _describe_winner(study, winner),
         ]
         table.add_row(*(Text(str(cell)) for cell in cells))
     return table
@@ -121,7 +123,7 @@ class FeatureProgress:
 
 
 class Progress(ExitStack):
-    """A table that redraws itself on a terminal; plain lines anywhere else."""
+    """Shows a table that redraws itself on a terminal, and plain lines anywhere else."""
 
     def __init__(self, studies: Sequence[Study], features: FeatureProgress | None = None) -> None:
         super().__init__()
@@ -130,7 +132,7 @@ class Progress(ExitStack):
         self._live: Live | None = None
         self._shown_at = self._printed_at = -math.inf
         self._printed: object = None
-        self._leaders = {study: best_so_far(study) for study in studies}
+        self._leaders = {study: _describe_winner(study, study.winner) for study in studies}
 
     def __enter__(self) -> Self:
         if sys.stderr.isatty():
@@ -149,12 +151,14 @@ class Progress(ExitStack):
         slow = slow_runs(self._studies, under_way)
         if self._live:
             lines = [Text(line), *map(Text, slow.values())]
-            self._live.update(Group(*lines, study_table(self._studies)), refresh=True)
+            table = study_table(self._studies, [study.winner for study in self._studies])
+            self._live.update(Group(*lines, table), refresh=True)
             return
         for study in self._studies:
-            if best_so_far(study) != self._leaders[study]:
-                self._leaders[study], plan = best_so_far(study), study.plan
-                best = f"best {study.search.objective} {best_so_far(study)}"
+            leader = _describe_winner(study, study.winner)
+            if leader != self._leaders[study]:
+                self._leaders[study], plan = leader, study.plan
+                best = f"best {study.search.objective} {leader}"
                 print(f"{plan.method} on {plan.target}: {best}", file=sys.stderr)
         news = (line, list(slow))
         if news != self._printed or self._shown_at - self._printed_at >= _REPEAT_SECONDS:

@@ -64,8 +64,8 @@ def optuna_trial(study: Study, trial: Trial) -> FrozenTrial:
 
 
 def sampler_trial(study: Study, trial: Trial) -> FrozenTrial:
-    """A trial in a form that the sampler learns from. Optuna's ignore failed trials, and so would
-    return to them again and again; its GP ignores pruned ones too."""
+    """A trial in a form that the sampler learns from. Optuna's samplers ignore failed trials, and
+    so would return to them again and again. Its GP sampler ignores pruned trials too."""
     told = optuna_trial(study, trial)
     if trial.state in ("failed", "pruned") and study.search.sampler == "gp":
         told.state, told.value = TrialState.COMPLETE, study.objective.sign * _guess(study, trial)
@@ -100,7 +100,7 @@ class Proposer:
             self._grid = iter(points)
 
     def propose(self) -> Params:
-        """A configuration that the study has not tried. Add it as the study's next trial."""
+        """Return a new configuration, which the caller must add as the study's next trial."""
         self._catch_up()
         first, number = self._study.plan.first, len(self._study.trials)
         if not number:
@@ -118,7 +118,7 @@ class Proposer:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Clip non-finite values")
             asked = self._optuna.ask(distributions_of(self._space))
-        # Samplers ignore failed trials. If this one is taken, `_catch_up` adds it as stored.
+        # Samplers ignore failed trials. If the study takes this point, `_catch_up` adds it again.
         self._optuna.tell(asked, state=TrialState.FAIL)
         return tuple(nearest(values, asked.params[name]) for name, values in self._space.items())
 

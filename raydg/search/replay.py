@@ -27,11 +27,11 @@ _MOVABLE = ("data.root", "train.weights", "train.backbone")
 def stored_run(
     folder: Folder, method: str, target: str, trial: int, seed: int, holdout: str | None
 ) -> RunConfig:
-    checked = check_folder(folder, [*RUN_KEY, "config"])
-    study = find_study(checked.manifest.studies, method, target)
+    runs = check_folder(folder, [*RUN_KEY, "config"])
+    study = find_study(read_manifest(folder).studies, method, target)
     holdout = holdout and match_name(holdout, study.sources, "holdout")
     wanted = (study.method, study.target, trial, seed, holdout)
-    for row in checked.runs.to_pylist():
+    for row in runs.to_pylist():
         if (row["method"], row["target"], row["trial"], row["seed"], row["holdout"]) == wanted:
             return RunConfig.model_validate_json(row["config"])
     raise InputError(
@@ -78,14 +78,16 @@ def gather_inputs(folder: Folder, config: RunConfig, overrides: Sequence[str]) -
     if wanted.weights and not is_usable(entry_path("weights", wanted.weights)):
         from raydg.models.weights import cache_weights, why_weights_differ
 
-        if (found := cache_weights(moved.train, config.data.image_size)) != wanted.weights:
+        found = cache_weights(moved.train, config.data.image_size)
+        if found != wanted.weights:
             raise InputError(
                 f"{moved.train.weights} is not the weights that this run started from: "
                 f"{why_weights_differ(moved.train.backbone, found)}."
             )
     if wanted.decoder:
         for name in filter(str.isascii, folder.names("decoders")):
-            if fingerprint_of(content := folder.read(f"decoders/{name}")) == wanted.decoder:
+            content = folder.read(f"decoders/{name}")
+            if fingerprint_of(content) == wanted.decoder:
                 add_entry("decoders", content)
                 return
         raise InputError(f"{folder}/decoders lacks this run's decoder. {RESTORE}.")

@@ -1,4 +1,4 @@
-"""Which job runs next. It knows jobs only as `WorkerJob`s."""
+"""Decides which job runs next, through the interface of `WorkerJob` alone."""
 
 from collections import deque
 from dataclasses import dataclass, replace
@@ -16,28 +16,29 @@ class _Held:
     job: WorkerJob
     study: Study
     needs: list[object]
-    """Their keys."""
+    """The keys of the jobs that it waits for."""
 
 
 class Schedule:
-    """Takes jobs from their sources, runs first what they need, and has them store reports."""
+    """Takes jobs from `SOURCES`, first runs the jobs that they need, and stores their reports."""
 
     def __init__(self, search: SearchState) -> None:
         self.search = search
         self._ready: deque[WorkerJob] = deque()
         self._held: list[_Held] = []
         self._needed: dict[object, Report | None] = {}
-        """By key, the jobs that others need; None until they have ended."""
+        """The report of each job that others need, by its key. It is None until the job ends."""
         self._sharing: dict[str, list[tuple[WorkerJob, Study]]] = {}
         """By the name of a job that is under way, the other studies' jobs that wait for it."""
 
     def next_job(self) -> WorkerJob | None:
-        """None when nothing can start until a running job reports."""
+        """Return None if nothing can start until a running job reports."""
         while not self._ready:
             waiting = {held.study for held in self._held}
             studies = [study for study in self.search.turns if study not in waiting]
             offers = ((source(self.search, s), s) for source in SOURCES for s in studies)
-            if not (offer := next(((job, study) for job, study in offers if job), None)):
+            offer = next(((job, study) for job, study in offers if job), None)
+            if not offer:
                 return None
             self._share_or_admit(*offer)
             self._release()
@@ -51,13 +52,13 @@ class Schedule:
         job.store(report, self.search)
         if job.key in self._needed:
             self._needed[job.key] = report
-        if job.shared_name:
-            for waiting in self._sharing.pop(job.shared_name):
+        if job.name:  # If the job failed, the first of those that waited for it is done instead.
+            for waiting in self._sharing.pop(job.name):
                 self._share_or_admit(*waiting)
         self._release()
 
     def hand_back(self, job: WorkerJob) -> None:
-        """Its machine was at fault."""
+        """Queue a job again at no cost, because its machine was at fault."""
         self._ready.append(job)
 
     def lose(self, job: WorkerJob, cause: str, free_retries: int = 0) -> bool:
@@ -70,15 +71,16 @@ class Schedule:
         return False
 
     def _share_or_admit(self, job: WorkerJob, study: Study) -> None:
-        if job.shared_name in self._sharing:
-            self._sharing[job.shared_name].append((job, study))
+        if job.name in self._sharing:
+            self._sharing[job.name].append((job, study))
         elif not job.reuse(self.search):
-            if job.shared_name:
-                self._sharing[job.shared_name] = []
+            if job.name:
+                self._sharing[job.name] = []
             self._admit(job, study)
 
     def _admit(self, job: WorkerJob, study: Study) -> None:
-        if not (needs := job.needs(self.search)):
+        needs = job.needs(self.search)
+        if not needs:
             self._ready.append(job)
             return
         self._held.append(_Held(job, study, [need.key for need in needs]))
@@ -91,7 +93,8 @@ class Schedule:
     def _release(self) -> None:
         while held := next(filter(self._can_start, self._held), None):
             self._held.remove(held)
-            reports = {key: report for key in held.needs if (report := self._needed[key])}
+            needed = ((key, self._needed[key]) for key in held.needs)
+            reports = {key: report for key, report in needed if report}
             try:
                 self._admit(held.job.with_products(reports), held.study)
             except Unmet as error:

@@ -7,7 +7,7 @@ from raydg.data.cache.usable import usable_data
 from raydg.errors import InputError
 from raydg.hashing import fingerprint_of
 from raydg.results.predictions import read_predictions
-from raydg.results.schema import RUN_KEY, RUNS, Row, run_row
+from raydg.results.schema import RUN_KEY, RUNS, Row
 from raydg.results.segments import read_table
 from raydg.results.writer import SearchWriter
 from raydg.spec.run import Reading, RunConfig
@@ -19,10 +19,8 @@ log = logging.getLogger(__name__)
 # Every other field is part of the run's name, and so is any field that is added.
 _PLACE = {"method", "target", "targets", "holdout", "trial", "phase"}
 _MACHINE = {"threads", "view_cache_gb", "recompute"}
-_OF_THE_TRAINING = [
-    *("val_acc", "val_loss", "val_shifted", "val_balanced", "val_worst", "source_acc"),
-    *("shift_version", "checkpoint_step", "seconds", "node", "device", "versions", "run"),
-]
+# A study that shares a run gets none of these scores from the study that trained it.
+_ON_HELD_OUT_DOMAINS = ["test_acc", "target_acc", "holdout_acc"]
 
 
 def run_name(config: RunConfig) -> str:
@@ -67,12 +65,10 @@ class StoredRuns:
         except InputError as error:
             log.warning("%s Its run is trained again.", error)
             return None
-        measured = {column: stored[column] for column in _OF_THE_TRAINING}
-        measured |= scores_of(predictions, config, usable_data(config.reading))
         # The stored configuration has the decoder and the thread count that replay the run.
         trained = RunConfig.model_validate_json(stored["config"])
         placed = trained.model_copy(update=config.model_dump(include=_PLACE))
-        curve = self._writer.curves.get(stored)
-        if curve:
-            curve = {column: curve[column] for column in curve if column not in RUN_KEY}
-        return run_row(placed, measured), curve
+        row = stored | dict.fromkeys(_ON_HELD_OUT_DOMAINS)
+        row |= placed.model_dump(include=set(RUN_KEY)) | {"config": placed.model_dump_json()}
+        row |= scores_of(predictions, config, usable_data(config.reading))
+        return row, self._writer.curves.get(stored)

@@ -27,13 +27,14 @@ class SearchState:
         self.threads, self.retry_failed = 1, retry_failed
         self.features = FeatureProgress()
         self.problems: list[str] = []
-        """Failures of other jobs than runs. The search ends by raising the first."""
+        """The failures of jobs that are not runs. The search ends by raising the first."""
         self.started_or_done: set[object] = set()
         """The keys of the models and combinations for which no further job is needed."""
         # Methods alternate, so that a method that cannot run shows early.
         targets = list(dict.fromkeys(study.plan.target for study in self.studies))
         turns = sorted(self.studies, key=lambda s: (len(s.trials), targets.index(s.plan.target)))
         self.turns = deque(turns)
+        """The studies, in the order in which they are offered a free worker."""
         self._by_name = {(study.plan.method, study.plan.target): study for study in self.studies}
         self._stored_runs = StoredRuns(writer)
         self._proposers: dict[Study, Proposer] = {}
@@ -55,7 +56,7 @@ class SearchState:
         return in_time and len(study.trials) < study.plan.trials
 
     def is_decided(self, study: Study) -> bool:
-        """No trial is open and none will be proposed, so its winner stands."""
+        """Whether no trial is open and none will be proposed, so the study's winner stands."""
         return not (study.has_open_trials or self.may_propose(study))
 
     def propose(self, study: Study) -> None:

@@ -1,4 +1,4 @@
-"""Which of a study's runs are due, and which trials to stop. No Ray or Optuna."""
+"""Which of a study's runs are due, and which trials to stop. This needs no Ray or Optuna."""
 
 from dataclasses import replace
 
@@ -26,13 +26,14 @@ class Study:
         self.rows: dict[Slot, Row] = {}
         self.running: set[Slot] = set()
         self._waiting: dict[int, list[Slot]] = {}
-        """For each trial with runs to come, those not yet started, in the order of the seeds."""
+        """For each open trial, the runs that have not yet started, in the order of the seeds."""
         self._race: Race | None = None
         self._retries: list[Slot] = []
 
     def add_trial(self, params: Params, pruned_after: int | None = None) -> Trial:
         number, holdouts = len(self.trials), self.plan.holdouts(self.search)
-        self.trials.append(trial := Trial(number, params, self.search, len(holdouts), pruned_after))
+        trial = Trial(number, params, self.search, len(holdouts), pruned_after)
+        self.trials.append(trial)
         if pruned_after is None:
             self._waiting[number] = [
                 Slot(number, seed, "lodo" if holdout else "search", holdout)
@@ -48,16 +49,16 @@ class Study:
         return bool(row["trial"] < self.plan.trials and row["seed"] < seeds)
 
     def retry(self, failed: Row) -> None:
-        """Run this first, even if its trial has been stopped or no longer wins."""
-        self._retries.append(_slot_of(failed))
+        """Start this failed run first, even if its trial has been stopped or no longer wins."""
+        slot = _slot_of(failed)
+        self._dequeue(slot)
+        self._retries.append(slot)
 
     def record(self, row: Row) -> None:
         slot = _slot_of(row)
         self.rows[slot] = {name: row[name] for name in RUN_COLUMNS}
         self.running.discard(slot)
-        for slots in (self._retries, self._waiting.get(slot.trial, [])):
-            if slot in slots:
-                slots.remove(slot)
+        self._dequeue(slot)
         if slot.phase == "confirm":
             return
         run = Run(*(row[name] for name in Run._fields))
@@ -68,27 +69,22 @@ class Study:
         if trial.state == "complete":
             self.winner = winner(filter(None, [self.winner, trial]), self.objective)
             self._race = None
-        elif self.winner and self.winner.number == trial.number:  # It failed on all sources.
+        elif self.winner and self.winner.number == trial.number:
+            # The winner's run on all sources has failed, so the next best trial takes its place.
             self.winner = winner(self.trials, self.objective)
             self._race = None
 
     def start_next(self, *, ahead: bool = False) -> Slot | None:
         """Start a run that is due. `ahead` starts a seed that racing has not yet released."""
-        if slot := next((s for s in self._retries if s not in self.running), None):
-            self.running.add(slot)
-            if slot in (waiting := self._waiting.get(slot.trial, [])):
-                waiting.remove(slot)
+        if slot := self._start_one_of(self._retries):
             return slot
         for number, waiting in self._waiting.items():
             if waiting and (ahead or waiting[0].seed <= self._last_released(self.trials[number])):
-                self.running.add(slot := waiting.pop(0))
-                return slot
+                return self._start_one_of([waiting.pop(0)])
         return None
 
     def start_for_winner(self) -> Slot | None:
-        if slot := next((s for s in self.left_for_winner() if s not in self.running), None):
-            self.running.add(slot)
-        return slot
+        return self._start_one_of(self.left_for_winner())
 
     def confirmation_slots(self) -> list[Slot]:
         if not self.winner:
@@ -97,7 +93,7 @@ class Study:
         return [Slot(self.winner.number, seed, "confirm") for seed in seeds]
 
     def left_for_winner(self) -> list[Slot]:
-        """Its runs on all sources, where the trials had none, and then its fresh seeds."""
+        """The winner's runs on all sources, where trials have none, and then its fresh seeds."""
         if not self.winner:
             return []
         seeds = range(self.search.seeds if self.search.runs_only_folds else 0)
@@ -134,11 +130,23 @@ class Study:
         to_come = of_open_trials + self.plan.run_count(self.search, unproposed)
         return to_come + len(retried.difference(self.left_for_winner()))
 
+    def _start_one_of(self, slots: list[Slot]) -> Slot | None:
+        slot = next((slot for slot in slots if slot not in self.running), None)
+        if slot:
+            self.running.add(slot)
+        return slot
+
+    def _dequeue(self, slot: Slot) -> None:
+        for slots in (self._retries, self._waiting.get(slot.trial, [])):
+            if slot in slots:
+                slots.remove(slot)
+
     def _is_raced(self, trial: Trial) -> bool:
         """The paper's setting always gets all its seeds: tuning is measured against it."""
         return self.search.racing and trial.number > 0
 
     def _last_released(self, trial: Trial) -> int:
+        """The highest seed of this trial that racing lets start."""
         sets_the_bar = not self.winner and trial.number == next(iter(self._waiting))
         raced = self._is_raced(trial) and not sets_the_bar
         if not raced:
@@ -152,7 +160,7 @@ def _slot_of(row: Row) -> Slot:
 
 
 def read_studies(folder: Folder, *, retry_failed: bool = False) -> list[Study]:
-    """The studies as a search would take them up. It needs no lock."""
+    """Read the studies as a search would take them up. Reading needs no lock."""
     runs = read_runs(folder, RUN_COLUMNS)
     manifest, trials = read_trials(folder, runs)
     search = manifest.search

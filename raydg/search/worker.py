@@ -87,7 +87,8 @@ class Worker(tune.Trainable):
         from raydg.training.runtime.device import CPU
         from raydg.training.runtime.gpu_check import checked_gpu
 
-        if job.run and job.run.train.compile and (fault := compiler_fault()):
+        fault = compiler_fault() if job.run and job.run.train.compile else None
+        if fault:
             raise UnusableDevice(fault)
         return checked_gpu(shared=shared) if self._gpu else CPU
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import weakref
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -16,6 +17,7 @@ from raydg.cluster import capacity
 from raydg.cluster.capacity import plan_resources
 from raydg.errors import RaydgError
 from raydg.search import tuner
+from raydg.search.dispatch import Dispatch
 from tests.cluster.searches import is_alive, raydg
 
 pytestmark = pytest.mark.ray
@@ -97,7 +99,7 @@ def test_a_worker_that_ray_kills_for_memory_does_not_end_the_search(search, monk
     assert [("low on memory" in error) for error in search.runs().error] == [True, True]
 
 
-def test_runs_that_all_fail_alike_stop_the_search_and_can_be_retried(search):
+def test_runs_that_all_fail_alike_stop_the_search_and_can_be_retried(search, monkeypatch):
     """Both searches run in this process, as in a user's script."""
     more = ["search.seeds=3", "space.smoothing=[0.1, 0.2, 0.3, 0.4]"]
     search.set_faults(dict.fromkeys(range(3), "bug"))
@@ -106,8 +108,17 @@ def test_runs_that_all_fail_alike_stop_the_search_and_can_be_retried(search):
     assert list(search.runs().status) == ["failed"] * 8
 
     search.set_faults({})
+    reports, kept, finish = [], [], Dispatch.finish
+
+    def watched(dispatch, ticket, report):
+        kept.append(sum(earlier() is not None for earlier in reports))
+        reports.append(weakref.ref(report))
+        finish(dispatch, ticket, report)
+
+    monkeypatch.setattr(Dispatch, "finish", watched)
     runs = run_search(search.spec, search.out, more, retry_failed=True)
     assert list(runs.status) == ["ok"] * 12
+    assert len(kept) == 12 and max(kept) <= 1, "Tune keeps the predictions of finished runs"
     assert list(pd.read_parquet(search.out / "attempts").status) == ["failed"] * 8
 
 

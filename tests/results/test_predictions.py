@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 
 from raydg import load_model, load_predictions
 from raydg.errors import InputError
-from raydg.results.predictions import as_parquet
+from raydg.results.segments import as_parquet
 from raydg.training.predictions import NO_CLASS, VALUES_PER_DOMAIN, tabulate
 from tests.search.searches import search_here, write_images
 

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import contextmanager
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -14,7 +15,9 @@ from PIL import Image
 from raydg import best_configs, domain_table, load_curves
 from raydg.errors import InputError
 from raydg.results.files import predictions_file
+from raydg.search.schedule import Schedule
 from raydg.search.sharing import run_name
+from raydg.search.worker import Worker
 from raydg.spec.run import RunConfig
 from raydg.training import run as training
 from tests.search.searches import KEY, SPEC, search_here
@@ -41,13 +44,21 @@ def spec(tmp_path_factory):
     }
 
 
+OUTCOMES = {}
+
+
 @contextmanager
 def trainings():
+    """The runs that a search asks a worker for. Each is trained once for this whole file, by its
+    full configuration, so a study's own run is never answered with another study's."""
     configs = []
 
     def counting(config, device=None, real=training.run):
         configs.append(config)
-        return real(config, device)
+        key = config.model_dump_json()
+        if key not in OUTCOMES:
+            OUTCOMES[key] = real(config, device)
+        return OUTCOMES[key]
 
     with patch.object(training, "run", counting):
         yield configs
@@ -71,15 +82,28 @@ def test_four_targets_leave_one_source_out_in_six_runs(searched):
     assert len(load_curves(out).drop_duplicates(KEY)) == len(runs)
 
 
-def test_a_shared_row_is_the_row_that_its_study_would_have_trained(spec, searched, tmp_path):
-    out, runs, _ = searched
-    alone = search_here(tmp_path, "targets=d", spec=spec).sort_values(KEY, ignore_index=True)
+@pytest.mark.parametrize(
+    "given",
+    [
+        [],
+        ["methods=[faft]", "train.frozen=true", "search.trials=1"],
+        ["methods=[fast]", "style.steps=1", "search.trials=1"],
+    ],
+    ids=["erm", "frozen", "adain"],
+)
+def test_a_shared_row_is_the_row_that_its_study_would_have_trained(spec, tmp_path, given):
+    out, own = tmp_path / "shared", tmp_path / "alone"
+    with trainings() as trained:
+        runs = search_here(out, *given, "targets=[a, d]", spec=spec)
+    assert ("d", "a") not in {(config.target, config.holdout) for config in trained}
+    with trainings():
+        alone = search_here(own, *given, "targets=d", spec=spec).sort_values(KEY, ignore_index=True)
     shared = runs[runs.target == "d"].sort_values(KEY, ignore_index=True)
     pd.testing.assert_frame_equal(
         *(r.drop(columns=["seconds", "finished_at", "folder"]) for r in (alone, shared))
     )
     for table in ("curves", "confusions"):
-        one, other = (pd.read_parquet(folder / table) for folder in (tmp_path, out))
+        one, other = (pd.read_parquet(folder / table) for folder in (own, out))
         other = other[other.target == "d"]
         assert one.sort_values(KEY).to_json(orient="records") == other.sort_values(KEY).to_json(
             orient="records"
@@ -114,6 +138,19 @@ def test_a_winner_with_a_seed_to_come_shows_no_score(spec, tmp_path):
     assert (tmp_path / "models/erm/a/trial-0.safetensors").exists()
 
 
+def test_status_counts_the_runs_of_a_new_winner_while_it_shows_the_old(spec, tmp_path, raydg):
+    def later_is_better(job, transfer, work=Worker.work):
+        report = work(job, transfer)
+        return replace(report, measured=report.measured | {"holdout_acc": job.config.trial / 10})
+
+    with trainings(), patch.object(Worker, "work", later_is_better):
+        search_here(tmp_path, "targets=a", "search.trials=1", spec=spec)
+        search_here(tmp_path, "targets=a", spec=spec, jobs=2 * 3)
+    said = raydg("status", tmp_path)[1]
+    assert "10 of 11 runs done" in said and " 10/11 " in said and "(trial 0)" in said
+    assert domain_table(tmp_path).n[0] == 1
+
+
 def scramble(out, domain):
     random = np.random.default_rng(0)
     for path in (out / "predictions").iterdir():
@@ -127,7 +164,8 @@ def scramble(out, domain):
 
 def test_noise_in_place_of_a_targets_predictions_changes_no_choice_for_it(spec, tmp_path):
     given, chosen = ["search={trials: 7, seeds: 2, racing: true, objective: lodo}"], {}
-    search_here(tmp_path / "first", *given, "targets=a", spec=spec)
+    with trainings():
+        search_here(tmp_path / "first", *given, "targets=a", spec=spec)
     for noisy in (None, "b", "a"):
         out = shutil.copytree(tmp_path / "first", tmp_path / str(noisy))
         scramble(out, noisy)
@@ -159,10 +197,32 @@ def test_a_failure_is_a_row_of_each_study_and_a_retry_is_shared(spec, tmp_path):
     assert sum(config.phase == "lodo" for config in trained) == 5
 
 
+def test_a_run_that_waits_for_another_study_outlives_that_studys_worker(spec, tmp_path):
+    def losing(schedule, job, report, finish=Schedule.finish):
+        if (job.config.target, job.config.holdout) == ("a", "b") and not report.fault:
+            return schedule.lose(job, "the node was preempted")
+        return finish(schedule, job, report)
+
+    with trainings(), patch.object(Schedule, "finish", losing):
+        runs = search_here(tmp_path, "targets=[a, b]", "search.trials=1", spec=spec, workers=20)
+    failed = runs[runs.status != "ok"]
+    assert list(zip(failed.target, failed.holdout, strict=True)) == [("a", "b")]
+    assert runs.groupby("target").size().to_dict() == {"a": 3, "b": 4}
+
+
+def test_a_decoder_that_fails_leaves_no_study_waiting(spec, tmp_path):
+    given = ["methods=[fast]", "targets=[a, b]", "search.trials=1"]
+    with patch("raydg.search.jobs.decoder.DecoderJob.perform", side_effect=ValueError("broken")):
+        runs = search_here(tmp_path, *given, spec=spec, workers=20)
+    assert list(runs.error) == ["Its decoder failed: ValueError: broken"] * 6
+
+
 def test_a_run_whose_predictions_are_damaged_is_trained_again(spec, tmp_path, caplog):
-    first = search_here(tmp_path, "targets=a", "search.trials=1", spec=spec).set_index("holdout")
-    (tmp_path / predictions_file(first.run["b"])).write_bytes(b"PAR1")
-    runs = search_here(tmp_path, "targets=[a, b]", "search.trials=1", spec=spec)
+    with trainings():
+        first = search_here(tmp_path, "targets=a", "search.trials=1", spec=spec)
+        first = first.set_index("holdout")
+        (tmp_path / predictions_file(first.run["b"])).write_bytes(b"PAR1")
+        runs = search_here(tmp_path, "targets=[a, b]", "search.trials=1", spec=spec)
     assert "Its run is trained again" in caplog.text
     assert list(runs[runs.run == first.run["b"]].val_loss) == [first.val_loss["b"]] * 2
 

@@ -131,7 +131,7 @@ def _sweep_files(folder: Folder) -> list[str]:
 
 def _runs(folder: Folder, columns: Sequence[str] = _STUDY_COLUMNS) -> pd.DataFrame:
     paths = _sweep_files(folder)
-    return sweep_runs(folder, paths) if paths else check_folder(folder, columns).runs.to_pandas()
+    return sweep_runs(folder, paths) if paths else check_folder(folder, columns).to_pandas()
 
 
 def _studies(folder: Folder, runs: pd.DataFrame) -> Sequence[StoredStudy]:

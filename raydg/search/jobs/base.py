@@ -33,20 +33,20 @@ class Report:
     """How a job ended."""
 
     measured: Row = field(default_factory=dict)
-    """Columns of a run's row; `error` if the job failed."""
+    """Some columns of a run's row, among which is `error` if the job failed."""
     curve: Row | None = None
     predictions: bytes | None = None
     """The content of the run's file in `predictions/`."""
     product: tuple[Kind, str] | None = None
-    """The kind and fingerprint of the cache entry that it made. The driver gets a copy."""
+    """The kind and fingerprint of the cache entry that the job made. The driver gets a copy."""
     fault: Fault | Literal["crash"] | None = None
-    """Set if the error came from the device or the machine, or the job kept losing its worker."""
+    """The kind of an error of the device or the machine, or "crash" if workers kept dying."""
     failed_gpu: Gpu | None = None
-    """Set if the fault came from the worker's GPU. That worker has retired."""
+    """The worker's GPU, if the fault came from there. That worker has retired."""
     by_product: tuple[Kind, str] | None = None
-    """A second cache entry that it made."""
+    """A second cache entry that the job made."""
     frozen_parts: tuple[str, ...] = ()
-    """The entries of the cache's `models` that its model shares with other models."""
+    """The entries of the cache's `models` that the job's model shares with other models."""
 
 
 class Halted(RaydgError):
@@ -69,21 +69,18 @@ class WorkerJob(ABC):
     """One piece of work: what it needs, what it does on a worker, and what the driver stores."""
 
     losses: int = 0
-    """How often its worker has been lost."""
+    """How often this job has lost its worker."""
+    name: str | None = None
+    """Jobs with the same name do the same work for different studies, so only one is done."""
 
     @property
     @abstractmethod
     def key(self) -> object:
-        """Within one search, equal keys mean the same job."""
+        """Within one search, jobs with equal keys are the same job."""
 
     @property
     def run(self) -> RunConfig | None:
-        """The run that it trains, if any. `status` shows those, and they have a time limit."""
-        return None
-
-    @property
-    def shared_name(self) -> str | None:
-        """Jobs with the same name do the same work for different studies, so only one is done."""
+        """The run that this job trains, if any. `status` shows it, and it has a time limit."""
         return None
 
     def reuse(self, search: SearchState) -> bool:
@@ -95,24 +92,24 @@ class WorkerJob(ABC):
         return []
 
     def with_products(self, reports: Mapping[object, Report]) -> Self:
-        """This job with the products of its needs, whose reports come by key.
+        """Return this job with the products of the jobs that it needed, given by their keys.
 
-        It may then need others. Raises Unmet if one that it cannot do without has failed.
+        The new job may need further jobs. This raises `Unmet` if an essential product is missing.
         """
         return self
 
     def stored(self, search: SearchState) -> Report | None:
-        """For a job that others need: its report, if an earlier search left its product."""
+        """Return a report in place of doing this job, if an earlier search left its product."""
         return None
 
     @abstractmethod
     def cache_entries(self) -> list[str]:
-        """What the worker's node must hold."""
+        """The entries that the cache of the worker's node must hold."""
 
     @abstractmethod
     def perform(self, device: "torch.device | None") -> Report:
-        """On a worker. Import torch here, not at the top."""
+        """Do the work, on a worker. Import torch here, so that the driver need not."""
 
     @abstractmethod
     def store(self, report: Report, search: SearchState) -> None:
-        """On the driver, however it ended."""
+        """Store the result, on the driver. This is called for a job that failed too."""

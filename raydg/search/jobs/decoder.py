@@ -1,4 +1,4 @@
-"""Training an AdaIN decoder: once for all the runs on its sources, and kept in the folder."""
+"""Training an AdaIN decoder, once for all the runs on its sources. The search folder keeps it."""
 
 import logging
 from dataclasses import dataclass

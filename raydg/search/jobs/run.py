@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Self
 from raydg.cache import Kind, entry_name, entry_path
 from raydg.hashing import fingerprint_of
 from raydg.results.files import frozen_file, member_file
-from raydg.results.predictions import as_parquet
 from raydg.results.schema import run_row
+from raydg.results.segments import as_parquet
 from raydg.search.jobs.base import Report, Unmet, WorkerJob
 from raydg.search.jobs.decoder import DecoderJob
 from raydg.search.jobs.features import FeatureJob
@@ -26,15 +26,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RunJob(WorkerJob):
-    """One method, configuration and seed."""
+    """Trains one method with one configuration and seed, and adds the run's row."""
 
     config: RunConfig
-    name: str | None = None
-    """The run's name, where the job adds a row."""
     has_decoder: bool = False
     has_features: bool = False
     is_member: bool = False
-    """Its model is kept, to be combined."""
+    """The run's model is kept, to become a member of an ensemble or a soup."""
 
     @property
     def key(self) -> object:
@@ -45,15 +43,11 @@ class RunJob(WorkerJob):
     def run(self) -> RunConfig | None:
         return self.config
 
-    @property
-    def shared_name(self) -> str | None:
-        return self.name
-
     def reuse(self, search: SearchState) -> bool:
         return self.name is not None and search.share_run(self.config, self.name)
 
     def needs(self, search: SearchState) -> list[WorkerJob]:
-        """First all of its study's decoders, so that they train side by side. Then its features."""
+        """A run waits for its study's decoders, which train side by side, and then features."""
         if self._lacks_decoder:
             study = search.study_of(self.config)
             holdouts = [None, *study.plan.holdouts(study.search)]
@@ -63,7 +57,8 @@ class RunJob(WorkerJob):
         return [] if self.has_features else [FeatureJob(part) for part in parts_of(self.config)]
 
     def with_products(self, reports: Mapping[object, Report]) -> Self:
-        if self._lacks_decoder and (decoder := configure_decoder(self.config)):
+        decoder = configure_decoder(self.config)
+        if decoder and not self.has_decoder:
             report = reports[DecoderJob(decoder).key]
             if not report.product:
                 raise Unmet(f"Its decoder failed: {report.measured['error']}")
@@ -99,7 +94,7 @@ class RunJob(WorkerJob):
 
 
 def with_model(report: Report, outcome: "Outcome") -> Report:
-    """On a worker: the report with the outcome's model as its product, if there is a model."""
+    """On a worker, make the outcome's model, if it has one, the product of the report."""
     from raydg.training.runtime.global_state import fresh_globals
     from raydg.training.saved import cache_model
 
@@ -111,7 +106,7 @@ def with_model(report: Report, outcome: "Outcome") -> Report:
 
 
 def keep_model(report: Report, search: SearchState, path: str) -> None:
-    """On the driver. The model is written last, since its file marks the job as done."""
+    """On the driver, store a job's model. Its own file comes last, and marks the job as done."""
     for part in report.frozen_parts:
         if not search.folder.exists(frozen_file(part)):
             search.folder.write(frozen_file(part), entry_path("models", part).read_bytes())
@@ -119,7 +114,7 @@ def keep_model(report: Report, search: SearchState, path: str) -> None:
 
 
 def move_product(product: tuple[Kind, str] | None, search: SearchState, path: str) -> None:
-    """A job's product, if it has one, from the driver's cache into the search folder."""
+    """Move a job's product, if it has one, from the driver's cache into the search folder."""
     if product:
         cached = entry_path(*product)
         search.folder.write(path, cached.read_bytes())
@@ -153,4 +148,4 @@ def _job(search: SearchState, study: Study, slot: Slot | None) -> RunJob | None:
     name = run_name(config)
     if is_member:  # Each study keeps its own members' models, so it has to train them itself.
         name = fingerprint_of([name, config.method])
-    return RunJob(config, name, is_member=is_member)
+    return RunJob(config, name=name, is_member=is_member)
