@@ -90,7 +90,8 @@ def _files(folder: Folder, table: str, schema: pa.Schema) -> Iterator[tuple[str,
 
 def _read_as(schema: pa.Schema, file: pq.ParquetFile, folder: Folder, path: str) -> pa.Table:
     with naming_if_damaged(folder, path):
-        stored, rows = file.read(schema.names), file.metadata.num_rows
+        # A segment is too small to gain from threads.
+        stored, rows = file.read(schema.names, use_threads=False), file.metadata.num_rows
         found = dict(zip(stored.column_names, stored.columns, strict=True))
         return pa.table([found.get(name, pa.nulls(rows)) for name in schema.names], schema=schema)
 

@@ -33,7 +33,7 @@ def seconds_per_run(studies: Sequence[Study]) -> dict[str, float]:
     """The mean time of a run, for each method that has finished one."""
     seconds: dict[str, list[float]] = {}
     for study in studies:
-        timed = [row["seconds"] for row in study.rows.values() if not row["error"]]
+        timed = [r["seconds"] for r in study.rows.values() if r["seconds"] and not r["error"]]
         seconds.setdefault(study.plan.method, []).extend(timed)
     return {method: fmean(timed) for method, timed in seconds.items() if timed}
 

@@ -41,6 +41,7 @@ def test_rays_agents_end_with_a_killed_driver(monkeypatch, driver_killed):
 
 
 @pytest.mark.ray
+@pytest.mark.cluster
 def test_embedded_ray_keeps_to_itself_and_leaves_nothing(tmp_path, silent_server, silent_address):
     log, token = tmp_path / "ray.log", Path.home() / ".ray/auth_token"
     had_token = token.exists()

@@ -37,6 +37,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@pytest.mark.cluster
 def test_ctrl_c_and_sigterm_stop_cleanly_and_a_second_driver_is_refused(search):
     for stored, stop in enumerate([search.press_ctrl_c, lambda: search.driver.terminate()], 1):
         search.hold(from_seed=stored)
@@ -55,6 +56,7 @@ def test_ctrl_c_and_sigterm_stop_cleanly_and_a_second_driver_is_refused(search):
     assert seeds_started(search) == [0, 1, 1, 2]
 
 
+@pytest.mark.cluster
 def test_a_full_disk_stops_the_search_and_keeps_its_runs(small_disk, search):
     search.out = small_disk / "out"
     search.hold(from_seed=2)
@@ -99,6 +101,7 @@ def test_a_worker_that_ray_kills_for_memory_does_not_end_the_search(search, monk
     assert [("low on memory" in error) for error in search.runs().error] == [True, True]
 
 
+@pytest.mark.cluster
 def test_runs_that_all_fail_alike_stop_the_search_and_can_be_retried(search, monkeypatch):
     """Both searches run in this process, as in a user's script."""
     more = ["search.seeds=3", "space.smoothing=[0.1, 0.2, 0.3, 0.4]"]
@@ -122,6 +125,7 @@ def test_runs_that_all_fail_alike_stop_the_search_and_can_be_retried(search, mon
     assert list(pd.read_parquet(search.out / "attempts").status) == ["failed"] * 8
 
 
+@pytest.mark.cluster
 def test_a_request_that_no_node_can_meet_is_refused(search):
     search.start("resources.cpus_per_run=3")
     assert "No node has the 3 CPUs and 0 GPUs of a run (nodes: 1 with 2 CPUs" in search.ends_with(2)
