@@ -84,9 +84,11 @@ class TrainSpec(Section):
     """The optimiser's weight decay, which `adamw` decouples from the gradient."""
     schedule: Annotated[Literal["cosine", "step", "constant"], AnyCase] = "cosine"
     """`cosine` down to 0, `step` (× 0.1 every 20 epochs) or `constant`."""
-    augment: Annotated[Literal["none", "translate", "standard", "domainbed"], AnyCase] = "standard"
-    """`none`; `translate`; `standard` (translate, flip, colour jitter, grey); `domainbed` (resized
-    crop, flip, colour jitter, grey)."""
+    augment: Annotated[Literal["none", "translate", "flip", "standard", "domainbed"], AnyCase] = (
+        "standard"
+    )
+    """`none`; `translate`; `flip` (translate, flip); `standard` (translate, flip, colour jitter,
+    grey); `domainbed` (resized crop, flip, colour jitter, grey)."""
     freeze_bn: Annotated[bool | None, Auto] = None
     """Keep batch normalisation's statistics fixed. `auto` does so with `keep_probe`, since moving
     them spoils a probe, and for `ccm` and `fagt-ccm` on pretrained weights, since each of their

@@ -79,6 +79,12 @@ def test_each_image_draws_by_the_recipes_odds(policy, jitter, strength, grey):
     assert (-change.amin(dim=0)).tolist() == pytest.approx(strength, abs=0.01)
 
 
+def test_flip_moves_images_as_standard_does_and_keeps_their_colours():
+    flip, standard = drawn("flip", len(IMAGES)), drawn("standard", len(IMAGES))
+    assert (flip.boxes[:, 0] < 0).any()
+    assert torch.equal(flip(IMAGES), crop(IMAGES, standard.boxes))
+
+
 def test_none_changes_nothing():
     assert torch.equal(drawn("none", len(IMAGES))(IMAGES), IMAGES)
 

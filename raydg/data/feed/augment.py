@@ -25,6 +25,7 @@ class Policy:
 POLICIES = {
     "none": Policy(),
     "translate": Policy("translate"),
+    "flip": Policy("translate", 0.5),
     "standard": Policy("translate", 0.5, 0.8, (0.4, 0.4, 0.4, 0.1), 0.2),
     "domainbed": Policy("resized", 0.5, 1.0, (0.3, 0.3, 0.3, 0.3), 0.1),
 }
