@@ -21,6 +21,7 @@ OWNERS = {
     "Declaration": methods.Declaration,
     "Method": methods.Method,
     "Batch": methods.Batch,
+    "ViewKind": methods.ViewKind,
     "Optimizers": methods.Optimizers,
 }
 

@@ -8,7 +8,7 @@ import typer
 from raydg.cli.arguments import OverridesArgument, SpecArgument
 from raydg.errors import InputError
 
-app = typer.Typer(help="Look at stylised views.", no_args_is_help=True)
+app = typer.Typer(help="Look at the views of an image.", no_args_is_help=True)
 
 
 @app.command()
@@ -21,17 +21,18 @@ def preview(
     ] = None,
     seed: Annotated[int, typer.Option(help="Picks the images.")] = 0,
 ) -> None:
-    """Draw content × style across α and η, training the target's decoder if need be."""
+    """Draw each kind of view, training the target's decoder if need be."""
     from raydg.spec.load import load_spec
+    from raydg.spec.plugin import method_class
     from raydg.spec.studies import find_study
     from raydg.training.prepare.inputs import make_plan
 
     if out.suffix.lower() not in (".png", ".jpg", ".pdf", ".svg") or not out.parent.is_dir():
         raise InputError(f"--out must be a .png, .jpg, .pdf or .svg in an existing folder: {out}")
     plan = make_plan(load_spec(spec, overrides or []))
-    if not any(study.style for study in plan.studies):
+    if not any(study.style or "kinds" in study.first for study in plan.studies):
         plan = make_plan(load_spec(spec, [*(overrides or []), "methods=[fagt]"]))
-    first = next(study for study in plan.studies if study.style)
+    first = max(plan.studies, key=lambda study: (bool(study.style), "kinds" in study.first))
     study = find_study(plan.studies, first.method, target or first.target)
 
     from raydg.style.files import cached_adain
@@ -39,11 +40,14 @@ def preview(
     from raydg.training.build import build_splits
     from raydg.training.prepare.single import first_run, local_device
     from raydg.training.runtime.device import claim_device
+    from raydg.training.saved.members import kinds_of
 
     config = first_run(plan, study, seed=0)
     config = config.model_copy(update={"train": config.train.model_copy(update={"frozen": False})})
-    assert config.style and config.fingerprints.decoder
     device = claim_device(config.threads, local_device(plan.spec))
-    model = cached_adain(config.fingerprints.decoder, config.style.size).to(device)
-    save_preview(model, build_splits(config, device).train(), study.sources, seed, out)
+    style, methods = config.style, (method_class(s.algorithm, s.file) for s in plan.studies)
+    model = style and cached_adain(str(config.fingerprints.decoder), style.size).to(device)
+    kinds = {name: kind for method in methods for name, kind in kinds_of(method).items()}
+    train = build_splits(config, device).train()
+    save_preview(model, kinds.values(), train, study.sources, seed, out)
     print(out)

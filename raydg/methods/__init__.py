@@ -6,6 +6,7 @@ from raydg.methods.parts.base import Method, Scores, Setup
 from raydg.methods.parts.optimizers import Optimizers
 from raydg.spec.methods import Declaration, Protocol
 from raydg.spec.space import Param, Range
+from raydg.style.views import ViewKind
 
 __all__ = [
     "Batch",
@@ -18,4 +19,5 @@ __all__ = [
     "Range",
     "Scores",
     "Setup",
+    "ViewKind",
 ]

@@ -32,7 +32,7 @@ from raydg.data.feed.images import to_device
 from raydg.methods import Batch, Declaration, Method, Optimizers, Param, Range, Setup
 from raydg.methods.parts.front_door import ETA
 from raydg.methods.parts.optimizers import ParameterGroup
-from raydg.style.fourier import fourier_views
+from raydg.style.kinds.fourier import fourier_views
 
 _RAMP_UP, _UNMASKED = 0.1, 0.12  # These are shares of the training run.
 _OFF_DIAGONAL = 0.005

@@ -28,7 +28,7 @@ from raydg.methods import Batch, Declaration, Method, Param, Range
 from raydg.methods.parts.front_door import ETA
 from raydg.spec.methods import EMA_MOMENTUM
 from raydg.style.draws import draw_styles
-from raydg.style.fourier import fourier_views
+from raydg.style.kinds.fourier import fourier_views
 
 _RAMP_UP = 0.1  # This share of the training run is the paper's five epochs of fifty.
 

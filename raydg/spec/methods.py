@@ -101,20 +101,23 @@ METHOD_VARIABLE = "__method__"
 
 
 def method_in(module: ModuleType) -> Any:
-    """The one method that a file defines, built in or a user's own."""
+    """The one method that a file defines, or else `multiview` with the file's kinds of view."""
     if METHOD_VARIABLE in vars(module):
         return vars(module)[METHOD_VARIABLE]
-    methods = [
+    classes = [
         defined
         for defined in vars(module).values()
-        if isinstance(defined, type)
-        and defined.__module__ == module.__name__
-        and isinstance(vars(defined).get("declares"), Declaration)
+        if isinstance(defined, type) and defined.__module__ == module.__name__
     ]
+    methods = [one for one in classes if isinstance(vars(one).get("declares"), Declaration)]
+    kinds = [one for one in classes if hasattr(one, "redraw")]
+    if kinds and not methods:
+        return built_in_class("multiview").with_kinds(kinds)
     if len(methods) != 1:
         raise InputError(
             f"{module.__file__} must define one Method subclass with "
-            f"`declares = Declaration(...)`; it defines {len(methods)}."
+            f"`declares = Declaration(...)`; it defines {len(methods)}. A file of `ViewKind` "
+            "subclasses needs none."
         )
     return methods[0]
 

@@ -148,7 +148,7 @@ def configure_run(
         params=params,
         train=study.train.model_copy(update=train | ({"steps": None} if "epochs" in train else {})),
         style=study.style,
-        bank=study.bank,
+        bank=study.bank and study.bank.for_trial(params),
         threads=threads,
         view_cache_gb=spec.resources.view_cache_gb,
         recompute=spec.resources.recompute,

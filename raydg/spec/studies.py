@@ -7,7 +7,7 @@ from dataclasses import replace
 from pydantic import Field
 
 from raydg.errors import InputError
-from raydg.spec.bank import ViewBank, plan_bank
+from raydg.spec.bank import KindSet, ViewBank, kinds_in, kinds_within, plan_bank
 from raydg.spec.document import SpecError, blaming
 from raydg.spec.methods import TRAIN_PARAMS, Declaration, Protocol
 from raydg.spec.names import match_name
@@ -56,6 +56,8 @@ class StudyPlan(Section):
     """Trial 0: `paper`, moved into the space. Every trial keeps its keys that are not searched."""
     trials: int
     bank: ViewBank | None = None
+    fixed_kinds: list[str] = Field(default_factory=list)
+    """The kinds of view that give one view of an image, whatever K is."""
     train_keys: list[str] = Field(default_factory=lambda: list(TRAIN_PARAMS))
     """The parameters that are keys of `train`."""
     predicts_from_batch: bool = False
@@ -73,6 +75,15 @@ class StudyPlan(Section):
     def scored(self) -> list[str]:
         """The domains that the study's runs are scored on."""
         return [self.target] if self.targets is None else self.targets
+
+    def passes(self, params: Params) -> int:
+        """How often a trial's model sends an image through the backbone, views included."""
+        if params.get("front_door") not in ("both", "prediction"):
+            return 1
+        if self.bank:
+            return 1 + len(self.bank.for_trial(params).views(self.sources))
+        k = int(params["k"])
+        return 1 + sum(1 if kind in self.fixed_kinds else k for kind in kinds_in(params))
 
     def adapted_search(self, search: SearchSpec) -> SearchSpec:
         """`search` for this study. Where classes are drawn equally often, `val_acc` is balanced."""
@@ -180,12 +191,15 @@ def _plan_study(
     if spec.search.sampler == "grid":
         require_finite_grid(space)
     style, bank = layered_style(recipe, layers), None
+    reach: Space = {name: [value] for name, value in first.items()}
+    reach |= space
+    kinds = params.get("kinds")
+    adain = declared.adain or (isinstance(kinds, KindSet) and "adain" in kinds_within(reach))
     if train.frozen and declared.front_door:
-        reach = {name: [value] for name, value in first.items()} | space
-        bank = plan_bank(style, reach.get("alpha"), reach.get("eta"))
+        bank = plan_bank(style, reach, kinds)
     untuned = [name for name, param in params.items() if param.search and name not in space]
     weights = {"train.weights": train.weights}
-    if declared.adain and style.encoder_weights:
+    if adain and style.encoder_weights:
         weights["style.encoder_weights"] = style.encoder_weights
     held_out = roles.targets + (sources if spec.search.runs_folds else [])
     pretrained_on: set[str] = set()
@@ -201,8 +215,9 @@ def _plan_study(
         targets=None if len(roles.targets) == 1 else roles.targets,
         sources=sources,
         train=train,
-        style=style if declared.adain else None,
+        style=style if adain else None,
         bank=bank,
+        fixed_kinds=list(kinds.fixed) if isinstance(kinds, KindSet) else [],
         space=space,
         paper=paper,
         first=first,

@@ -1,1 +1,1 @@
-"""Stylised views of an image: Fourier and AdaIN."""
+"""Views of an image: their kinds, the draws behind them, and the AdaIN model."""

@@ -1,19 +1,23 @@
-"""Rendering the bank of views whose features a frozen backbone caches.
+"""What the kinds that read a style image share on a frozen backbone.
 
-A view follows from an image's pixels and from the pool of its style domain, so a saved model
-renders for a new image exactly what the cache would have held.
+A view of the bank follows from an image's pixels and from the pool of its style domain, so a saved
+model renders for a new image exactly what the cache would have held.
 """
 
+from abc import abstractmethod
+from collections.abc import Sequence
 from functools import cache
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
-from raydg.data.feed.images import generator_for, to_device
-from raydg.spec.bank import View
-from raydg.style.adain import AdaIN, channel_statistics
-from raydg.style.draws import HASHES
-from raydg.style.fourier import amplitudes_of, with_amplitudes
+from raydg.data.feed.arrays import Arrays
+from raydg.data.feed.batches import Batch
+from raydg.data.feed.images import ImageSet, Query, generator_for, to_device
+from raydg.spec.bank import View, ViewBank
+from raydg.spec.run import RunConfig
+from raydg.style.draws import HASHES, InferenceDraws, draw_slots
+from raydg.style.views import Views, features_of
 
 POOL_SIZE = 64
 
@@ -24,6 +28,12 @@ def pool_rows(domain: str, training_rows: Tensor) -> Tensor:
     return training_rows[order[torch.arange(POOL_SIZE) % len(order)]]
 
 
+def picked_styles(view: View, pool: Tensor | None, hashes: Tensor) -> Tensor:
+    """Return the pool's style for each image, as [1, n, ...]."""
+    assert pool is not None
+    return pool[to_device(_picks(view), hashes.device)[hashes]][None]
+
+
 @cache
 def _picks(view: View) -> Tensor:
     """The view's style image for each hash. It is cached, since an export cannot trace a draw."""
@@ -31,29 +41,32 @@ def _picks(view: View) -> Tensor:
     return torch.randint(POOL_SIZE, (HASHES,), generator=generator)
 
 
-@cache
-def lambdas(view: View, per_source: int) -> Tensor:
-    """Return a Fourier view's λ for each hash of an image. The slots cover [0, 1] evenly."""
-    within = torch.rand(HASHES, generator=generator_for("lambda", view.style, view.slot))
-    return (view.slot + within) / per_source
+class BankedViews(Views):
+    """For each view this draws a source, one of its slots, and a number in [0, 1)."""
 
+    def __init__(self, bank: ViewBank, sources: Sequence[str], k: int, sampling: str) -> None:
+        super().__init__()
+        self.bank, self.sources, self.k, self.sampling = bank, sources, k, sampling
+        self.draws = InferenceDraws(bank.per_source, k)
 
-def styles_of(kind: str, images: Tensor, adain: AdaIN | None) -> Tensor:
-    """All that a view of this kind reads of its style images: amplitudes or channel statistics."""
-    if kind == "fourier":
-        return amplitudes_of(images)
-    assert adain
-    return channel_statistics(adain.encode(images))
+    def attach(self, train: ImageSet, arrays: Arrays, config: RunConfig) -> None:
+        self._train = train
+        self.draws.draw(train, self.sampling, generator_for(type(self).__name__, config.seed))
 
+    def for_training(self, batch: Batch, generator: Generator) -> Tensor:
+        train, n = self._train, len(batch.index)
+        styles = draw_slots(train.sizes, n, self.k, self.sampling, self.bank.per_source, generator)
+        draws = (styles, torch.rand(self.k, n, generator=generator))
+        features, rows = features_of(train), train.rows[batch.index]
+        on_device = (to_device(draw, features.device) for draw in draws)
+        return features.views(rows, self.columns(features.hashes(rows), *on_device))
 
-def render(
-    view: View, per_source: int, images: Tensor, hashes: Tensor, pool: Tensor, adain: AdaIN | None
-) -> Tensor:
-    """Render one view of the images. `pool` is what `styles_of` gives for its style images."""
-    picks = to_device(_picks(view), images.device)
-    styles = pool[picks[hashes]]
-    if view.kind == "fourier":
-        lam = to_device(lambdas(view, per_source), images.device)[hashes]
-        return with_amplitudes(images, styles[None], lam[None])[0]
-    assert adain
-    return adain.views(images, styles[None], view.alpha)[0]
+    def for_prediction(self, query: Query) -> Tensor:
+        assert query.origin is not None and query.index is not None
+        features, rows = features_of(query.origin), query.origin.rows[query.index]
+        hashes = features.hashes(rows)
+        return features.views(rows, self.columns(hashes, *self.draws.of_hashes(hashes)))
+
+    @abstractmethod
+    def columns(self, hashes: Tensor, styles: Tensor, uniforms: Tensor) -> Tensor:
+        """Return the column of features that each draw stands for, as [k, n]."""

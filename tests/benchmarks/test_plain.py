@@ -7,8 +7,8 @@ from torch import nn
 
 from benchmarks import gpu, plain
 from raydg.methods.parts.causal_head import CausalHead
-from raydg.style import adain_views, fourier
 from raydg.style.draws import draw_styles
+from raydg.style.kinds import adain, fourier
 from tests.methods.runs import (
     BATCH_NORM,
     CPU,
@@ -47,7 +47,7 @@ def test_a_front_door_step(name, overrides, monkeypatch):
         drawn.append((draw_styles(*arguments), method.generator.clone_state()))
         return drawn[-1][0]
 
-    for module in (adain_views, fourier):
+    for module in (adain, fourier):
         monkeypatch.setattr(module, "draw_styles", recording)
     ours, params, views = method.loss(batch), method.params, []
     if method.adain:

@@ -19,8 +19,9 @@ from raydg.spec.bank import View, ViewBank, plan_bank
 from raydg.spec.run import Slot, configure_run
 from raydg.spec.schema import StyleSpec
 from raydg.spec.space import Range
-from raydg.style.banked_views import BankedAdaINViews, BankedFourierViews
 from raydg.style.draws import HASHES
+from raydg.style.kinds.adain import BankedAdaINViews
+from raydg.style.kinds.fourier import BankedFourierViews
 from raydg.training.cost import long_search
 from raydg.training.evaluate import _predict_all
 from raydg.training.frozen import parts
@@ -133,8 +134,10 @@ def test_draws_from_the_bank_keep_to_eta_and_average_alpha():
 
 def test_only_what_the_space_can_ask_for_is_rendered():
     style = StyleSpec(reuse=4)
-    assert plan_bank(style, [0.75], [0.0]) == ViewBank(per_source=4, fourier_slots=0, alphas=[0.75])
-    narrow = plan_bank(style, Range(low=0.3, high=0.5), Range(low=0.0, high=0.3))
+    assert plan_bank(style, {"alpha": [0.75], "eta": [0.0]}) == ViewBank(
+        per_source=4, fourier_slots=0, alphas=[0.75]
+    )
+    narrow = plan_bank(style, {"alpha": Range(low=0.3, high=0.5), "eta": Range(low=0.0, high=0.3)})
     assert (narrow.alphas, narrow.fourier_slots) == ([0.25, 0.5], 2)
     with pytest.raises(InputError, match=r"style\.alphas: α can be 0\.75"):
         planned("fagt", "train.frozen=true", "style.alphas=0.5")

@@ -8,6 +8,7 @@ SLOW = {"cirl": "Its classifier reads only the features that a young masker pick
 
 INERT = {
     "mldg": ["mldg_test_sources"],
+    "multiview": ["alpha", "eta", "sampling"],  # Only the kinds that read a style have these.
     "swad": [
         "swad_optimum_patience",
         "swad_overfit_patience",

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from raydg.style.fourier import fourier_views
+from raydg.style.kinds.fourier import fourier_views
 from tests.methods import literal
 from tests.methods.runs import configured, first_batch, untrained
 

@@ -14,7 +14,7 @@ def test_preview_draws_the_images_that_its_seed_picks(tmp_path, raydg):
         assert said[:2] == (0, f"{out}\n")
         pictures.append(np.asarray(Image.open(out).convert("L")))
     dark = (pictures[0] < 128).mean(axis=0) > 0.25
-    assert (np.diff(dark.astype(int)) == 1).sum() >= 12  # content, style, six α and four η
+    assert (np.diff(dark.astype(int)) == 1).sum() >= 18  # content, style, six α, four η, six kinds
     assert (pictures[0] != pictures[1]).mean() > 0.2
 
 

@@ -13,6 +13,7 @@ from raydg.analysis import class_table
 from raydg.data.cache.usable import usable_data
 from raydg.errors import InputError
 from raydg.spec.run import RunConfig
+from raydg.style.kinds import KINDS
 from tests.data.copies import read_for
 from tests.data.pictures import deep, png
 from tests.methods.runs import on_cpu  # noqa: F401
@@ -21,10 +22,13 @@ from tests.search.searches import SPEC, search_here
 DOMAINS, CLASSES = ("a", "b", "t"), ("cat", "dog", "emu")
 BEFORE_SCORING = ["val_acc", "val_loss", "val_shifted", "source_acc", "checkpoint_step"]
 SCORES = [*BEFORE_SCORING, "test_acc"]
+EVERY_KIND = "+".join(KINDS)
 WAYS = {
     "erm": ["methods=erm"],
     "views": ["methods=fagt", "space.alpha=0.5"],
     "frozen": ["methods=faft", "train.frozen=true", "space.eta=0.5"],
+    "kinds": ["methods=multiview", f"space.kinds={EVERY_KIND}"],
+    "frozen kinds": ["methods=multiview", f"space.kinds={EVERY_KIND}", "train.frozen=true"],
     "domainbed": ["methods=erm", "data.split=domainbed"],
 }
 
@@ -138,7 +142,7 @@ TARGETS = {
 }
 
 
-@pytest.mark.parametrize("way", ["erm", "views", "frozen"])
+@pytest.mark.parametrize("way", ["erm", "views", "frozen", "kinds", "frozen kinds"])
 def test_nothing_before_the_final_scoring_depends_on_the_target(tmp_path, way):
     def outcome():
         run = trained(tmp_path / "set", *WAYS[way], save=(model := tmp_path / "m.safetensors"))

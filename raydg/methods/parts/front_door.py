@@ -1,9 +1,9 @@
-"""FAST, FAFT and FAGT (Nguyen et al., 2023): one mixture, over different views."""
+"""The front door of Nguyen et al. (2023): one mixture, over any kinds of view."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -14,12 +14,11 @@ from raydg.data.feed.batches import Batch
 from raydg.data.feed.images import ImageSet, Query
 from raydg.errors import InputError
 from raydg.methods.parts.base import Method, Setup
+from raydg.spec.bank import kinds_in
 from raydg.spec.limits import MAX_K
-from raydg.spec.run import RunConfig
 from raydg.spec.space import Param, Params, Range
-from raydg.style.adain_views import AdaINViews, ReusedAdaINViews
-from raydg.style.banked_views import BankedAdaINViews, BankedFourierViews, BankedViews
-from raydg.style.fourier import FourierViews
+from raydg.style.kinds import KINDS
+from raydg.style.views import Kind, Views
 
 ETA = Param(
     1.0,
@@ -60,9 +59,9 @@ def mixture_params(beta: float) -> dict[str, Param]:
         ),
         "front_door": Param(
             "both",
-            choices=["both", "training", "none"],
-            meaning="The mixture trains and predicts, only trains, or gives way to plain "
-            "augmentation with the views, where β has no effect (Table 2)",
+            choices=["both", "training", "prediction", "none"],
+            meaning="Where the mixture is used (Table 2). Where it does not train, each view is an "
+            "example of its own; with `none`, β has no effect",
         ),
         "mix": Param(
             "probabilities",
@@ -90,36 +89,28 @@ def mixture(logits: Tensor, beta: float, mix: str = "probabilities") -> Tensor:
 
 
 class FrontDoor(Method):
-    """A subclass gets AdaIN views if it declares α, and Fourier views if it declares η."""
+    """A subclass has the kinds of view of its parameter `kinds`. Without that it has AdaIN views
+    if it declares α, and Fourier views if it declares η."""
+
+    kinds: ClassVar[Mapping[str, Kind]] = KINDS
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         config, params = setup.config, self.params
-        shared = {"k": params["k"], "sampling": params["sampling"], "sources": len(config.sources)}
-        self.mixes = params["front_door"] == "both"
+        self.mixes = params["front_door"] in ("both", "prediction")
         """Whether prediction is the mixture."""
-        self.adain: AdaINViews | None = None
-        self.fourier: FourierViews | None = None
-        self.banked = nn.ModuleList()
-        if config.train.frozen:
-            self.banked.extend(_banked_views(config, params))
-            return
-        if setup.adain and config.style and config.style.reuse:
-            self.adain = ReusedAdaINViews(
-                setup.adain, alpha=params["alpha"], per_source=config.style.reuse, **shared
-            )
-        elif setup.adain:
-            self.adain = AdaINViews(setup.adain, alpha=params["alpha"], **shared)
-        if "eta" in params:
-            self.fourier = FourierViews(eta=params["eta"], size=config.data.image_size, **shared)
+        if config.train.frozen and not config.bank:
+            raise InputError("A front door must declare front_door=True to get cached views.")
+        kinds = [self.kinds[name] for name in kinds_in(params)]
+        banked = [kind.banked(config, params) for kind in kinds if config.bank]
+        fresh = {k.name: k.fresh(config, params, setup.adain) for k in kinds if not config.bank}
+        # Saved models name their tensors by these attributes.
+        self.adain, self.fourier = fresh.pop("adain", None), fresh.pop("fourier", None)
+        self.unstyled, self.banked = nn.ModuleList(fresh.values()), nn.ModuleList(banked)
 
     def attach(self, train: ImageSet, arrays: Arrays) -> None:
-        if self.adain:
-            self.adain.attach(train, arrays, str(self.config.fingerprints.decoder))
-        if self.fourier:
-            self.fourier.attach(train, self.config.seed)
-        for views in self.banked:
-            cast(BankedViews, views).attach(train, self.config.seed)
+        for views in self._views():
+            views.attach(train, arrays, self.config)
 
     def loss(self, batch: Batch) -> Tensor:
         return self.front_door_loss(self.view_features(batch), batch.labels)
@@ -127,7 +118,7 @@ class FrontDoor(Method):
     def view_features(self, batch: Batch) -> Tensor:
         """The features of each image and then of its views, as [1 + views, n, width]."""
         with torch.no_grad():
-            views = [kind.for_training(batch, self.generator) for kind in self._kinds()]
+            views = [kind.for_training(batch, self.generator) for kind in self._views()]
             images = torch.cat([batch.images[None], *views])
         if self.config.train.view_passes == "separate":
             return torch.stack([self.network.features(view) for view in images])
@@ -137,12 +128,16 @@ class FrontDoor(Method):
         logits = self.network.classify(features)
         if self.params["front_door"] == "none":
             return F.cross_entropy(logits.flatten(0, 1), labels.repeat(len(logits)))
-        return F.nll_loss(mixture(logits, self.params["beta"], self.params["mix"]), labels)
+        beta = self.params["beta"]
+        if self.params["front_door"] == "prediction":
+            of_views = F.cross_entropy(logits[1:].flatten(0, 1), labels.repeat(len(logits) - 1))
+            return beta * F.cross_entropy(logits[0], labels) + (1 - beta) * of_views
+        return F.nll_loss(mixture(logits, beta, self.params["mix"]), labels)
 
     def predict(self, query: Query) -> Tensor:
         if not self.mixes:
             return super().predict(query)
-        views = [view for kind in self._kinds() for view in kind.for_prediction(query)]
+        views = [view for kind in self._views() for view in kind.for_prediction(query)]
         if torch.compiler.is_exporting():  # One pass, so that the graph holds the network once.
             together = torch.stack([query.images, *views], dim=1).flatten(0, 1)
             logits = self.classify(self.features(together))
@@ -153,10 +148,12 @@ class FrontDoor(Method):
 
     def drop_views(self) -> None:
         """Drop the styles. The method can then only predict, and from the image alone."""
-        self.mixes, self.adain, self.fourier, self.banked = False, None, None, nn.ModuleList()
+        self.mixes, self.adain, self.fourier = False, None, None
+        self.unstyled, self.banked = nn.ModuleList(), nn.ModuleList()
 
-    def _kinds(self) -> list[Any]:
-        return [kind for kind in (self.adain, self.fourier, *self.banked) if kind]
+    def _views(self) -> list[Views]:
+        every = (self.adain, self.fourier, *self.unstyled, *self.banked)
+        return [views for views in every if isinstance(views, Views)]
 
 
 def mixtures_in(model: nn.Module) -> list[FrontDoor]:
@@ -175,13 +172,3 @@ def without_mixture(model: nn.Module) -> Iterator[None]:
     finally:
         for door in doors:
             door.mixes = True
-
-
-def _banked_views(config: RunConfig, params: dict[str, Any]) -> Iterator[BankedViews]:
-    if not config.bank:
-        raise InputError("A front door must declare front_door=True to get cached views.")
-    shared = (config.bank, config.sources, params["k"], params["sampling"])
-    if "alpha" in params:
-        yield BankedAdaINViews(*shared, alpha=params["alpha"])
-    if "eta" in params:
-        yield BankedFourierViews(*shared, eta=params["eta"])

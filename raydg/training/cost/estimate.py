@@ -68,7 +68,9 @@ def estimate_search(plan: Plan) -> dict[str, Any]:
             repeats = per_fold if run.holdout else on_all_sources
             total += repeats * _run_seconds(study, run, speeds[study.method])
             folds.append((study, run))
-    features = _missing_features([run for _, run in folds], device)
+    # A run reads only its own kinds of view, and the study's trials between them may read all.
+    with_whole_banks = [run.model_copy(update={"bank": study.bank}) for study, run in folds]
+    features = _missing_features(with_whole_banks, device)
     hours = (total + _style_seconds(folds, device)) / 3600 + (features["hours"] if features else 0)
     machine = {"device": device_name(device), "threads": threads}
     return machine | {"hours": hours, "features": features, "methods": methods}

@@ -6,7 +6,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
-from raydg.cache import cached
+from raydg.cache import cached, entry_path
 from raydg.data.cache.usable import UsableData, usable_data
 from raydg.data.feed.corruptions import corrupt
 from raydg.data.feed.images import CHUNK, ImageArray, generator_for, to_bytes, to_float
@@ -16,10 +16,13 @@ from raydg.models.backbones import build_network
 from raydg.models.blueprint import Blueprint
 from raydg.models.weights import cached_blueprint, load_cached_weights, serialise
 from raydg.spec.bank import View
+from raydg.spec.plugin import load_method_class
 from raydg.style.adain import AdaIN
-from raydg.style.bank import pool_rows, render, styles_of
+from raydg.style.bank import pool_rows
 from raydg.style.draws import pixel_hashes
 from raydg.style.files import cached_adain
+from raydg.style.kinds import KINDS
+from raydg.style.views import Kind
 from raydg.training.frozen.parts import Extraction, Part, covered_rows
 from raydg.training.runtime.device import (
     CPU,
@@ -48,11 +51,11 @@ class Extractor(nn.Module):
     @torch.no_grad()
     def forward(self, images: Tensor, view: View, pool: Tensor | None = None) -> Tensor:
         """Return the features of a view. `pool` holds the `styles` of its style images."""
+        kind = _kind_of(view)
 
         def of_view(batch: Tensor) -> Tensor:
-            if pool is not None:
-                hashes = pixel_hashes(batch)
-                batch = render(view, self.source.per_source, batch, hashes, pool, self.adain)
+            if kind:
+                batch = kind.render(view, batch, pool, self.source.per_source, self.adain)
             return self.features(batch)
 
         return self.in_batches(of_view, images)
@@ -60,7 +63,8 @@ class Extractor(nn.Module):
     @torch.no_grad()
     def styles(self, kind: str, pixels: Tensor) -> Tensor:
         """Return what views of this kind read of the style images in `pixels`."""
-        return self.in_batches(lambda batch: styles_of(kind, to_float(batch), self.adain), pixels)
+        read = KINDS[kind].styles_of
+        return self.in_batches(lambda batch: read(to_float(batch), self.adain), pixels)
 
     def in_batches(
         self, function: Callable[[Tensor], Tensor], rows: Tensor, precision: str | None = None
@@ -77,6 +81,12 @@ class Extractor(nn.Module):
 
     def features(self, images: Tensor) -> Tensor:
         return self.backbone(self.normalise(images)).float()
+
+
+def _kind_of(view: View) -> Kind | None:
+    """The image itself has no kind."""
+    kinds = load_method_class(entry_path("methods", view.code)).kinds if view.code else KINDS
+    return kinds.get(view.kind)
 
 
 @lru_cache(maxsize=1)
@@ -103,7 +113,8 @@ def compute_part(part: Part, device: torch.device | None = None) -> dict[str, Te
 
 
 def _extracted(part: Part, device: torch.device | None) -> dict[str, Tensor]:
-    source = part.extraction.model_copy(update={"fingerprints": part.fingerprints})
+    fingerprints = part.fingerprints.model_copy(update={"code": None})
+    source = part.extraction.model_copy(update={"fingerprints": fingerprints})
     device = claim_device(source.threads, device)
     extractor = cached_extractor(source, device)
     # The data is opened anew, so that the pages of earlier parts leave this process's memory.

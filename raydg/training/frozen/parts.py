@@ -64,12 +64,12 @@ class Part(Key[dict[str, "Tensor"]]):
     def fingerprints(self) -> Fingerprints:
         """The cache entries that computing this part reads."""
         unused = {} if self.view.kind == "adain" else {"decoder": None}
-        return self.extraction.fingerprints.model_copy(update=unused)
+        return self.extraction.fingerprints.model_copy(update=unused | {"code": self.view.code})
 
     def ignored(self) -> dict[str, Any]:
         kind = self.view.kind
-        # Style images and shifted images are picked by the split. Plain parts cover a whole domain.
-        uses_split = self.shifted or kind != "plain"
+        # Style images and shifted images are picked by the split. Other parts cover a whole domain.
+        uses_split = self.shifted or self.view.style
         of_split = set() if uses_split else {"split", "val_fraction", "split_seed"}
         # The weights' fingerprint stands for their path. That of a transformers model covers its
         # architecture and normalisation too.
@@ -108,7 +108,7 @@ def extraction_of(run: RunConfig) -> Extraction:
 
 def views_of(run: RunConfig) -> tuple[View, ...]:
     """The views that each image has features of. Only the run's own sources give styles."""
-    return (View(), *(run.bank.views(run.sources) if run.bank else []))
+    return (View(), *(run.bank.views(run.sources, run.fingerprints.code) if run.bank else []))
 
 
 def parts_of(run: RunConfig) -> list[Part]:

@@ -15,7 +15,7 @@ from raydg.methods import Method
 from raydg.spec.run import RunConfig
 from raydg.spec.schema import Way
 from raydg.style.draws import InferenceDraws
-from raydg.style.fourier import FourierViews
+from raydg.style.kinds.fourier import FourierViews
 from raydg.training.build import build_splits, method_class
 from raydg.training.run import Outcome
 from raydg.training.runtime.device import autocast, place, set_tf32

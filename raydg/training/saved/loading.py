@@ -26,7 +26,7 @@ from raydg.training.frozen.parts import extraction_of, views_of
 from raydg.training.runtime.global_state import seed_on_cpu
 from raydg.training.saved.card import MemberCard
 from raydg.training.saved.file import ModelFile, below
-from raydg.training.saved.members import Member, Styles, style_pools
+from raydg.training.saved.members import Member, Styles, kinds_of, style_pools
 from raydg.wording import one_line
 
 
@@ -37,12 +37,12 @@ def load_members(file: ModelFile, method_files: Sequence[Path]) -> list[Member]:
     for number, (card, code) in enumerate(zip(file.card.members, codes, strict=True)):
         extractor = parts.extractor(card) if card.config.train.frozen else None
         adain = parts.adain(card)
-        styles = parts.styles(card, adain) if card.styles else None
         seed_on_cpu(0)  # A user's file may draw as it loads, and must draw as it did in training.
         if code:
             kind = load_method_class(code, afresh=True)
         else:
             kind = built_in_class(card.config.algorithm)
+        styles = parts.styles(card, adain, kind) if views_of(card.config)[1:] else None
         width = extractor.width if extractor else None
         method = blank_method(card, len(file.card.classes), kind, adain, width)
         restore(method, file.member(number), card)
@@ -85,11 +85,11 @@ class _FrozenParts:
             self._adains[key] = blank_adain(card)
         return self._adains[key]
 
-    def styles(self, card: MemberCard, adain: AdaIN | None) -> Styles:
-        per_source = extraction_of(card.config).per_source
-        key = (card.styles, per_source, adain and adain.size)
+    def styles(self, card: MemberCard, adain: AdaIN | None, method: type[Method]) -> Styles:
+        config, per_source = card.config, extraction_of(card.config).per_source
+        key = (card.styles, per_source, adain and adain.size, config.fingerprints.code)
         if key not in self._styles:
-            tensors = self._file.frozen_part(card.styles)
+            tensors = self._file.frozen_part(card.styles) if card.styles else {}
             if adain:
                 restore(adain, below("adain.", tensors), card)
             pools = stored = below("pools.", tensors)
@@ -100,7 +100,7 @@ class _FrozenParts:
                     self.extractor(card),
                     adain,
                 )
-            self._styles[key] = Styles(pools, per_source, adain)
+            self._styles[key] = Styles(pools, per_source, adain, kinds_of(method))
         return self._styles[key]
 
 

@@ -1,6 +1,6 @@
 """A model as a torch module: from images to the weighted mean of its members' probabilities."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, cast
@@ -14,8 +14,9 @@ from raydg.methods.parts.front_door import FrontDoor
 from raydg.models.checkpoint import State
 from raydg.spec.bank import View
 from raydg.style.adain import AdaIN
-from raydg.style.bank import render, styles_of
 from raydg.style.draws import pixel_hashes
+from raydg.style.kinds import KINDS
+from raydg.style.views import Kind
 from raydg.training.frozen.extractor import Extractor
 from raydg.training.frozen.parts import views_of
 from raydg.training.saved.card import MemberCard
@@ -37,8 +38,8 @@ def style_pools(
     `pixels_of` gives the style images of a source.
     """
     pools = {}
-    for name, view in {_pool_name(view): view for view in views}.items():
-        read = partial(styles_of, view.kind, adain=adain)
+    for name, view in {_pool_name(view): view for view in views if view.style}.items():
+        read = partial(KINDS[view.kind].styles_of, adain=adain)
         pools[name] = extractor.in_batches(read, to_float(pixels_of(view.style)), "float32").cpu()
     return pools
 
@@ -46,17 +47,23 @@ def style_pools(
 class Styles(nn.Module):
     """Renders a frozen front door's views, as they were rendered for the cache of features."""
 
-    def __init__(self, pools: State, per_source: int, adain: AdaIN | None) -> None:
-        """`pools` come from `style_pools`."""
+    def __init__(
+        self, pools: State, per_source: int, adain: AdaIN | None, kinds: Mapping[str, Kind]
+    ) -> None:
+        """`pools` come from `style_pools`. Without any, a model's file has nothing of this."""
         super().__init__()
-        self.per_source, self.adain = per_source, adain
+        self.per_source, self.adain, self.kinds = per_source, adain, kinds
         # The pools are numbered, since an export holds the tensors' names and no source's name.
         self.names = sorted(pools)
         self.pools = nn.ParameterList(nn.Parameter(pools[name], False) for name in self.names)
 
     def forward(self, images: Tensor, view: View) -> Tensor:
-        pool = self.pools[self.names.index(_pool_name(view))]
-        return render(view, self.per_source, images, pixel_hashes(images), pool, self.adain)
+        pool = self.pools[self.names.index(_pool_name(view))] if view.style else None
+        return self.kinds[view.kind].render(view, images, pool, self.per_source, self.adain)
+
+
+def kinds_of(method: type[Method]) -> Mapping[str, Kind]:
+    return method.kinds if issubclass(method, FrontDoor) else KINDS
 
 
 @dataclass
@@ -67,6 +74,10 @@ class Member:
     method: Method
     extractor: Extractor | None = None
     styles: Styles | None = None
+
+    @property
+    def stored_styles(self) -> Styles | None:
+        return self.styles if self.styles and self.styles.names else None
 
     def drop_unused_views(self, plain: bool) -> None:
         """Drop the styles that no prediction reads. With `plain`, front doors stop mixing."""

@@ -25,6 +25,7 @@ from raydg.spec.bank import View
 from raydg.spec.paths import transformers_source
 from raydg.spec.run import Reading
 from raydg.style.adain import AdaIN
+from raydg.style.kinds import KINDS
 from raydg.training.build import build_splits, method_class
 from raydg.training.evaluate import evaluate
 from raydg.training.frozen.extractor import Extractor, cached_extractor, style_images
@@ -90,14 +91,14 @@ def _stored_card(member: Member) -> MemberCard:
         "config": shareable(card.config),
         "blueprint": shareable_blueprint(card.blueprint),
         "backbone": member.extractor and _name_of(member.extractor),
-        "styles": member.styles and _name_of(member.styles),
+        "styles": member.stored_styles and _name_of(member.stored_styles),
         "transformers_version": version("transformers") if is_transformers else None,
     }
     return card.model_copy(update=changes)
 
 
 def _frozen_parts(members: Sequence[Member]) -> dict[str, FrozenPart]:
-    parts = (part for member in members for part in (member.extractor, member.styles) if part)
+    parts = (part for one in members for part in (one.extractor, one.stored_styles) if part)
     return {_name_of(part): part for part in parts}
 
 
@@ -137,7 +138,8 @@ def _as_member(method: Method, weight: float, splits: RunSplits) -> Member:
     if config.train.frozen:
         source, views = extraction_of(config), views_of(config)[1:]
         extractor = cached_extractor(source, splits.device)
-        styles = _styles(source, config.reading, views, splits.device) if views else None
+        if any(view.style for view in views):
+            styles = _styles(source, config.reading, views, splits.device)
     modules = [*method.modules(), styles and styles.adain]
     card = MemberCard(
         config=shareable(config),
@@ -163,7 +165,7 @@ def _styles(
         extractor,
         extractor.adain,
     )
-    return Styles(pools, source.per_source, extractor.adain)
+    return Styles(pools, source.per_source, extractor.adain, KINDS)
 
 
 @fresh_globals()

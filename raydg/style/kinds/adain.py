@@ -1,11 +1,13 @@
-"""AdaIN views for a run: rendered as they are needed, or once and then reused."""
+"""AdaIN views (Nguyen et al., Eq. 10-14): rendered afresh, reused, or drawn from a bank."""
 
-from collections.abc import Callable, Iterator
+import bisect
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Generator, Tensor, nn
+from torch import Generator, Tensor
 
 from raydg.data.feed.arrays import ArrayKey, Arrays
 from raydg.data.feed.batches import Batch
@@ -18,10 +20,40 @@ from raydg.data.feed.images import (
     to_device,
     to_float,
 )
+from raydg.spec.bank import View, ViewBank
+from raydg.spec.run import RunConfig
 from raydg.style.adain import AdaIN, channel_statistics
-from raydg.style.draws import InferenceDraws, draw_slots, draw_styles, draw_within
+from raydg.style.bank import BankedViews, picked_styles
+from raydg.style.draws import InferenceDraws, draw_slots, draw_styles, draw_within, pixel_hashes
+from raydg.style.views import Kind, Views
 
 _POOL_PER_SOURCE = 256
+
+
+class Adain(Kind):
+    """The image in a source image's style, at the strength α."""
+
+    def fresh(self, config: RunConfig, params: dict[str, Any], adain: AdaIN | None) -> Views:
+        assert adain and config.style
+        own = {name: params[name] for name in ("alpha", "k", "sampling")}
+        if reuse := config.style.reuse:
+            return ReusedAdaINViews(adain, **own, sources=len(config.sources), per_source=reuse)
+        return AdaINViews(adain, **own, sources=len(config.sources))
+
+    def banked(self, config: RunConfig, params: dict[str, Any]) -> Views:
+        assert config.bank
+        drawn = config.sources, params["k"], params["sampling"]
+        return BankedAdaINViews(config.bank, *drawn, alpha=params["alpha"])
+
+    def styles_of(self, images: Tensor, adain: AdaIN | None) -> Tensor:
+        assert adain
+        return channel_statistics(adain.encode(images))
+
+    def render(
+        self, view: View, images: Tensor, pool: Tensor | None, per_source: int, adain: AdaIN | None
+    ) -> Tensor:
+        assert adain
+        return adain.views(images, picked_styles(view, pool, pixel_hashes(images)), view.alpha)[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +76,7 @@ class ViewsKey(ArrayKey):
     """How the styles are drawn: `("training", views per source)` or `(sampling, view number)`."""
 
 
-class AdaINViews(nn.Module):
+class AdaINViews(Views):
     """This module renders K views of each image afresh, whenever they are needed."""
 
     pool: Tensor
@@ -57,11 +89,11 @@ class AdaINViews(nn.Module):
         channels = next(model.decoder.parameters()).shape[1]
         self.register_buffer("pool", torch.zeros(sources * _POOL_PER_SOURCE, 2, channels))
 
-    def attach(self, train: ImageSet, arrays: Arrays, decoder: str) -> None:
-        """Look up the statistics of every style image. `decoder` is the model's fingerprint."""
+    def attach(self, train: ImageSet, arrays: Arrays, config: RunConfig) -> None:
+        """Look up the statistics of every style image."""
         self._train, self._arrays = train, arrays
         self._statistics_key = StatisticsKey(
-            decoder=decoder,
+            decoder=str(config.fingerprints.decoder),
             size=self.model.size,
             styles=train.key,
             shape=(len(train), *self.pool.shape[1:]),
@@ -158,3 +190,23 @@ class ReusedAdaINViews(AdaINViews):
         if key not in self._banks:
             self._banks[key] = ImageArray(self._arrays(key, rows), self.pool.device)
         return self._banks[key]
+
+
+class BankedAdaINViews(BankedViews):
+    """Each draw takes the bank's α just below the trial's or just above, so that their mean is the
+    trial's. The image itself has α = 0."""
+
+    def __init__(
+        self, bank: ViewBank, sources: Sequence[str], k: int, sampling: str, *, alpha: float
+    ) -> None:
+        super().__init__(bank, sources, k, sampling)
+        levels = [0.0, *bank.alphas]
+        self._below = bisect.bisect_right(levels, alpha) - 1
+        low, high = levels[self._below], levels[min(self._below + 1, len(levels) - 1)]
+        self._share_above = (alpha - low) / (high - low) if high > low else 0.0
+
+    def columns(self, hashes: Tensor, styles: Tensor, uniforms: Tensor) -> Tensor:
+        level = self._below + (uniforms < self._share_above).long()
+        fourier = len(self.sources) * self.bank.fourier_slots
+        per_level = len(self.sources) * self.bank.per_source
+        return torch.where(level > 0, 1 + fourier + (level - 1) * per_level + styles, 0)
