@@ -32,12 +32,21 @@ SHIFTED = Rule(
 )
 LOSS = Rule("loss", "source validation loss", "Validation loss", OBJECTIVES["val_loss"])
 LODO = Rule("lodo", "leave-one-domain-out accuracy", "Left-out source", OBJECTIVES["lodo"])
+LODO_BALANCED = Rule(
+    "lodo-balanced",
+    "balanced leave-one-domain-out accuracy",
+    "Left-out source, balanced",
+    OBJECTIVES["lodo_balanced"],
+)
 VAL_BALANCED = Rule(
     "balanced", "balanced validation accuracy", "Balanced validation", OBJECTIVES["val_balanced"]
 )
 WORST = Rule("worst", "worst-source validation accuracy", "Worst source", OBJECTIVES["val_worst"])
 ORACLE = Rule("oracle", "target accuracy (oracle)", "Target accuracy", ON_TARGET)
-RULES = {rule.name: rule for rule in (SOURCE, SHIFTED, LOSS, VAL_BALANCED, WORST, LODO, ORACLE)}
+RULES = {
+    rule.name: rule
+    for rule in (SOURCE, SHIFTED, LOSS, VAL_BALANCED, WORST, LODO, LODO_BALANCED, ORACLE)
+}
 RULE_OF_SCORE = {rule.score: rule for rule in RULES.values()}
 
 

@@ -17,7 +17,8 @@ Selection = Annotated[
     str | None,
     typer.Option(
         metavar="RULE",
-        help="source, shifted, loss, balanced, worst, lodo or oracle. By default, the search's "
+        help="source, shifted, loss, balanced, worst, lodo, lodo-balanced or oracle. "
+        "By default, the search's "
         "own objective.",
     ),
 ]

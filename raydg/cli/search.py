@@ -1,5 +1,6 @@
 """`raydg search`, and `raydg status`, which shows how far a search has come."""
 
+import time
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -23,9 +24,10 @@ def search(
 ) -> None:
     """Run, resume or extend a search, then print its table."""
     try:
-        from raydg.search.driver import run_search
+        started = time.monotonic()
+        from raydg.search.driver import search_since
 
-        run_search(spec, out, overrides or [], address=address, retry_failed=retry_failed)
+        search_since(started, spec, out, overrides or [], address, retry_failed)
     except KeyboardInterrupt:
         raise RaydgError("Stopped. Finished runs are stored; the same command resumes.") from None
     table([out])

@@ -104,10 +104,11 @@ def _require_planned_trials(folder: Folder, manifest: Manifest, trials: Segments
 
 def _require_planned_runs(folder: Folder, manifest: Manifest, runs: Segments) -> None:
     data = {plan.fingerprints.data for plan in manifest.all_studies}
+    recipes = {plan.recipe or manifest.spec["recipe"] for plan in manifest.all_studies}
     scored = {(plan.method, plan.target) for plan in manifest.studies if plan.scored}
     most_seeds = max(search.seeds for search in manifest.searches)
     for path, row in _rows(runs, ["method", "target", *_RUN_COLUMNS]):
-        if row["data_fingerprint"] not in data or row["recipe"] != manifest.spec["recipe"]:
+        if row["data_fingerprint"] not in data or row["recipe"] not in recipes:
             raise InputError(
                 f"{folder}/{path} holds runs of other data or another recipe than {MANIFEST} "
                 "names. Move it back to its own search: `raydg table` takes several."

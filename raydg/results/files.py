@@ -16,6 +16,16 @@ def model_file(method: str, target: str, trial: int) -> str:
     return f"models/{_quoted(method)}/{_quoted(target)}/trial-{trial}.safetensors"
 
 
+def best_model_file(method: str, target: str, trial: int) -> str:
+    """The saved model of the winner over all of a target's arms."""
+    return f"models/best/{_quoted(target)}/{_quoted(method)}-trial-{trial}.safetensors"
+
+
+def screen_file(name: str) -> str:
+    """How a backbone did on a sample of some sources."""
+    return f"screens/{name}.json"
+
+
 def features_file(method: str, target: str, trial: int) -> str:
     """Some of the target's features under that model, which holds nothing of a target itself."""
     return f"features/{_quoted(method)}/{_quoted(target)}/trial-{trial}.safetensors"

@@ -36,6 +36,8 @@ class StudyRecord(StudyPlan):
 
     fingerprints: Fingerprints
     """Here `decoder` is the AdaIN model that decoder training starts from."""
+    closed: str | None = None
+    """Why the latest command gave the study fewer trials than its budget. Its winner is final."""
 
     @model_validator(mode="before")
     @classmethod

@@ -41,6 +41,7 @@ RUN_COLUMNS = [
     ("val_worst", pa.float64(), "The worst source's accuracy on that split"),
     ("test_acc", pa.float64(), "The targets' mean accuracy. Null with none, and in a lodo run"),
     ("holdout_acc", pa.float64(), "Accuracy on the source that a lodo run left out"),
+    ("holdout_balanced", pa.float64(), "The mean accuracy over that source's classes"),
     ("source_acc", pa.string(), "Validation accuracy per source, as JSON"),
     ("target_acc", pa.string(), "Accuracy per target, as JSON"),
     ("copies_left_out", pa.int64(), "Source images left out as copies of a target's or of others"),

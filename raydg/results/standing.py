@@ -40,15 +40,14 @@ def _results(
 ) -> dict[str, bool]:
     """Each result that the budget is to give the study, and whether the folder has it."""
     best = own_winner(trials)
-    out_of_time = bool(search.max_hours and trials)
-    decided = _have_ended(trials, len(trials) if out_of_time else plan.trials)
+    decided = _have_ended(trials, len(trials) if plan.closed else plan.trials)
     if not best:  # Once its trials have ended, their failures are the study's result.
         return {"winner": decided, "decision": decided}
     results, members = {"winner": True, "decision": decided}, search.confirm_seeds
     results["scores"] = best.has(ON_TARGET)
     if members:
         results["confirmation"] = len(best.confirmations) == members
-    if search.save_models or not plan.scored:
+    if plan.keeps_model(search):
         results["model"] = folder.exists(model_file(plan.method, plan.target, best.number))
     if all(run.status == "ok" for run in best.confirmations):
         for way in search.combine:
@@ -81,7 +80,7 @@ def with_history(folder: Folder, stored: Manifest, new: Manifest) -> Manifest:
     dropped = [plan for plan in stored.all_studies if (plan.method, plan.target) not in kept]
     new = new.model_copy(update={"earlier": earlier, "dropped": dropped})
     shown, trials = read_standing(folder, read_runs(folder, TRIAL_COLUMNS))
-    standing = _budget_of(shown, trials if shown.search.max_hours else {})
+    standing = _budget_of(shown, trials if shown.search.max_hours or shown.search.across else {})
     return new if standing == _budget_of(new, {}) else new.model_copy(update={"standing": standing})
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, takewhile
 from statistics import fmean
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from raydg.spec.run import FIRST_CONFIRM_SEED, Phase
 from raydg.spec.schema import SearchSpec
@@ -18,6 +18,7 @@ from raydg.spec.space import Params
 from raydg.wording import listed
 
 State = Literal["open", "complete", "pruned", "failed"]
+Arm = TypeVar("Arm")
 
 
 class Score(NamedTuple):
@@ -33,6 +34,7 @@ OBJECTIVES = {
     "val_shifted": Score("search", "val_shifted", 1),
     "val_loss": Score("search", "val_loss", -1),
     "lodo": Score("lodo", "holdout_acc", 1),
+    "lodo_balanced": Score("lodo", "holdout_balanced", 1),
     "val_worst": Score("search", "val_worst", 1),
     "val_balanced": Score("search", "val_balanced", 1),
 }
@@ -56,6 +58,7 @@ class Run(NamedTuple):
     source_acc: str | None = None
     target_acc: str | None = None
     run: str | None = None
+    holdout_balanced: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +72,8 @@ class Trial:
     """The number of sources that each seed leaves out, in one run each."""
     pruned_after: int | None = None
     stored: Sequence[Run] = ()
+    judged_on: int = 0
+    """The number of images behind its objective."""
 
     def with_run(self, run: Run) -> Self:
         return replace(self, stored=[*self.stored, run])
@@ -145,12 +150,41 @@ def winner(trials: Iterable[Trial], score: Score) -> Trial | None:
     """The best of the trials that are complete and have this score."""
     complete = {t.number: t for t in trials if t.state == "complete" and t.has(score)}
     signed = {number: score.sign * trial.mean(score) for number, trial in complete.items()}
-    return complete[best_trial(signed)] if complete else None
+    if not complete:
+        return None
+    leader, first = complete[best_trial(signed)], complete.get(0)
+    if not leader.search.cautious or score != OBJECTIVES[leader.search.objective]:
+        return leader
+    if first and signed[leader.number] - signed[0] <= _standard_error(signed[0], first.judged_on):
+        return first
+    return max(complete.values(), key=lambda trial: merit(trial, score))
+
+
+def merit(trial: Trial, score: Score) -> tuple[float, float]:
+    """A key that ranks trials by their score, and those that tie by their validation loss."""
+    loss = trial.mean(Score(score.phase, "val_loss", -1))
+    return round(score.sign * trial.mean(score), 12), -loss
+
+
+def _standard_error(accuracy: float, images: int) -> float:
+    """One right and one wrong image are added, so that a perfect score on a few is not certain."""
+    smoothed = (accuracy * images + 1) / (images + 2)
+    return math.sqrt(smoothed * (1 - smoothed) / (images + 2))
 
 
 def own_winner(trials: Sequence[Trial]) -> Trial | None:
     """The winner by the objective that the trials were searched with."""
     return winner(trials, OBJECTIVES[trials[0].search.objective]) if trials else None
+
+
+def best_arm(winners: Mapping[Arm, Trial | None], score: Score | None = None) -> Arm | None:
+    """The arm whose winner is best by `score`, which by default is the objective."""
+    merits = {
+        arm: merit(trial, score or OBJECTIVES[trial.search.objective])
+        for arm, trial in winners.items()
+        if trial
+    }
+    return max(merits, key=merits.__getitem__, default=None)
 
 
 def best_trial(signed_means: Mapping[int, float]) -> int:

@@ -5,12 +5,13 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from raydg.errors import InputError
-from raydg.results.files import combination_file, model_file
+from raydg.results.files import best_model_file, combination_file, model_file
 from raydg.results.folder import Folder
 from raydg.results.reading import TRIAL_COLUMNS, read_runs
 from raydg.results.standing import awaiting_note, read_standing
-from raydg.results.trials import own_winner
-from raydg.spec.names import match_name
+from raydg.results.trials import best_arm, own_winner
+from raydg.spec.names import match_name, name_key
+from raydg.spec.resolve import BEST
 from raydg.spec.studies import find_study
 
 log = logging.getLogger(__name__)
@@ -18,7 +19,8 @@ log = logging.getLogger(__name__)
 
 def winner_model(models: Path) -> Path:
     """`models` is DIR/models/METHOD/TARGET, with the names as typed or as the disk has them.
-    METHOD+ensemble and METHOD+soup stand for the winner's combinations."""
+    METHOD+ensemble and METHOD+soup stand for the winner's combinations, and under `search.across`
+    METHOD may be `best`."""
     place = models.absolute()
     if place.parent.parent.name != "models":
         raise InputError(f"{models} is neither a model nor a search's models/METHOD/TARGET folder.")
@@ -26,6 +28,15 @@ def winner_model(models: Path) -> Path:
     folder = Folder(search)
     manifest, trials = read_standing(folder, read_runs(folder, TRIAL_COLUMNS))
     methods = list(dict.fromkeys(study.method for study in manifest.studies))
+    if manifest.search.across and name_key(place.parent.name) == BEST:
+        target = find_study(manifest.studies, methods[0], unquote(place.name)).target
+        winners = {arm: own_winner(trials[arm, target]) for arm in methods}
+        for arm, trial in winners.items():
+            if trial and arm == best_arm(winners):
+                file = search / best_model_file(arm, target, trial.number)
+                if file.exists():
+                    return file
+        raise InputError(f"{models} has no model of the present winner. Finish the search.")
     method, way = _method_and_way(unquote(place.parent.name), methods)
     plan = find_study(manifest.studies, method, unquote(place.name))
     if best := own_winner(trials[plan.method, plan.target]):

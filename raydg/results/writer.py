@@ -1,5 +1,7 @@
 """Writing to a search folder. Check it and hold its lock first."""
 
+from collections.abc import Mapping
+
 from raydg.results.files import predictions_file
 from raydg.results.folder import Folder
 from raydg.results.manifest import Manifest, write_manifest
@@ -29,6 +31,15 @@ class SearchWriter:
         self.confusions = SegmentWriter(folder, "confusions", CONFUSIONS, RUN_KEY)
         self.combinations = SegmentWriter(folder, "combinations", COMBINATIONS, COMBINATION_KEY)
         self.attempts = SegmentWriter(folder, "attempts", RUNS, [*RUN_KEY, "finished_at"])
+
+    def close_studies(self, reasons: Mapping[tuple[str, str], str]) -> None:
+        """Store why these studies, by method and target, get no more trials."""
+        studies = [
+            plan.model_copy(update={"closed": reasons.get((plan.method, plan.target), plan.closed)})
+            for plan in self.manifest.studies
+        ]
+        self.manifest = self.manifest.model_copy(update={"studies": studies})
+        write_manifest(self.folder, self.manifest)
 
     def add_run(self, row: Row, curve: Row | None = None, predictions: bytes | None = None) -> None:
         """The row is written last, so a run that is stored is stored whole."""

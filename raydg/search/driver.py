@@ -4,6 +4,7 @@ import errno
 import logging
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -25,7 +26,7 @@ from raydg.search.jobs import has_work
 from raydg.search.progress import Progress
 from raydg.search.resume import check_resumable, continuing, stored_manifest
 from raydg.search.schedule import Schedule
-from raydg.search.state import SearchState
+from raydg.search.state import OUT_OF_TIME, SearchState
 from raydg.search.under_way import UnderWayNote
 from raydg.spec.load import SpecSource, load_spec
 from raydg.spec.overrides import Overrides
@@ -57,6 +58,18 @@ def run_search(
     `spec` is a YAML file, the name of a ready spec or a mapping. `overrides` are `KEY=VALUE`
     strings, or a mapping of keys to values.
     """
+    return search_since(time.monotonic(), spec, out, overrides, address, retry_failed)
+
+
+def search_since(
+    started: float,
+    spec: SpecSource,
+    out: Location,
+    overrides: Overrides = (),
+    address: str | None = None,
+    retry_failed: bool = False,
+) -> "pd.DataFrame":
+    """`run_search` for a command that began at the `time.monotonic()` of `started`."""
     from raydg.analysis import load_runs
 
     folder = Folder(out)
@@ -74,7 +87,7 @@ def run_search(
             _require_resumable(folder, stored, plan.spec, manifest)
         with locked(folder), _explaining_a_full_disk(folder):
             writer = _open_writer(folder, plan.spec, manifest)
-            search = SearchState(plan.spec, writer, retry_failed=retry_failed)
+            search = SearchState(plan.spec, writer, retry_failed=retry_failed, started=started)
             if has_work(search):
                 skipped = set(manifest.data.skipped)
                 write_image_paths(folder, image_paths(plan.spec.data, plan.listing, skipped))
@@ -82,8 +95,8 @@ def run_search(
             retire_standing(folder, writer.manifest)
     if search.problems:
         raise RaydgError(search.problems[0])
-    if any(study.runs_left() for study in search.studies):
-        log.info("search.max_hours has passed. The same command runs the remaining trials.")
+    if any(study.closed == OUT_OF_TIME for study in search.studies):
+        log.info("search.max_hours is used up. The same command runs the remaining trials.")
     return load_runs(out)
 
 
@@ -166,12 +179,13 @@ def _run_on_ray(
             *(allocation.wanted(), share, logs / "ray.log"),
         )
 
-        if not allocation.gpus:
+        if not allocation.gpus and not plan.spec.search.max_hours:
             _warn_if_long(schedule.search, allocation.wanted())
 
         def tick() -> None:
             if stop_asked.is_set():  # Ray can swallow the signal's own exception.
                 raise KeyboardInterrupt
+            schedule.search.clock.workers = allocation.slots()
             under_way = dispatch.under_way()
             progress.show(allocation.slots(), under_way)
             note.update(under_way)

@@ -52,7 +52,8 @@ def workers_seen(studies: Sequence[Study]) -> int:
 
 def headline(studies: Sequence[Study], workers: float) -> str:
     done, left = sum(len(s.rows) for s in studies), sum(s.runs_left() for s in studies)
-    racing = left and studies[0].search.racing
+    search = studies[0].search
+    racing = left and (search.racing or search.across or search.max_hours)
     text = f"{done} of {'at most ' if racing else ''}{done + left} runs done"
     if failed := failures(studies).total():
         text += f", {failed} failed"
@@ -60,7 +61,7 @@ def headline(studies: Sequence[Study], workers: float) -> str:
     if left and workers and means:
         usual = fmean(means.values())
         work = sum(s.runs_left() * means.get(s.plan.method, usual) for s in studies)
-        is_bound = racing or studies[0].search.runs_folds  # A shared run takes no time.
+        is_bound = racing or search.runs_folds  # A shared run takes no time.
         text += f"; {'at most' if is_bound else 'about'} {duration(work / workers)} left"
         if any(s.runs_left() and s.plan.method not in means for s in studies):
             text += ", if the methods not yet timed are as fast"

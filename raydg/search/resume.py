@@ -44,6 +44,8 @@ def continuing(spec: Spec, stored: Manifest) -> Spec:
     """`spec` with the stored search's values for what it leaves to a default that can change."""
     # The data may have moved to a folder of another name.
     data = spec.data.model_copy(update={"name": spec.data.name or stored.data.name})
+    if all(method.image_size for method in spec.methods):  # The arms may be in another order now.
+        data = data.model_copy(update={"image_size": stored.spec["data"]["image_size"]})
     stored_train = TrainSpec(**stored.spec["train"])
     automatic = [key for key in SUITED_TO_THE_DATA if getattr(spec.train, key) is None]
     train = spec.train.model_copy(update={key: getattr(stored_train, key) for key in automatic})
@@ -170,7 +172,8 @@ def _study_settings(study: StudyRecord) -> dict[str, Any]:
         style["encoder_weights or style.decoder"] = prints.decoder
     fixed = {name: value for name, value in study.first.items() if train.get(name) != value}
     return {
-        "methods": {"name": study.algorithm, "file": "given" if prints.code else None},
+        "methods": {"name": study.algorithm, "file": "given" if prints.code else None}
+        | study.model_dump(include={"image_size", "recipe"}),
         "sources": listed(study.sources),
         "targets": listed(study.scored),
         "the count of copies left out": study.copies_left_out,

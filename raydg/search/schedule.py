@@ -38,10 +38,11 @@ class Schedule:
             studies = [study for study in self.search.turns if study not in waiting]
             offers = ((source(self.search, s), s) for source in SOURCES for s in studies)
             offer = next(((job, study) for job, study in offers if job), None)
-            if not offer:
+            if offer:
+                self._share_or_admit(*offer)
+                self._release()
+            elif not self.search.close_studies():  # A study that closes has a winner to finish.
                 return None
-            self._share_or_admit(*offer)
-            self._release()
         return self._ready.popleft()
 
     def finish(self, job: WorkerJob, report: Report) -> None:

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _PLACE = {"method", "target", "targets", "holdout", "trial", "phase"}
 _MACHINE = {"threads", "view_cache_gb", "recompute"}
 # A study that shares a run gets none of these scores from the study that trained it.
-_ON_HELD_OUT_DOMAINS = ["test_acc", "target_acc", "holdout_acc"]
+_ON_HELD_OUT_DOMAINS = ["test_acc", "target_acc", "holdout_acc", "holdout_balanced"]
 
 
 def run_name(config: RunConfig) -> str:

@@ -1,14 +1,16 @@
 """What the driver knows of a search while it runs. Jobs are made from it, and stored into it."""
 
 import json
-import math
 import time
 from collections import deque
 from datetime import UTC, datetime
 
 from raydg.results.schema import Row
+from raydg.results.screens import Screen
 from raydg.results.trials import Trial
 from raydg.results.writer import SearchWriter
+from raydg.search.clock import Clock
+from raydg.search.contest import Contest
 from raydg.search.failures import FailureWatch
 from raydg.search.progress import FeatureProgress
 from raydg.search.proposals import Proposer
@@ -16,12 +18,24 @@ from raydg.search.sharing import StoredRuns
 from raydg.search.study import Study, read_studies
 from raydg.spec.run import RunConfig, Slot, configure_run
 from raydg.spec.schema import Spec
+from raydg.spec.space import Params
+from raydg.training.frozen.parts import Part, parts_of
+
+OUT_OF_TIME = "search.max_hours left no time for it"
 
 
 class SearchState:
     """A search's studies, kept in step with its folder."""
 
-    def __init__(self, spec: Spec, writer: SearchWriter, *, retry_failed: bool = False) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        writer: SearchWriter,
+        *,
+        retry_failed: bool = False,
+        started: float | None = None,
+    ) -> None:
+        """`started` is the `time.monotonic()` at which the command began."""
         self.spec, self.folder, self._writer = spec, writer.folder, writer
         self.studies = read_studies(writer.folder, retry_failed=retry_failed)
         self.threads, self.retry_failed = 1, retry_failed
@@ -39,9 +53,15 @@ class SearchState:
         self._stored_runs = StoredRuns(writer)
         self._proposers: dict[Study, Proposer] = {}
         self._failures = FailureWatch([s.plan for s in self.studies if s.runs_left()])
-        self._deadline = time.monotonic() + 3600 * (spec.search.max_hours or math.inf)
+        self.clock = Clock(spec.search, self.studies, started or time.monotonic())
+        self.contest = Contest(writer.folder, self.studies)
+        self._out_of_time: set[Study] = set()
+        for name, screen in self.contest.screens.items():
+            self.add_screen(name, screen)
         for study in self.studies:
             self._prune(study)
+        self._order_turns()
+        self.close_studies()
 
     def study_of(self, run: RunConfig) -> Study:
         return self._by_name[run.method, run.target]
@@ -50,28 +70,87 @@ class SearchState:
         params, plan = study.trials[slot.trial].params, study.plan
         return configure_run(self.spec, plan, slot, params, plan.fingerprints, self.threads)
 
-    def may_propose(self, study: Study) -> bool:
-        # Past the time limit a study still gets its first trial, so that it has a winner.
-        in_time = time.monotonic() < self._deadline or not study.trials
-        return in_time and len(study.trials) < study.plan.trials
+    def first_run(self, study: Study, params: Params | None = None) -> RunConfig:
+        """Seed 0 of a trial that need not exist, by default with the study's first setting."""
+        plan, params = study.plan, params or study.plan.first
+        return configure_run(self.spec, plan, Slot(0, 0), params, plan.fingerprints, self.threads)
 
-    def is_decided(self, study: Study) -> bool:
-        """Whether no trial is open and none will be proposed, so the study's winner stands."""
-        return not (study.has_open_trials or self.may_propose(study))
-
-    def propose(self, study: Study) -> None:
+    def propose(self, study: Study) -> bool:
+        """Add a trial to the study if it may have one now, and return whether it got one."""
+        if not study.trials_left or study in self._out_of_time:
+            return False
+        if self.contest.must_wait(study) or self.contest.why_not(study):
+            return False
         if study not in self._proposers:
             self._proposers[study] = Proposer(study)
-        self._store_trial(study, study.add_trial(self._proposers[study].propose()))
+        params = self._proposers[study].propose()
+        if self.spec.search.max_hours and not self._has_time_for(study, params):
+            self._out_of_time.add(study)
+            return False
+        self._store_trial(study, study.add_trial(params))
         self.turns.remove(study)
         self.turns.append(study)
+        self._order_turns()
+        return True
+
+    def close_studies(self) -> bool:
+        """Close the studies that will get no more trials, and return whether there were any."""
+        reasons = dict.fromkeys((s for s in self._out_of_time if not s.closed), OUT_OF_TIME)
+        for arms in {study.plan.target: study.rivals for study in self.studies}.values():
+            held_back = {arm: self.contest.why_not(arm) or "" for arm in arms if arm.trials_left}
+            # While any arm may still improve or fail, an arm that trails may yet lead.
+            if all(held_back.values()) and not any(arm.has_open_trials for arm in arms):
+                reasons |= held_back
+        for study, reason in reasons.items():
+            study.closed = reason
+        if reasons:
+            self._writer.close_studies(
+                {(s.plan.method, s.plan.target): reasons[s] for s in reasons}
+            )
+        return bool(reasons)
+
+    def add_screen(self, name: str, screen: Screen) -> None:
+        self.contest.screens[name] = screen
+        for study in self.studies:
+            if self.contest.screen_of(study) is screen:
+                read = study.plan.fingerprints
+                self.clock.seconds_per_image[read.weights, read.data] = screen.seconds_per_image
+
+    def _has_time_for(self, study: Study, params: Params) -> bool:
+        """However late it is, a study gets one trial, or under `across` the cheapest arm does."""
+        arms = [arm for arm in study.rivals or [study] if arm.trials or arm.trials_left]
+        if not any(arm.trials for arm in arms) and study is min(arms, key=self._first_cost):
+            return True
+        runs = study.plan.run_count(study.search, 1)
+        runs -= study.plan.run_count(study.search, 0) if study.trials else 0
+        return self.clock.has_time_for(study, runs, self._missing_parts(study, params))
+
+    def _first_cost(self, study: Study) -> tuple[bool, float]:
+        features = self.clock.feature_seconds(parts_of(self.first_run(study)))
+        return not study.plan.train.frozen, features
+
+    def _missing_parts(self, study: Study, params: Params) -> list[Part]:
+        parts = [part for part in parts_of(self.first_run(study, params)) if not part.path.exists()]
+        # An AdaIN part's true name depends on the trained decoder, and trial 0 has made it.
+        return [part for part in parts if part.view.kind != "adain" or not study.trials]
+
+    def _order_turns(self) -> None:
+        """Under a time limit, the next turn goes to the study that has spent least."""
+        if self.spec.search.max_hours:
+            self.turns = deque(sorted(self.turns, key=self.clock.spent))
 
     def add_run(self, row: Row, curve: Row | None, predictions: bytes | None = None) -> None:
         self._writer.add_run(row, curve, predictions)
         self._stored_runs.add(row)
         study = self._by_name[row["method"], row["target"]]
         study.record(row)
-        self._prune(study)
+        for arm in study.rivals or [study]:
+            self._prune(arm)
+        # An arm's cost shows only with its first run. Another arm has a result, so this one can go.
+        if study.leader and not study.winner and not self.clock.has_time_for(study):
+            self._out_of_time.add(study)
+            study.abandon()
+        self._order_turns()
         self._failures.see(row)
 
     def share_run(self, config: RunConfig, name: str) -> bool:

@@ -1,12 +1,13 @@
 """Which of a study's runs are due, and which trials to stop. This needs no Ray or Optuna."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from raydg.results.folder import Folder
 from raydg.results.manifest import StudyRecord
 from raydg.results.reading import TRIAL_COLUMNS, read_runs, read_trials
 from raydg.results.schema import Row
-from raydg.results.trials import OBJECTIVES, Run, Trial, winner
+from raydg.results.trials import OBJECTIVES, Run, Trial, best_arm, winner
 from raydg.search.racing import Race
 from raydg.spec.run import FIRST_CONFIRM_SEED, Slot
 from raydg.spec.schema import SearchSpec
@@ -23,6 +24,12 @@ class Study:
         self.objective = OBJECTIVES[self.search.objective]
         self.trials: list[Trial] = []
         self.winner: Trial | None = None
+        self.closed = plan.closed
+        """Why no more trials are proposed, though the budget has some left."""
+        self.rivals: Sequence[Study] = ()
+        """Under `search.across`, all arms of this study's target, itself included."""
+        self.seconds = 0.0
+        """The time that its stored runs took."""
         self.rows: dict[Slot, Row] = {}
         self.running: set[Slot] = set()
         self._waiting: dict[int, list[Slot]] = {}
@@ -32,7 +39,8 @@ class Study:
 
     def add_trial(self, params: Params, pruned_after: int | None = None) -> Trial:
         number, holdouts = len(self.trials), self.plan.holdouts(self.search)
-        trial = Trial(number, params, self.search, len(holdouts), pruned_after)
+        images = self.plan.judged_on(self.search)
+        trial = Trial(number, params, self.search, len(holdouts), pruned_after, (), images)
         self.trials.append(trial)
         if pruned_after is None:
             self._waiting[number] = [
@@ -57,6 +65,7 @@ class Study:
     def record(self, row: Row) -> None:
         slot = _slot_of(row)
         self.rows[slot] = {name: row[name] for name in RUN_COLUMNS}
+        self.seconds += row["seconds"] or 0
         self.running.discard(slot)
         self._dequeue(slot)
         if slot.phase == "confirm":
@@ -66,13 +75,13 @@ class Study:
         # Without racing, a failed trial still runs its other seeds, so that a retry can save it.
         if not trial.runs_missing or (trial.state == "failed" and self._is_raced(trial)):
             self._waiting.pop(trial.number, None)
-        if trial.state == "complete":
-            self.winner = winner(filter(None, [self.winner, trial]), self.objective)
-            self._race = None
-        elif self.winner and self.winner.number == trial.number:
-            # The winner's run on all sources has failed, so the next best trial takes its place.
-            self.winner = winner(self.trials, self.objective)
-            self._race = None
+        # If the winner's run on all sources has failed, the next best trial takes its place.
+        if trial.state == "complete" or (self.winner and self.winner.number == trial.number):
+            candidates = [*filter(None, [self.winner]), trial]
+            is_simple = trial.state == "complete" and not self.search.cautious
+            self.winner = winner(candidates if is_simple else self.trials, self.objective)
+            for study in self.rivals or [self]:
+                study._race = None
 
     def start_next(self, *, ahead: bool = False) -> Slot | None:
         """Start a run that is due. `ahead` starts a seed that racing has not yet released."""
@@ -106,8 +115,12 @@ class Study:
         judged = [trial for trial in unfinished if self._is_raced(trial) and trial.scores]
         if not judged or not self.winner:
             return []
-        race = self._race or Race([t.scores for t in self.trials if t.state == "complete"])
-        self._race = race
+        if not self._race:
+            complete = [trial for trial in self.trials if trial.state == "complete"]
+            leader = self.leader
+            to_beat = [leader.winner] if leader and leader.winner and leader is not self else []
+            self._race = Race([trial.scores for trial in complete + to_beat])
+        race = self._race
         stopped = [
             replace(t, pruned_after=len(t.scores)) for t in judged if race.is_losing(t.scores)
         ]
@@ -116,15 +129,41 @@ class Study:
             del self._waiting[trial.number]
         return stopped
 
+    def abandon(self) -> None:
+        """Start no more of the open trials' runs. A later command takes them up again."""
+        self._waiting.clear()
+
+    @property
+    def leader(self) -> "Study | None":
+        """Under `search.across`, the arm that has the target's best winner so far."""
+        return best_arm({study: study.winner for study in self.rivals})
+
     @property
     def has_open_trials(self) -> bool:
         return bool(self._waiting)
 
+    @property
+    def trials_left(self) -> int:
+        return 0 if self.closed else self.plan.trials - len(self.trials)
+
+    @property
+    def is_decided(self) -> bool:
+        """Whether no trial is open and none will be proposed, so the study's winner stands."""
+        return not (self.has_open_trials or self.trials_left)
+
+    def runs_promised(self) -> int:
+        """The runs that remain if no further trial is proposed."""
+        if self.is_decided or not self.trials:
+            return len(self.left_for_winner())
+        return self._runs_of_open_trials() + self.plan.run_count(self.search, 0)
+
+    def _runs_of_open_trials(self) -> int:
+        return sum(self.trials[number].runs_missing for number in self._waiting)
+
     def runs_left(self) -> int:
         """At most this many runs remain."""
         retried = {s for s in self._retries if s.phase == "confirm" or s.trial not in self._waiting}
-        of_open_trials = sum(self.trials[number].runs_missing for number in self._waiting)
-        unproposed = self.plan.trials - len(self.trials)
+        of_open_trials, unproposed = self._runs_of_open_trials(), self.trials_left
         if not (of_open_trials or unproposed):
             return len(retried.union(self.left_for_winner()))
         to_come = of_open_trials + self.plan.run_count(self.search, unproposed)
@@ -143,7 +182,7 @@ class Study:
 
     def _is_raced(self, trial: Trial) -> bool:
         """The paper's setting always gets all its seeds: tuning is measured against it."""
-        return self.search.racing and trial.number > 0
+        return (self.search.racing or self.search.across) and trial.number > 0
 
     def _last_released(self, trial: Trial) -> int:
         """The highest seed of this trial that racing lets start."""
@@ -166,6 +205,8 @@ def read_studies(folder: Folder, *, retry_failed: bool = False) -> list[Study]:
     search = manifest.search
     studies = {(plan.method, plan.target): Study(plan, search) for plan in manifest.studies}
     for key, study in studies.items():
+        if search.across:
+            study.rivals = [arm for arm in studies.values() if arm.plan.target == study.plan.target]
         for trial in trials[key]:
             study.add_trial(trial.params, trial.pruned_after)
     for values in zip(*runs.values(), strict=True):

@@ -182,4 +182,6 @@ def _section_at(key: KeyPath) -> type[schema.Section]:
         return Spec
     if key[-2:-1] == ("per_target",):
         return schema.Settings
+    if key[0] == "backbones" and len(key) == 2:
+        return schema.BackboneSpec
     return _SECTIONS.get(key[-1], schema.MethodSpec)

@@ -71,9 +71,10 @@ def _assign(document: Document, parts: list[str], value_at: Callable[[KeyPath], 
 
 def _long_form(key: KeyPath, short: Any) -> Any:
     """What a single value stands for, once an override reaches inside it."""
-    if key == ("methods",):
+    short_keys: dict[KeyPath, str] = {("methods",): "name", ("backbones",): "backbone"}
+    if key in short_keys:
         return [short]
-    return {"name": short} if key[:-1] == ("methods",) else {}
+    return {short_keys[key[:-1]]: short} if key[:-1] in short_keys else {}
 
 
 def _slot(holder: Any, key: KeyPath, part: str) -> str | int:

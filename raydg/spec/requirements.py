@@ -18,6 +18,15 @@ def require_suitable(
             f"{method} cannot run on a frozen backbone: {declared.cannot_freeze}. Give this method "
             "`train: {frozen: false}`, or leave it out."
         )
+    if train.steps == 0 and train.head_init != "probe":
+        raise SpecError(("train", "steps"), "0 trains nothing, so it needs train.head_init: probe.")
+    if spec.search.refit and train.checkpoint != "last":
+        problem = (
+            f"it leaves no images to choose a checkpoint by. Give {method} train.checkpoint: last."
+        )
+        raise SpecError(("search", "refit"), problem)
+    if spec.search.cautious and spec.search.objective == "val_loss":
+        raise SpecError(("search", "cautious"), "it needs an accuracy as search.objective.")
     fewest = sources - 1 if spec.search.runs_folds else sources
     if fewest < declared.min_sources:
         runs = "the runs that leave one out" if spec.search.runs_folds else "its runs"

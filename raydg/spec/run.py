@@ -94,6 +94,8 @@ class RunConfig(Section):
     train: TrainSpec
     style: StyleSpec | None
     bank: ViewBank | None = None
+    refit: bool = False
+    """The run trains on the validation images too, so its scores on those mean nothing."""
     threads: int
     view_cache_gb: float
     recompute: bool | None = None
@@ -135,8 +137,8 @@ def configure_run(
 ) -> RunConfig:
     train = {name: params[name] for name in study.train_keys}
     return RunConfig(
-        data=spec.data,
-        recipe=str(spec.recipe),
+        data=study.data(spec.data),
+        recipe=str(study.recipe or spec.recipe),
         method=study.method,
         algorithm=study.algorithm,
         method_file=study.file and _file_name(study.file),

@@ -31,8 +31,11 @@ from raydg.spec.limits import (
     MAX_WIDTH,
 )
 
-Objective = Literal["val_acc", "val_shifted", "val_loss", "lodo", "val_worst", "val_balanced"]
+Objective = Literal[
+    "val_acc", "val_shifted", "val_loss", "lodo", "val_worst", "val_balanced", "lodo_balanced"
+]
 Way = Literal["ensemble", "soup"]
+Side = Annotated[Whole, Field(ge=16, le=MAX_IMAGE_SIZE)]
 
 
 class TrainSpec(Section):
@@ -65,8 +68,9 @@ class TrainSpec(Section):
     """The dropout rate on the features before the classifier."""
     epochs: Count | None = None
     """The length of a run, in passes over the training images."""
-    steps: Count | None = None
-    """The length of a run in steps. Setting `epochs` or `steps` replaces the other."""
+    steps: Annotated[Whole, Field(ge=0)] | None = None
+    """The length of a run in steps. Setting `epochs` or `steps` replaces the other. With 0 and
+    `head_init: probe`, the probe is the model."""
     batch_size: Annotated[Whole, Field(ge=2, le=MAX_BATCH)] = 32
     """Images per batch, not counting their views."""
     batching: Annotated[Literal["pooled", "per_domain"], AnyCase] = "pooled"
@@ -110,7 +114,7 @@ class TrainSpec(Section):
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
-        if self.epochs and self.steps:
+        if self.epochs and self.steps is not None:
             raise ValueError("give `epochs` or `steps`, not both")
         return self
 
@@ -131,6 +135,20 @@ LOOP_KEYS = frozenset(
 NOT_OF_THE_BACKBONE = LOOP_KEYS | {
     *("neck", "head_init", "balance_classes", "augment", "freeze_bn", "compile")
 }
+
+
+class BackboneSpec(TrainSpec):
+    """An entry of `backbones`: a backbone's name, or any keys of `train` and these."""
+
+    image_size: Side | None = None
+    """The side of this backbone's images; by default `data.image_size`."""
+    label: Name | None = None
+    """What follows the `@` in its arms' labels. By default `dinov2-small-frozen-112` and so on."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, typed: Any) -> Any:
+        return {"backbone": typed} if isinstance(typed, str) else typed
 
 
 class StyleSpec(Section):
@@ -155,7 +173,7 @@ class StyleSpec(Section):
     lr: Annotated[Positive | None, Auto] = None
     """The learning rate of decoder training. `auto` is 1e-4 for `vgg19`, 2e-3 for `resnet18` and
     1e-2 for `tiny`."""
-    size: Annotated[Whole, Field(ge=16, le=MAX_IMAGE_SIZE)] | None = None
+    size: Side | None = None
     """The side at which images are stylised; by default `data.image_size`."""
     reuse: Annotated[Whole, Field(ge=0, le=MAX_REUSE)] = 0
     """Render this many views per training image and source once, and share them between runs. An
@@ -189,6 +207,10 @@ class MethodSpec(Settings):
     them a label."""
     file: Name | None = None
     """The Python file of your own method. Loading the spec runs this file."""
+    image_size: Side | None = None
+    """The side of this method's images; by default `data.image_size`."""
+    recipe: Name | None = None
+    """A recipe for this method alone. It takes the place of the spec's `train` and `style`."""
     per_target: dict[str, Settings] = Field(default_factory=dict)
     """For each target named, its own `train`, `style` and `space`."""
 
@@ -220,32 +242,40 @@ class SearchSpec(Section):
     objective: Annotated[Objective, AnyCase] = "val_acc"
     """On the sources' validation split: `val_acc`, `val_loss`, `val_shifted` (accuracy under fixed
     corruptions), `val_worst` (the worst source's accuracy) or `val_balanced` (the mean over
-    classes). `lodo`: accuracy on each source when it too is left out; then only the winner is
-    trained on all sources and scored on the target."""
+    classes). `lodo` or `lodo_balanced`: accuracy or balanced accuracy on each source when it too is
+    left out; then only the winner is trained on all sources and scored on the target."""
     lodo: bool = False
     """Give every trial both kinds of run, on all sources and with each left out, so that tables can
     select by any rule."""
     racing: bool = False
     """Stop a losing trial before all its seeds have run."""
+    across: bool = False
+    """The arms of a target compete: backbones are weeded out on a sample, trials race, and arms
+    that trail get fewer. The table gains the row `best`, whose model is always saved."""
+    cautious: bool = False
+    """A trial replaces trial 0 only if it leads by more than the standard error of its score's
+    images. Ties go to the lower validation loss."""
     confirm_seeds: Annotated[Whole, Field(ge=0, le=MAX_SEEDS)] = 0
     """Rerun each winner on this many fresh seeds, from 1,000,000 up."""
     combine: Annotated[tuple[Annotated[Way, AnyCase], ...], NoneOrMore] = ()
     """`ensemble`, `soup` or both, of each winner's confirmation runs."""
     save_models: bool = False
     """Train each winner's seed 0 again and keep the model, for `raydg predict`."""
+    refit: bool = False
+    """Those models train on the validation images too. It needs `train.checkpoint: last`."""
     max_hours: Positive | None = None
-    """Propose no more trials after this long, counted anew in each command from when its data and
-    weights are ready. Each study gets at least one trial, and open trials, confirmation seeds and
-    saved models are finished. The same command carries on."""
+    """The time of the whole command, of which enough is kept for open trials, confirmation seeds
+    and models. However short it is, each study gets one trial, or with `across` each target does.
+    The same command carries on for as long again."""
 
     @property
     def runs_folds(self) -> bool:
-        return self.lodo or self.objective == "lodo"
+        return self.lodo or self.objective.startswith("lodo")
 
     @property
     def runs_only_folds(self) -> bool:
         """A trial is judged by its folds alone, and only the winner trains on all sources."""
-        return self.objective == "lodo" and not self.lodo
+        return self.objective.startswith("lodo") and not self.lodo
 
 
 class ResourceSpec(Section):
@@ -285,6 +315,11 @@ class Spec(Settings):
     methods: Annotated[list[MethodSpec], OneOrMore, Field(min_length=1)]
     """One method or a list: each a built-in name, a `.py` file of your own, or the long form. In
     Python, a class can stand wherever a method's name can."""
+    backbones: Annotated[Annotated[list[BackboneSpec], Field(min_length=1)] | None, OneOrMore] = (
+        None
+    )
+    """Each method on each of these is an arm, labelled `METHOD@BACKBONE`. A method that names a
+    backbone of its own stays on that."""
     sources: Annotated[Names | None, OneOrMore] = None
     """Train on these domains alone."""
     targets: Annotated[Names | None, AllOrSome] = None

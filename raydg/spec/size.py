@@ -10,8 +10,9 @@ _LARGEST_SMALL_IMAGE = 64
 
 def training_length(settings: TrainSpec, epoch: int) -> tuple[int, int]:
     """The steps of a run, and the steps between its validations. `epoch` is in steps too."""
-    total = settings.steps or epoch * (settings.epochs or 1)
-    return total, settings.eval_every or (epoch if settings.epochs else math.ceil(total / 10))
+    total = epoch * (settings.epochs or 1) if settings.steps is None else settings.steps
+    usual = epoch if settings.epochs else max(1, math.ceil(total / 10))
+    return total, settings.eval_every or usual
 
 
 def trained_and_validated(settings: TrainSpec, images: int, sources: int) -> tuple[int, int]:
@@ -35,4 +36,4 @@ def is_small(study: StudyPlan, image_size: int) -> bool:
     """Whether a run's operations are so short that more threads would only wait for each other."""
     convnet = study.train.backbone == "convnet" and not study.train.frozen
     tiny_style = study.style is None or study.style.encoder == "tiny"
-    return convnet and tiny_style and image_size <= _LARGEST_SMALL_IMAGE
+    return convnet and tiny_style and (study.image_size or image_size) <= _LARGEST_SMALL_IMAGE

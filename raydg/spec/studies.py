@@ -8,6 +8,7 @@ from pydantic import Field
 
 from raydg.errors import InputError
 from raydg.spec.bank import KindSet, ViewBank, kinds_in, kinds_within, plan_bank
+from raydg.spec.data import DataSpec
 from raydg.spec.document import SpecError, blaming
 from raydg.spec.methods import TRAIN_PARAMS, Declaration, Protocol
 from raydg.spec.names import match_name
@@ -55,6 +56,9 @@ class StudyPlan(Section):
     first: Params
     """Trial 0: `paper`, moved into the space. Every trial keeps its keys that are not searched."""
     trials: int
+    image_size: int | None = None
+    """This and `recipe` are set where the method has its own."""
+    recipe: str | None = None
     bank: ViewBank | None = None
     fixed_kinds: list[str] = Field(default_factory=list)
     """The kinds of view that give one view of an image, whatever K is."""
@@ -68,13 +72,23 @@ class StudyPlan(Section):
     pretrained_on: list[str] = Field(default_factory=list)
     """The domains that the starting weights have seen, where raydg trained those weights."""
     copies_left_out: int = 0
-    """This count and the next are those of the study's rows, and are set after decoding."""
+    """This count and the next ones are those of the study's rows, and are set after decoding."""
     unknown_class_images: int = 0
+    source_images: int = 0
+    validation_images: int = 0
 
     @property
     def scored(self) -> list[str]:
         """The domains that the study's runs are scored on."""
         return [self.target] if self.targets is None else self.targets
+
+    def data(self, shared: DataSpec) -> DataSpec:
+        """The spec's `data` at this study's size."""
+        return shared.model_copy(update={"image_size": self.image_size or shared.image_size})
+
+    def judged_on(self, search: SearchSpec) -> int:
+        """The number of images behind a trial's objective."""
+        return self.source_images if search.objective.startswith("lodo") else self.validation_images
 
     def passes(self, params: Params) -> int:
         """How often a trial's model sends an image through the backbone, views included."""
@@ -90,6 +104,10 @@ class StudyPlan(Section):
         if self.train.balance_classes and search.objective == "val_acc":
             return search.model_copy(update={"objective": "val_balanced"})
         return search
+
+    def keeps_model(self, search: SearchSpec) -> bool:
+        """A search that holds nothing out is run for its model, which `across` makes `best`."""
+        return search.save_models or not (self.scored or search.across)
 
     def holdouts(self, search: SearchSpec) -> list[str]:
         """The sources that each seed also leaves out, one run each."""
@@ -124,6 +142,10 @@ def plan_studies(
         for method in spec.methods
         for roles in all_roles
     ]
+    ways = {(plan.target, plan.train.balance_classes) for plan in plans}
+    if spec.search.across and len(ways) > len(all_roles):
+        problem = "arms that compete need one measure, so give all the same train.balance_classes."
+        raise SpecError(("search", "across"), problem)
     return _tuned_alike(plans, spec.search, stored)
 
 
@@ -164,9 +186,10 @@ def _plan_study(
     spec: Spec, method: MethodSpec, roles: Roles, domains: Sequence[str], began_with: Params
 ) -> StudyPlan:
     layers = _layers(spec, method, roles, domains)
-    recipe, declared = RECIPES[str(spec.recipe)], declaration_of(method.name, method.file)
-    sources = roles.sources
-    train = _resolved_autos(layered_train(recipe, layers), declared)
+    recipe = RECIPES[str(method.recipe or spec.recipe)]
+    declared, sources = declaration_of(method.name, method.file), roles.sources
+    over_recipe = layers[1:] if method.recipe else layers
+    train = _resolved_autos(layered_train(recipe, over_recipe), declared)
     require_suitable(spec, str(method.label), declared, train, len(sources))
     params = _params_in_force(spec, method, declared, train, layers, began_with)
     dimensions = layered_space(params, layers)
@@ -179,7 +202,8 @@ def _plan_study(
     paper |= {name: getattr(train, name) for name in TRAIN_PARAMS}
     paper |= {name: _unsearched(train, name) for name in optional}
     if declared.derived and not method.file:
-        derived = declared.derived(Protocol(train, spec.data.image_size, len(sources)))
+        size = method.image_size or spec.data.image_size
+        derived = declared.derived(Protocol(train, size, len(sources)))
         paper |= {name: value for name, value in derived.items() if name in params}
     first = paper | {name: nearest(values, paper[name]) for name, values in dimensions.items()}
     if "epochs" in optional and train.steps:
@@ -190,7 +214,7 @@ def _plan_study(
         require_balance(str(method.label), train, int(smallest), len(sources))
     if spec.search.sampler == "grid":
         require_finite_grid(space)
-    style, bank = layered_style(recipe, layers), None
+    style, bank = layered_style(recipe, over_recipe), None
     reach: Space = {name: [value] for name, value in first.items()}
     reach |= space
     kinds = params.get("kinds")
@@ -216,6 +240,8 @@ def _plan_study(
         sources=sources,
         train=train,
         style=style if adain else None,
+        image_size=method.image_size,
+        recipe=method.recipe,
         bank=bank,
         fixed_kinds=list(kinds.fixed) if isinstance(kinds, KindSet) else [],
         space=space,
@@ -243,7 +269,7 @@ def _params_in_force(
     """
     params = declared.all_params(train.average)
     if not method.file:  # A user's method that borrows a declaration has its plain defaults.
-        params |= declared.under(str(spec.recipe), began_with)
+        params |= declared.under(str(method.recipe or spec.recipe), began_with)
         for name in declared.params.keys() & began_with.keys():
             params[name] = replace(params[name], default=began_with[name])
     for name, param in declared.params.items():

@@ -45,7 +45,7 @@ def fit(method: Method, train: ImageSet, val: ImageSet) -> tuple[Checkpoint, lis
     history: list[Checkpoint] = []
     probe = kept = None
     kept_weights: dict[str, Any] = {}
-    if trainer.settings.keep_probe and keeps_best:
+    if (trainer.settings.keep_probe and keeps_best) or not trainer.total_steps:
         probe = kept = _validated(method, val, 0, math.nan)
         probe_weights = kept_weights = copy.deepcopy(method.state_dict())
         history.append(replace(probe, evaluation=None))

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from raydg.confusion import balanced_accuracy
 from raydg.data.cache.usable import UsableData
 from raydg.spec.run import RunConfig
 
@@ -66,7 +67,7 @@ def scores_of(predictions: pa.Table, config: RunConfig, data: UsableData) -> dic
     }
     mean = fmean(accuracies.values()) if accuracies else None
     if config.holdout:
-        return scores | {"holdout_acc": mean}
+        return scores | {"holdout_acc": mean, "holdout_balanced": balanced_accuracy(counts[-1])}
     return scores | {"test_acc": mean, "target_acc": json.dumps(accuracies)}
 
 

@@ -54,7 +54,7 @@ class Trainer:
 
     def step(self) -> Tensor:
         """Take one step and return its loss, without waiting for the device."""
-        self.method.progress = self.steps_done / self.total_steps
+        self.method.progress = self.steps_done / max(1, self.total_steps)
         self.optimizers.schedule(self._schedule())
         losses = []
         for batch in next(self._batches):

@@ -75,7 +75,7 @@ def other_values(value, param):
     if isinstance(value, bool):
         return [not value]
     if isinstance(value, str):
-        return [choice for choice in param.choices if choice != value]
+        return [choice for choice in param.search or param.choices if choice != value]
     whole = isinstance(value, int)
     numbers = [value // 3, value + 1, 2 * value] if whole else [value / 10, 5 * value or 0.5]
     if isinstance(param.search, Range):

@@ -81,7 +81,9 @@ def test_views_without_a_style_are_shared_by_targets_splits_and_searches():
         parts = parts_of(configured("multiview", *FROZEN, *overrides))
         return {part.name for part in parts if not part.shifted}
 
-    assert names("targets=fonts", "data.split=domainbed", "space.kinds=camera", "space.k=2") < names()
+    assert (
+        names("targets=fonts", "data.split=domainbed", "space.kinds=camera", "space.k=2") < names()
+    )
 
 
 @pytest.mark.parametrize(("typed", "said"), [("camra", "camera"), ("[[]]", "cannot be empty")])

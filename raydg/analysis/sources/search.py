@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from raydg.analysis import measures
-from raydg.analysis.measures import LODO, ORACLE, SOURCE, Metric, Rule
+from raydg.analysis.measures import ORACLE, SOURCE, Metric, Rule
 from raydg.analysis.sources.study import Record, StoredStudy, joined
 from raydg.confusion import class_accuracies, counts_of
 from raydg.results.audit import Audit
@@ -53,7 +53,8 @@ class SearchStudy(StoredStudy):
         self.rule = self.own_rule = measures.RULE_OF_SCORE[OBJECTIVES[self.search.objective]]
         self.method, self.algorithm = plan.method, plan.algorithm
         self.target, self.scored = plan.target, plan.scored
-        self.budget, self.searched_params = plan.trials, list(plan.space)
+        self.budget = len(trials) if plan.closed else plan.trials
+        self.searched_params = list(plan.space)
         self.dataset, self.demo = manifest.data.name, manifest.data.demo
         self.domains, self.classes = list(manifest.data.domains), manifest.data.classes
         if len(plan.scored) > 1 or len(plan.sources) + len(plan.scored) < len(self.domains):
@@ -72,15 +73,16 @@ class SearchStudy(StoredStudy):
         return [trial for trial in self.having("pruned") if trial.by_seed(rule.score)]
 
     def lacks(self, rule: Rule) -> str:
-        if rule == LODO and not self.search.runs_folds:
+        if rule.score.phase == "lodo" and not self.search.runs_folds:
             return "the search has no leave-one-domain-out runs (search.lodo: true makes them)"
         if rule == ORACLE and not self.scored:
             return "the search holds no domain out"
         # To choose among only the trials that have the score would be to choose by another rule.
         if not all(trial.has(rule.score) for trial in self.having("complete")):
             return _ONLY_THE_WINNER
-        if rule in (measures.VAL_BALANCED, measures.WORST):
-            scores = (getattr(r, rule.score.column) for r in self.runs if r.status == "ok")
+        if rule in (measures.VAL_BALANCED, measures.WORST, measures.LODO_BALANCED):
+            runs = (r for r in self.runs if (r.phase == "lodo") == (rule.score.phase == "lodo"))
+            scores = (getattr(r, rule.score.column) for r in runs if r.status == "ok")
             if any(score is None or math.isnan(score) for score in scores):
                 return f"the search has runs from before raydg stored {rule.title}"
         return ""
@@ -109,7 +111,7 @@ class SearchStudy(StoredStudy):
         if self.winner.has(SOURCE.score):
             won["val_acc"] = self.winner.mean(SOURCE.score)
             won |= {"test_acc": self.winner.mean(ORACLE.score)} if self.scored else {}
-        if self.fresh_runs and self.rule != LODO:
+        if self.fresh_runs and self.rule.score.phase != "lodo":
             won["fresh_score"] = fmean(getattr(r, self.rule.score.column) for r in self.fresh_runs)
         if self.fresh_runs and self.scored:
             won["fresh_test_acc"] = fmean(run.test_acc for run in self.fresh_runs)
@@ -190,6 +192,8 @@ class SearchStudy(StoredStudy):
             return joined(self._warnings, self._progress(), seeds, self._failures())
         if self.lacks(self.rule):
             return self.lacks(self.rule)
+        if self.plan.closed and not self.having("failed"):
+            return self.plan.closed
         if not any(trial.runs for trial in self.trials.values()):
             return "no run has finished"
         seeds = counted(self.search.seeds, "seed")
@@ -277,7 +281,8 @@ def _protocol_and_variant(manifest: Manifest, plan: StudyRecord) -> tuple[Record
     }
     # A key that the folder predates had its default, which other folders may share or differ from.
     data = DataSpec(root=".").model_dump() | manifest.spec["data"]
-    protocol = {"tool": "raydg", "recipe": manifest.spec["recipe"]}
+    data["image_size"] = plan.image_size or data["image_size"]
+    protocol = {"tool": "raydg", "recipe": plan.recipe or manifest.spec["recipe"]}
     protocol["images"] = manifest.data.fingerprint
     protocol |= {f"data.{key}": data[key] for key in data if key not in ("root", "name")}
     return protocol | {f"train.{key}": value for key, value in train.items()}, variant

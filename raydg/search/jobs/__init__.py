@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from raydg.search.jobs import combination, model, run
+from raydg.search.jobs import combination, model, run, screen
 from raydg.search.jobs.base import WorkerJob
 from raydg.search.state import SearchState
 from raydg.search.study import Study
@@ -11,7 +11,9 @@ from raydg.search.study import Study
 # racing has not released only fill workers that would otherwise idle. A job that only others need,
 # such as a decoder, has no source.
 SOURCES: list[Callable[[SearchState, Study], WorkerJob | None]] = [
+    screen.due,
     run.due,
+    model.of_best_arm,
     model.of_winner,
     run.of_winner,
     combination.of_winner,
@@ -24,6 +26,7 @@ def has_work(search: SearchState) -> bool:
     return any(
         study.runs_left()
         or model.is_missing(search, study)
+        or model.best_is_missing(search, study)
         or any(combination.missing(search, study))
         for study in search.studies
     )

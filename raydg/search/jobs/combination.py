@@ -88,7 +88,7 @@ def _wanted(
     search: SearchState, study: Study, besides: Container[object] = ()
 ) -> Iterator[CombinationJob]:
     """A combination is of all the confirmation runs or of none, so that no failure is hidden."""
-    if not (study.search.combine and search.is_decided(study)):
+    if not (study.search.combine and study.is_decided):
         return
     slots, plan = study.confirmation_slots(), study.plan
     if not slots or any(study.rows.get(slot, {}).get("status") != "ok" for slot in slots):

@@ -1,5 +1,6 @@
 """Computing one part of a frozen backbone's features. The cache keeps it, for any later search."""
 
+import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ class FeatureJob(WorkerJob):
         if is_usable(self.part.path):
             return Report(product=("features", self.part.name))
         search.features.expect(self.part.images)
+        search.clock.parts_due[self.key] = self.part
         return None
 
     def cache_entries(self) -> list[str]:
@@ -34,10 +36,14 @@ class FeatureJob(WorkerJob):
     def perform(self, device: "torch.device | None") -> Report:
         from raydg.training.frozen.extractor import compute_part
 
+        started = time.perf_counter()
         compute_part(self.part, device)
-        return Report(product=("features", self.part.name))
+        return Report(
+            {"seconds": time.perf_counter() - started}, product=("features", self.part.name)
+        )
 
     def store(self, report: Report, search: SearchState) -> None:
         if not report.product:
             raise Halted(report, "the backbone's features could not be computed")
         search.features.finish(self.part.images)
+        search.clock.finish_part(self.part, report.measured["seconds"])

@@ -1,12 +1,14 @@
 """Training a stored run again, to keep its model."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from raydg.cache import add_entry
-from raydg.results.files import features_file, model_file
+from raydg.results.files import best_model_file, features_file, model_file
+from raydg.results.schema import Row
 from raydg.results.trials import ON_TARGET, score_gap
 from raydg.search.jobs.base import Report
 from raydg.search.jobs.run import RunJob, keep_model, move_product, with_model
@@ -24,12 +26,18 @@ log = logging.getLogger(__name__)
 class ModelJob(RunJob):
     """Keeps the model of a winner's seed 0, or of a combination's member. It adds no row."""
 
+    is_best: bool = False
+    """The model is that of the winner over all of a target's arms."""
+    scores: Row | None = None
+    """For a refitted model, which has no validation images, the scores of its seed's stored run."""
+
     @property
     def key(self) -> str:
         """The model's file in the search folder."""
         if self.is_member:
             return self.member_file
-        return model_file(self.config.method, self.config.target, self.config.trial)
+        file = best_model_file if self.is_best else model_file
+        return file(self.config.method, self.config.target, self.config.trial)
 
     def stored(self, search: SearchState) -> Report | None:
         """Put the folder's file into the cache, where a combination reads it."""
@@ -48,6 +56,8 @@ class ModelJob(RunJob):
         from raydg.training.saved.target_sample import cache_target_sample
 
         outcome = run(self.config, device)
+        if outcome.method and self.scores:
+            outcome = outcome._replace(measured=self.scores)
         report = with_model(Report(outcome.measured, fault=outcome.fault), outcome)
         if self.is_member or not (outcome.method and report.product):
             return report
@@ -69,7 +79,7 @@ class ModelJob(RunJob):
             return
         row = search.study_of(config).rows[Slot(config.trial, config.seed, config.phase)]
         gap = score_gap(row, report.measured)
-        if gap:
+        if gap and not config.refit:
             log.warning(
                 "%s does not give its row's scores: %s. A GPU, another CPU or thread count, "
                 "unseeded draws, or state outside a method's state_dict can cause that.",
@@ -85,21 +95,37 @@ class ModelJob(RunJob):
 
 def is_missing(search: SearchState, study: Study) -> bool:
     """Whether the winner's model is wanted, and is neither stored nor under way."""
-    # A search that holds nothing out is run for its model, so that model is always saved.
-    if not (study.winner and (study.search.save_models or not study.plan.scored)):
+    return study.plan.keeps_model(study.search) and _lacks(search, study, model_file)
+
+
+def best_is_missing(search: SearchState, study: Study) -> bool:
+    return study is study.leader and _lacks(search, study, best_model_file)
+
+
+def _lacks(search: SearchState, study: Study, file: Callable[[str, str, int], str]) -> bool:
+    if not study.winner:
         return False
-    path = model_file(study.plan.method, study.plan.target, study.winner.number)
+    path = file(study.plan.method, study.plan.target, study.winner.number)
     if path not in search.started_or_done and search.folder.exists(path):
         search.started_or_done.add(path)
     return path not in search.started_or_done
 
 
 def of_winner(search: SearchState, study: Study) -> ModelJob | None:
-    if not (study.winner and search.is_decided(study) and is_missing(search, study)):
-        return None
+    return _job(search, study) if study.is_decided and is_missing(search, study) else None
+
+
+def of_best_arm(search: SearchState, study: Study) -> ModelJob | None:
+    is_due = all(arm.is_decided for arm in study.rivals) and best_is_missing(search, study)
+    return _job(search, study, is_best=True) if is_due else None
+
+
+def _job(search: SearchState, study: Study, is_best: bool = False) -> ModelJob | None:
     # The winner's runs on all sources come first, and they may fail.
-    if not study.winner.has(ON_TARGET):
+    if not (study.winner and study.winner.has(ON_TARGET)):
         return None
-    job = ModelJob(search.configure(study, Slot(study.winner.number, 0)))
+    slot, refit = Slot(study.winner.number, 0), study.search.refit
+    config = search.configure(study, slot).model_copy(update={"refit": refit})
+    job = ModelJob(config, is_best=is_best, scores=study.rows[slot] if refit else None)
     search.started_or_done.add(job.key)
     return job

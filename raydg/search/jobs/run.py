@@ -126,14 +126,11 @@ def due(search: SearchState, study: Study) -> RunJob | None:
 
 
 def of_winner(search: SearchState, study: Study) -> RunJob | None:
-    return _job(search, study, study.start_for_winner()) if search.is_decided(study) else None
+    return _job(search, study, study.start_for_winner()) if study.is_decided else None
 
 
 def of_new_trial(search: SearchState, study: Study) -> RunJob | None:
-    if not search.may_propose(study):
-        return None
-    search.propose(study)
-    return due(search, study)
+    return due(search, study) if search.propose(study) else None
 
 
 def ahead_of_racing(search: SearchState, study: Study) -> RunJob | None:

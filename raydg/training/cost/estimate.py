@@ -154,7 +154,12 @@ def _missing_features(runs: list[RunConfig], device: torch.device) -> dict[str, 
         trained = with_decoder(run, look_up(DecoderKey(decoder)) or decoder.key) if decoder else run
         for part in parts_of(trained):
             if part.name not in seen and not part.path.exists():
-                alike = (run.fingerprints.weights, run.train.precision, part.view.kind)
+                alike = (
+                    run.fingerprints.weights,
+                    run.data.image_size,
+                    run.train.precision,
+                    part.view.kind,
+                )
                 if alike not in costs:
                     log.info("Timing the features of %s views.", part.view.kind)
                     costs[alike] = feature_cost(run, part.view, device)

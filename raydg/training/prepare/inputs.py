@@ -12,7 +12,7 @@ from raydg.data.cache.for_study import StudyData
 from raydg.data.cache.usable import usable_data
 from raydg.data.layouts.listing import Listing, list_data
 from raydg.errors import InputError
-from raydg.spec.run import Fingerprints, Slot, configure_run
+from raydg.spec.run import Fingerprints, Reading, Slot, configure_run
 from raydg.spec.schema import NOT_OF_THE_BACKBONE, Spec, StyleSpec, TrainSpec
 from raydg.spec.studies import StudyPlan, plan_studies
 
@@ -37,41 +37,46 @@ def make_plan(spec: Spec, stored: Sequence[StudyPlan] = ()) -> Plan:
     return Plan(spec, listing, plan_studies(spec, listing.domains, stored))
 
 
-def _roles(study: StudyPlan) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    return tuple(study.sources), tuple(study.scored)
-
-
 class Inputs:
     """This object puts a plan's data, weights, decoders and code in the cache, each once."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        images = StudyData(plan.spec.data, plan.listing)
-        self.data, self._reading = images.whole, cache(images.reading)
+        at_size = cache(lambda data: StudyData(data, plan.listing))
+        self.data = at_size(plan.spec.data).whole
+        self._readings = cache(lambda data, *roles: at_size(data).reading(*roles))
         # Most studies share their weights and decoders, and each of those can mean a download.
         self._weights = cache(self._cache_weights)
         self._decoders = cache(self._cache_decoder)
         self._tried_frozen: set[str] = set()
 
+    def _reading(self, study: StudyPlan) -> Reading:
+        data = study.data(self._plan.spec.data)
+        return self._readings(data, tuple(study.sources), tuple(study.scored))
+
     def matched(self, study: StudyPlan) -> StudyPlan:
         """The study with the settings and counts that follow from its images."""
-        usable, train = usable_data(self._reading(*_roles(study))), study.train
+        usable, train = usable_data(self._reading(study)), study.train
+        is_source = usable.is_in(study.sources)
         if train.balance_classes is None:
-            sizes = np.bincount(usable.labels[usable.is_in(study.sources)])
+            sizes = np.bincount(usable.labels[is_source])
             is_skewed = bool(sizes.max() >= _SKEW * sizes.min())
             train = train.model_copy(update={"balance_classes": is_skewed})
         counts = {
             "copies_left_out": usable.left_out,
             "unknown_class_images": usable.of_unknown_classes(study.scored),
+            "source_images": int(is_source.sum()),
+            "validation_images": int(usable.is_val[is_source].sum()),
         }
         return study.model_copy(update={"train": train} | counts)
 
     def fingerprints(self, study: StudyPlan) -> Fingerprints:
         """The study's cache entries. `decoder` is the model that decoder training starts from."""
         backbone = TrainSpec(**study.train.model_dump(exclude={*NOT_OF_THE_BACKBONE, "precision"}))
+        reading = self._reading(study)
         fingerprints = Fingerprints(
-            **self._reading(*_roles(study)).fingerprints.model_dump(exclude_none=True),
-            weights=self._weights(backbone),
+            **reading.fingerprints.model_dump(exclude_none=True),
+            weights=self._weights(backbone, reading.data.image_size),
             decoder=self._starting_decoder(study, study.style) if study.style else None,
             code=add_entry("methods", Path(study.file).read_bytes()) if study.file else None,
         )
@@ -83,12 +88,12 @@ class Inputs:
             require_no_pixels(first, study.space)
         return fingerprints
 
-    def _cache_weights(self, train: TrainSpec) -> str | None:
+    def _cache_weights(self, train: TrainSpec, image_size: int) -> str | None:
         if (train.backbone, train.weights, train.frozen) == ("convnet", "none", False):
             return None
         from raydg.models.weights import cache_weights
 
-        return cache_weights(train, self._plan.spec.data.image_size)
+        return cache_weights(train, image_size)
 
     def _starting_decoder(self, study: StudyPlan, style: StyleSpec) -> str:
         """Refuse a decoder that has seen a held-out domain, and views that overflow the cache."""
@@ -99,7 +104,7 @@ class Inputs:
         provenance = cached_adain(fingerprint, None).provenance
         for held_out in [*study.scored, *study.holdouts(spec.search)]:
             provenance.refuse_if_seen(held_out, study.sources)
-        images = self.data.dataset.images
+        images = usable_data(self._reading(study)).images
         training_images = sum(self.data.dataset.counts()[source] for source in study.sources)
         bank_gb = training_images * len(study.sources) * style.reuse * images[0].nbytes / 1e9
         if not study.train.frozen and bank_gb > spec.resources.view_cache_gb:

@@ -125,7 +125,7 @@ def _as_model(method: Method, measured: dict[str, Any]) -> tuple[ModelCard, list
         members=[member.card for member in members],
         scores=shareable_scores(measured),
     )
-    if mixtures_in(method):
+    if mixtures_in(method) and not method.config.refit:
         with without_mixture(method):
             card.plain_val_acc = evaluate(method, splits.val()).acc
     if not card.whole:

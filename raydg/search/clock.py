@@ -1,0 +1,63 @@
+"""Whether more work fits into `search.max_hours`, beside all that has to be finished."""
+
+import math
+import time
+from collections.abc import Iterable, Sequence
+
+from raydg.search.study import Study
+from raydg.spec.schema import SearchSpec
+from raydg.training.frozen.parts import PART_IMAGES, Part
+
+_DISPATCH_SECONDS = 0.2  # A run's own time leaves out sending it and storing its row.
+_SAVING_SECONDS = 5.0  # A model is loaded, hashed and written; at the end Ray is shut down.
+
+
+class Clock:
+    """Expects each run to take as long as its study's, or else its method's, have taken."""
+
+    def __init__(self, search: SearchSpec, studies: Sequence[Study], started: float) -> None:
+        self._studies = studies
+        self._deadline = started + 3600 * (search.max_hours or math.inf)
+        self.workers = 1
+        self.seconds_per_image: dict[object, float] = {}
+        """For each frozen backbone that has been timed, by its weights and data."""
+        self.parts_due: dict[str, Part] = {}
+
+    def spent(self, study: Study) -> float:
+        """The seconds of the study's runs, those that it has been promised included."""
+        return study.seconds + study.runs_promised() * self._run_seconds(study)
+
+    def has_time_for(self, study: Study, runs: int = 0, parts: Sequence[Part] = ()) -> bool:
+        """Whether the search ends in time if the study adds these runs and features."""
+        run = self._run_seconds(study)
+        features = (self.parts_due | {part.name: part for part in parts}).values()
+        work = runs * run + self.feature_seconds(features)
+        for one in self._studies:
+            models = bool(one.trials) and one.plan.keeps_model(one.search)
+            work += (one.runs_promised() + models) * self._run_seconds(one)
+        # The finishing waits for the last trial's last run, however many workers there are.
+        in_turn = run + _SAVING_SECONDS + max(map(self._run_seconds, study.rivals), default=0)
+        return time.monotonic() + work / max(1, self.workers) + in_turn < self._deadline
+
+    def feature_seconds(self, parts: Iterable[Part]) -> float:
+        return sum(part.images * self.seconds_per_image.get(_backbone(part), 0) for part in parts)
+
+    def finish_part(self, part: Part, seconds: float) -> None:
+        """Learn from a part of views, which unlike plain images no screen has left in the cache."""
+        self.parts_due.pop(part.name, None)
+        if part.view.kind != "plain" or _backbone(part) not in self.seconds_per_image:
+            before = self.seconds_per_image.get(_backbone(part), seconds / part.images)
+            weight = part.images / (part.images + PART_IMAGES)
+            self.seconds_per_image[_backbone(part)] = before + weight * (
+                seconds / part.images - before
+            )
+
+    def _run_seconds(self, study: Study) -> float:
+        if study.rows:
+            return study.seconds / len(study.rows) + _DISPATCH_SECONDS
+        alike = [s for s in self._studies if s.plan.method == study.plan.method and s.rows]
+        return self._run_seconds(alike[0]) if alike else _DISPATCH_SECONDS
+
+
+def _backbone(part: Part) -> object:
+    return part.fingerprints.weights, part.fingerprints.data

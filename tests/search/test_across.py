@@ -1,0 +1,151 @@
+"""Arms that compete, and a limit on the time of the whole command."""
+
+import json
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+import raydg
+from raydg.results.folder import Folder
+from raydg.results.manifest import read_manifest
+from raydg.results.trials import Run, Trial, best_arm, own_winner
+from raydg.search import clock
+from raydg.search.worker import Worker
+from raydg.spec.schema import SearchSpec
+from raydg.training.frozen import extractor
+from tests.search.searches import SPEC, search_here, write_images
+
+WIDE = {"backbone": "convnet", "frozen": True, "width": 64, "image_size": 32, "label": "wide"}
+BLIND = {"backbone": "convnet", "frozen": True, "width": 1, "image_size": 16, "label": "blind"}
+PROBE = {"name": "erm", "label": "probe", "train": {"head_init": "probe", "neck": 0, "steps": 0}}
+ACROSS = {
+    "data": {"root": "demo://digits", "max_per_class": 10},
+    "methods": [PROBE | {"space": {}}],
+    "backbones": [BLIND, WIDE],
+    "targets": ["photos"],
+    "train": {"precision": "float32", "checkpoint": "last"},
+    "search": {"across": True, "trials": 4, "seeds": 2},
+    "resources": SPEC["resources"],
+}
+
+
+def closed(out):
+    return {plan.method: plan.closed for plan in read_manifest(Folder(out)).studies}
+
+
+def test_a_backbone_that_trails_on_the_sample_makes_no_pass(tmp_path, monkeypatch):
+    passed, extract = set(), extractor._extracted
+
+    def recording(part, device):
+        passed.add(part.extraction.train.width)
+        return extract(part, device)
+
+    monkeypatch.setattr(extractor, "_extracted", recording)
+    monkeypatch.setenv("RAYDG_CACHE", str(tmp_path / "cache"))
+    runs = search_here(tmp_path / "out", spec=ACROSS, workers=2)
+    assert (set(runs.method), passed) == ({"probe@wide"}, {64})
+    assert closed(tmp_path / "out")["probe@blind"].startswith("weeded out on")
+    model = raydg.load_model(tmp_path / "out/models/best/photos")
+    assert model.card.members[0].config.method == "probe@wide"
+    monkeypatch.setattr(Worker, "work", None)  # The same command has nothing left to do.
+    assert len(search_here(tmp_path / "out", spec=ACROSS)) == len(runs)
+    assert closed(tmp_path / "out")["probe@blind"].startswith("weeded out on")
+
+
+def test_the_target_decides_nothing_between_arms(tmp_path):
+    def outcome(name, *scrambled):
+        root = write_images(tmp_path / name, *scrambled)
+        runs = search_here(tmp_path / f"{name}-out", f"data.root={root}", spec=ACROSS)
+        screens = (
+            json.loads(one.read_text()) for one in (tmp_path / f"{name}-out/screens").iterdir()
+        )
+        right = sorted(list(screen["right"].values()) for screen in screens)
+        return list(runs.method), list(runs.val_loss), closed(tmp_path / f"{name}-out"), right
+
+    assert outcome("usual") == outcome("scrambled", "photos")
+
+
+def test_the_budget_flows_to_the_arm_that_leads(tmp_path):
+    rates = {"good": [0.01, 0.02, 0.015, 0.005], "idle": [1e-9, 2e-9, 3e-9, 4e-9]}
+    methods = [{"name": "erm", "label": name, "space": {"lr": lr}} for name, lr in rates.items()]
+    spec = ACROSS | {"methods": methods, "backbones": [WIDE | {"head_init": "random"}]}
+    runs = search_here(tmp_path, "train.steps=30", "methods.1.train.steps=1", spec=spec)
+    per_trial = runs.groupby(["method", "trial"]).size()
+    assert (len(per_trial["good@wide"]), list(per_trial["idle@wide"])) == (4, [2, 1])
+    assert closed(tmp_path) == {"good@wide": None, "idle@wide": "it trailed good@wide"}
+
+
+def test_a_refitted_model_is_the_run_on_training_and_validation_images_together(tmp_path):
+    def head(name, *overrides):
+        search_here(tmp_path / name, *overrides, spec=ACROSS | {"backbones": [WIDE]})
+        return raydg.load_model(tmp_path / name / "models/best/photos")
+
+    usual, refitted = head("usual"), head("refitted", "search.refit=true")
+    assert refitted.card.scores == usual.card.scores
+    resplit = head(
+        "resplit", "search.refit=true", "data.val_fraction=0.5", "data.max_per_class=null"
+    )
+    whole = head("whole", "search.refit=true", "data.max_per_class=null")
+    usual, refitted, resplit, whole = (
+        model.members[0].method.network.normalise.mean
+        for model in (usual, refitted, resplit, whole)
+    )
+    assert whole.allclose(resplit, atol=1e-6) and not usual.allclose(refitted, atol=1e-6)
+
+
+@pytest.fixture
+def minutes(monkeypatch):
+    """A clock on which a run of ERM takes a minute, and any other run three."""
+    now, work = SimpleNamespace(minutes=0), Worker.work
+
+    def timed(job, transfer):
+        report, taken = work(job, transfer), 1 if job.run.algorithm == "erm" else 3
+        now.minutes += taken
+        return replace(report, measured=report.measured | {"seconds": 60.0 * taken})
+
+    fake = SimpleNamespace(monotonic=lambda: 1 + 60.0 * now.minutes)
+    for module in (clock, "raydg.search.driver"):
+        monkeypatch.setattr(f"{getattr(module, '__name__', module)}.time", fake)
+    monkeypatch.setattr(Worker, "work", timed)
+    return now
+
+
+def test_the_limit_covers_the_finishing_and_is_shared_by_time(tmp_path, minutes, raydg):
+    words = ["space.lr={low: 0.001, high: 0.1}", "search.trials=99", "search.seeds=1"]
+    words += ["search.confirm_seeds=2", "search.save_models=true", "search.max_hours=1"]
+    runs = search_here(tmp_path, *words)
+    assert 54 <= minutes.minutes <= 60
+    spent = runs.groupby("method").seconds.sum() / 60
+    assert abs(spent["erm"] - spent["faft"]) <= 4
+    assert (runs.phase == "confirm").sum() == 4 and len(list(tmp_path.glob("models/*/*/*"))) == 2
+    assert "provisional" not in raydg("table", tmp_path)[1]
+    assert len(search_here(tmp_path, *words)) > len(runs) and minutes.minutes <= 120
+
+
+def test_an_arm_that_turns_out_too_slow_is_left_for_a_later_command(tmp_path, minutes):
+    words = ["search={across: true, trials: 1, seeds: 4, max_hours: 0.2}"]
+    runs = search_here(tmp_path, *words)
+    assert (
+        runs.groupby("method").size().to_dict() == {"erm": 4, "faft": 1} and minutes.minutes <= 12
+    )
+    assert "no time" in closed(tmp_path)["faft"]
+    assert raydg.load_model(tmp_path / "models/best/photos").card.members[0].config.method == "erm"
+    assert len(search_here(tmp_path, *words, "search.max_hours=1")) == 8
+
+
+def trials(*scores, images=24, cautious=True):
+    search = SearchSpec(seeds=1, cautious=cautious)
+    runs = (Run(0, "search", "ok", None, acc, loss, 0, 0, 0) for acc, loss in scores)
+    return [Trial(n, {}, search, 0, None, [run], images) for n, run in enumerate(runs)]
+
+
+def test_a_cautious_search_keeps_the_default_unless_a_trial_leads_by_more_than_the_noise():
+    scores = [(22 / 24, 0.3), (23 / 24, 0.2), (23 / 24, 0.1)]
+    assert own_winner(trials(*scores)).number == 0
+    assert own_winner(trials(*scores, images=2400)).number == 2
+    assert own_winner(trials(*scores, cautious=False)).number == 1
+
+
+def test_a_tie_between_arms_goes_to_the_lower_loss():
+    assert best_arm(dict(zip("abc", [None, *trials((1, 0.2), (1, 0.1))], strict=True))) == "c"
