@@ -16,6 +16,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 # Lazy, so that reading results imports neither torch nor Ray.
 _EXPORTS = {
+    "fit": "raydg.shipping.fitting.fit",
     "run_search": "raydg.search.driver",
     "train": "raydg.shipping.one_run",
     "load_model": "raydg.shipping.model",

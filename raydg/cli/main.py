@@ -7,6 +7,7 @@ import typer
 import raydg
 from raydg.cli import cache, data, style
 from raydg.cli.doctor import doctor
+from raydg.cli.fit import fit
 from raydg.cli.models import evaluate, export, predict
 from raydg.cli.plan import fetch, plan
 from raydg.cli.results import best, compare, dashboard, report, table
@@ -17,7 +18,7 @@ from raydg.cli.train import train
 
 app = plain_app("Hyperparameter search for domain generalisation.")
 for command in (
-    *(search, plan, fetch, submit, stop, status, train, doctor),
+    *(fit, search, plan, fetch, submit, stop, status, train, doctor),
     *(table, best, compare, report, predict, evaluate, export, dashboard),
 ):
     app.command()(command)

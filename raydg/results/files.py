@@ -5,6 +5,8 @@ from urllib.parse import quote
 from raydg.cache import entry_name
 
 IMAGES = "images.parquet"
+# `fit` leaves these three beside its search, the first two before the search begins.
+FIT_SPEC, FIT_MODEL, FIT_REPORT = "spec.yaml", "model.safetensors", "report.html"
 
 
 def predictions_file(run: str) -> str:

@@ -27,11 +27,13 @@ class Clock:
         """The seconds of the study's runs, those that it has been promised included."""
         return study.seconds + study.runs_promised() * self._run_seconds(study)
 
-    def has_time_for(self, study: Study, runs: int = 0, parts: Sequence[Part] = ()) -> bool:
-        """Whether the search ends in time if the study adds these runs and features."""
+    def has_time_for(
+        self, study: Study, runs: int = 0, parts: Sequence[Part] = (), times: int = 1
+    ) -> bool:
+        """Whether the search ends in time with these runs and features added, `times` over."""
         run = self._run_seconds(study)
-        features = (self.parts_due | {part.name: part for part in parts}).values()
-        work = runs * run + self.feature_seconds(features)
+        new = self.feature_seconds(part for part in parts if part.name not in self.parts_due)
+        work = times * (runs * run + new) + self.feature_seconds(self.parts_due.values())
         for one in self._studies:
             models = bool(one.trials) and one.plan.keeps_model(one.search)
             work += (one.runs_promised() + models) * self._run_seconds(one)

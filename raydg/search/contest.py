@@ -1,8 +1,8 @@
 """Under `search.across`, which of a target's arms get trials.
 
 Frozen backbones are screened first. The arms then get their first trials, from the best backbone
-down, unless a backbone that is already running clearly leads theirs. After that, each arm that
-leads on paired seeds halves the budget of those that it leads.
+down, unless their method already runs on a backbone that clearly leads theirs. After that, each
+arm that leads on paired seeds halves the budget of those that it leads.
 """
 
 import math
@@ -38,12 +38,15 @@ class Contest:
         """Whether it is too early to tell if this arm deserves another trial."""
         if any(map(self.missing_screen, study.rivals)):
             return True
-        to_start = [s for s in study.rivals if s.trials_left and not s.trials]
-        to_start = [s for s in to_start if not self.why_not(s)]
+        to_start = self.to_start(study)
         if not study.trials:
             return bool(to_start) and study is not max(to_start, key=self._promise)
         on_first = (s.has_open_trials and s.trials[0].state == "open" for s in study.rivals)
         return bool(to_start) or any(on_first)
+
+    def to_start(self, study: Study) -> list[Study]:
+        """The target's arms that wait for their first trials."""
+        return [s for s in study.rivals if s.trials_left and not s.trials and not self.why_not(s)]
 
     def why_not(self, study: Study) -> str | None:
         """Why this arm gets no further trial as things stand."""
@@ -59,6 +62,7 @@ class Contest:
         for rival in study.rivals:
             screen = self.screen_of(rival)
             runs = any(trial.state in ("open", "complete") for trial in rival.trials)
+            runs &= rival.plan.algorithm == study.plan.algorithm
             if own and screen and runs and screen.clearly_leads(own):
                 return (
                     f"weeded out on {len(own.right)} source images, with {own.accuracy:.1%} "
@@ -66,10 +70,10 @@ class Contest:
                 )
         return None
 
-    def _promise(self, study: Study) -> tuple[bool, float]:
-        """Frozen arms start first, since they are the cheap ones."""
+    def _promise(self, study: Study) -> tuple[bool, bool, float]:
+        """The cheap arms start first: those that are frozen, and of them those without views."""
         screen = self.screen_of(study)
-        return study.plan.train.frozen, screen.accuracy if screen else 0
+        return study.plan.train.frozen, not study.plan.bank, screen.accuracy if screen else 0
 
 
 def _clearly_leads(one: Trial | None, other: Trial | None) -> bool:

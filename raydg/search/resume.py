@@ -6,7 +6,7 @@ from typing import Any
 from raydg.cache import entry_path
 from raydg.errors import InputError
 from raydg.hashing import fingerprint_of
-from raydg.results.files import code_file
+from raydg.results.files import FIT_MODEL, FIT_SPEC, code_file
 from raydg.results.folder import Folder
 from raydg.results.manifest import MANIFEST, DataRecord, Manifest, StudyRecord, read_manifest
 from raydg.results.reading import read_runs
@@ -32,7 +32,7 @@ def stored_manifest(folder: Folder) -> Manifest | None:
     try:
         if folder.exists(MANIFEST) or has_tables(folder):
             return read_manifest(folder)
-        names = folder.names()
+        names = [name for name in folder.names() if name not in (FIT_SPEC, FIT_MODEL)]
     except OSError as error:
         raise InputError(f"Cannot read {folder}: {error}") from None
     if names:

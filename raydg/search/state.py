@@ -123,7 +123,9 @@ class SearchState:
             return True
         runs = study.plan.run_count(study.search, 1)
         runs -= study.plan.run_count(study.search, 0) if study.trials else 0
-        return self.clock.has_time_for(study, runs, self._missing_parts(study, params))
+        # An arm with views leaves half of the time to those that have yet to start.
+        times = 2 if study.plan.bank and self.contest.to_start(study)[1:] else 1
+        return self.clock.has_time_for(study, runs, self._missing_parts(study, params), times)
 
     def _first_cost(self, study: Study) -> tuple[bool, float]:
         features = self.clock.feature_seconds(parts_of(self.first_run(study)))

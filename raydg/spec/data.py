@@ -12,7 +12,7 @@ Resize = Literal["squash", "crop"]
 COLUMN_ROLES = ("path", "domain", "label", "split")
 # These keys reach a run only through the decoded images, which have a fingerprint of their own.
 IN_DATA_FINGERPRINT = frozenset(
-    {"root", "name", "columns", "unlabelled", "max_per_class", "unreadable"}
+    {"root", "name", "one_domain", "columns", "unlabelled", "max_per_class", "unreadable"}
     | {"image_size", "resize", "keep_truncated", "bit_depth"}
 )
 
@@ -45,6 +45,8 @@ class DataSpec(Section):
     """Read what there is of a JPEG that lacks its end."""
     bit_depth: Annotated[Annotated[Whole, Field(ge=1, le=32)] | None, Auto] = None
     """The bits in use in integer images: 12 makes 4,095 white."""
+    one_domain: bool = False
+    """The root is a single domain: a folder of class folders, with any split folders above them."""
     columns: dict[str, Name] | None = None
     """A manifest's or Parquet file's headings for `path`, `domain`, `label` and `split`, as in
     `{domain: hospital}`."""

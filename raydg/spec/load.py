@@ -54,6 +54,17 @@ def load_spec(
     `expand_home=False` leaves a leading `~` for another machine to expand. `method` is a class
     that joins the spec's methods, or replaces the one of its name.
     """
+    return _load(source, overrides, expand_home, method)[1]
+
+
+def typed_values(source: SpecSource, overrides: Overrides = ()) -> dict[str, Any]:
+    """The keys that were typed, checked and with absolute paths, but with nothing filled in."""
+    return _load(source, overrides, True, None)[0]
+
+
+def _load(
+    source: SpecSource, overrides: Overrides, expand_home: bool, method: type | None
+) -> tuple[dict[str, Any], Spec]:
     if isinstance(source, Mapping):
         document, folder = Document(copy_value(source, ())), Path.cwd()
     else:
@@ -76,7 +87,7 @@ def load_spec(
     except SpecError as error:
         place = document.place_of(error.key)
         raise InputError(f"{place}: {error}" if place else str(error)) from None
-    return spec
+    return values, spec
 
 
 def name_of_class(method: type) -> str:

@@ -1,6 +1,7 @@
 """Tiny real searches on the demo digits."""
 
 import shutil
+from contextlib import contextmanager
 from itertools import count, islice
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -28,7 +29,13 @@ SPEC = {
 
 
 def search_here(out, *overrides, spec=SPEC, jobs=None, workers=1, **options):
-    """The search in this process, with `workers` jobs under way. It stops after `jobs` jobs."""
+    with in_this_process(jobs, workers):
+        return run_search(spec, out, overrides, **options)
+
+
+@contextmanager
+def in_this_process(jobs=None, workers=1):
+    """Searches run without Ray, with `workers` jobs under way, and stop after `jobs` jobs."""
     one_node = SimpleNamespace(fetch=lambda entries: None, send=lambda entry: None)
 
     def work(plan, schedule, *_):
@@ -41,7 +48,7 @@ def search_here(out, *overrides, spec=SPEC, jobs=None, workers=1, **options):
             schedule.finish(job, Worker.work(job, one_node))
 
     with patch("raydg.search.driver._run_on_ray", work), patch("torch.cuda.is_available", bool):
-        return run_search(spec, out, overrides, **options)
+        yield
 
 
 def write_images(root, *scrambled):

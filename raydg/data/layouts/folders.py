@@ -17,11 +17,20 @@ log = logging.getLogger(__name__)
 _EXPECTED = "Expected ROOT/<domain>/<class>/<image>, or a CSV manifest as the root."
 _HOW = (
     "A domain is one camera, site or style; a split is not a domain. If all images are of one "
-    "domain, move them into one such folder, and search with targets=none."
+    "domain, set data.one_domain=true, and search with targets=none."
 )
 # Some copies of VLCS have a folder that repeats `train` and `crossval`.
 _REPEATS = ("full", "all")
 PLAIN_FOLDERS = ("images", "image", "imgs", "img", "data")
+
+
+class NoDomains(InputError):
+    """A folder has images, but no level of folders above their classes."""
+
+
+def read_one_domain(tree: Tree) -> Found:
+    samples = _read_domain(tree, tree.root.name, ())
+    return Found(tree.root.name, "class folders", samples, FileReader(tree.root))
 
 
 def read_folders(tree: Tree) -> Found:
@@ -78,7 +87,7 @@ def _read_domains(tree: Tree, wrapper: Parts) -> tuple[Parts, list[Sample]]:
     elif deeper:
         wrapper, samples = _read_domains(tree, (*wrapper, deeper[0]))
     elif only_splits:
-        raise InputError(_no_domains(tree, here))
+        raise (NoDomains if tree.images else InputError)(_no_domains(tree, here))
     else:
         homes = {d: (*wrapper, d, *between.get(d, ())) for d in _distinct(here, domains)}
         samples = [s for d, home in homes.items() for s in _read_domain(tree, d, home)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from raydg.data.layouts.columns import Headings
 from raydg.data.layouts.demo import DEMO_ROOT, read_demo
-from raydg.data.layouts.folders import read_folders
+from raydg.data.layouts.folders import read_folders, read_one_domain
 from raydg.data.layouts.image_files import what_to_do_with
 from raydg.data.layouts.manifest import find_metadata, read_image_folder, read_manifest
 from raydg.data.layouts.parquet import read_hub, read_parquet
@@ -38,7 +38,7 @@ class Listing:
 
 
 def list_data(data: DataSpec) -> Listing:
-    found = _read_root(data.root, data.columns or {})
+    found = _read_root(data.root, data.columns or {}, data.one_domain)
     samples, unlabelled = only_labelled(found.samples, data.unlabelled)
     text = cache(_printable)
     pairs = Counter((text(sample.domain), text(sample.label)) for sample in samples)
@@ -60,7 +60,7 @@ def list_data(data: DataSpec) -> Listing:
     )
 
 
-def _read_root(root: str, named: Headings) -> Found:
+def _read_root(root: str, named: Headings, one_domain: bool) -> Found:
     if root == DEMO_ROOT:
         return read_demo()
     if root.startswith("hf://"):
@@ -88,7 +88,7 @@ def _read_root(root: str, named: Headings) -> Found:
         return read_image_folder(tree, metadata, named)
     if named:
         raise InputError(f"data.columns is for a manifest or Parquet data, and {root} is neither.")
-    return read_folders(tree)
+    return read_one_domain(tree) if one_domain else read_folders(tree)
 
 
 def _path_hint(path: Path) -> str:

@@ -1,0 +1,61 @@
+"""`raydg fit`."""
+
+import json
+import shlex
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from raydg.cli.arguments import Json, OverridesArgument
+from raydg.errors import RaydgError
+from raydg.wording import aligned, printable
+
+if TYPE_CHECKING:
+    from raydg.shipping.fitting.fit import Fitted
+
+
+def fit(
+    root: Annotated[str, typer.Argument(metavar="ROOT", help="The labelled images.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder for all that it leaves.")],
+    overrides: OverridesArgument = None,
+    minutes: Annotated[float, typer.Option(help="The time of the whole command.")] = 15,
+    new_site: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Adapt to this site's unlabelled images.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """From a folder of images to the best model that the time allows."""
+    try:
+        started = time.monotonic()
+        from raydg.shipping.fitting.fit import fit_since
+
+        fitted = fit_since(started, root, out, overrides or [], minutes, new_site)
+    except KeyboardInterrupt:
+        raise RaydgError("Stopped. Finished runs are stored; the same command resumes.") from None
+    if as_json:
+        print(json.dumps(fitted._asdict() | {"model": str(fitted.model)}, indent=2))
+    else:
+        print("\n".join(map(printable, _summary(fitted, Path(out), new_site))))
+
+
+def _summary(fitted: "Fitted", out: Path, new_site: Path | None) -> Iterator[str]:
+    yield f"The winner is {fitted.winner}, trained again with the validation images."
+    if new_site:
+        yield f"It is adapted to {new_site}, and is for that site alone."
+    if estimate := fitted.estimate:
+        yield "On each domain, while that was held out:"
+        plain = [*estimate["per_domain"].items(), ("mean", estimate["accuracy"])]
+        balanced = [*estimate["per_domain_balanced"].values(), estimate["balanced_accuracy"]]
+        rows = [[d, f"{a:.1%}", f"{b:.1%}"] for (d, a), b in zip(plain, balanced, strict=True)]
+        yield from (f"  {row}" for row in aligned([["", "accuracy", "balanced"], *rows], (1, 2)))
+        yield "These scores also chose the winner, and a new site can be far from their mean."
+    else:
+        yield "With one domain nothing can be held out, so there is no estimate for a new site."
+    folder, model = (shlex.quote(str(path)) for path in (out, out / fitted.model.name))
+    yield f"The report is {out / 'report.html'}. Next:"
+    yield f"  raydg predict {model} NEW-IMAGES"
+    yield f"  raydg export {model} --out model.onnx"
+    yield f"  raydg leaderboard {folder}"

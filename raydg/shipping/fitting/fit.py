@@ -1,0 +1,129 @@
+"""From a folder of images to one model, a report and the spec that made them."""
+
+import json
+import math
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from raydg.errors import InputError, RaydgError
+from raydg.results.estimate import Estimate, estimate_of
+from raydg.results.files import FIT_MODEL, FIT_REPORT, FIT_SPEC
+from raydg.results.folder import Folder
+from raydg.results.reading import TRIAL_COLUMNS, read_runs
+from raydg.results.standing import read_standing
+from raydg.results.trials import best_arm, own_winner
+from raydg.shipping.paths import AnyPath, image_files, path_to_save
+from raydg.spec.load import typed_values
+from raydg.spec.overrides import Overrides
+from raydg.spec.resolve import BEST
+from raydg.spec.roles import NO_TARGET
+from raydg.spec.space import Params
+
+if TYPE_CHECKING:
+    from raydg.shipping.model import Model
+
+DEFAULT_MINUTES = 15.0
+_REPORT_SECONDS = 12.0
+_LARGEST_MODELS_PASSES = 100  # DINOv2-B at 224 px with five views, in passes of the first backbone.
+
+
+class Fitted(NamedTuple):
+    """What `fit` found."""
+
+    winner: str
+    params: Params
+    estimate: Estimate | None
+    model: Path
+
+
+def fit(
+    root: AnyPath,
+    out: AnyPath,
+    overrides: Overrides = (),
+    *,
+    minutes: float = DEFAULT_MINUTES,
+    new_site: AnyPath | None = None,
+) -> "Model":
+    """Find the best model that the time allows, and return it loaded.
+
+    `out` becomes a search folder with `model.safetensors`, `report.html` and `spec.yaml`. The same
+    call carries that search on. `overrides` change the spec. `new_site` holds unlabelled images of
+    the one site that the model is to be adapted to.
+    """
+    fitted = fit_since(time.monotonic(), root, out, overrides, minutes, new_site)
+    from raydg.shipping.model import load_model
+
+    return load_model(fitted.model)
+
+
+def fit_since(
+    started: float,
+    root: AnyPath,
+    out: AnyPath,
+    overrides: Overrides,
+    minutes: float,
+    new_site: AnyPath | None,
+) -> Fitted:
+    """`fit` for a command that began at the `time.monotonic()` of `started`."""
+    if not 0 < minutes < math.inf:
+        raise InputError(f"The minutes must be a number above 0, not {minutes}.")
+    if "://" in os.fspath(out):
+        raise InputError(f"fit writes to a local folder, not to {out}.")
+    folder = path_to_save(Path(out, FIT_MODEL)).parent
+    site = image_files([Path(new_site).expanduser()]) if new_site else []
+    # These are imported late, so that bad input is refused without waiting for torch.
+    from raydg.search.driver import search_since
+    from raydg.shipping.fitting import planning
+    from raydg.shipping.model import load_model
+
+    if site:
+        overrides = _with(overrides, "train.centre", "domain")
+    spec, kept = folder / FIT_SPEC, _REPORT_SECONDS
+    if spec.is_file() and spec.read_bytes().startswith(planning.HEADER.encode()):
+        overrides = _with(
+            _with(overrides, "data.root", os.fspath(root)), "search.max_hours", minutes / 60
+        )
+        values = planning.resumed(spec, overrides)
+    elif folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{out} holds files that fit did not write. Give another --out.")
+    else:
+        per_image = planning.begin(os.fspath(root), folder, overrides, 60 * minutes, started)
+        kept += min(len(site) * per_image * _LARGEST_MODELS_PASSES, 15 * minutes)
+        values = typed_values(spec)
+    search_since(started - kept, values, folder)
+    planning.write_spec(folder, values)
+    fitted = _outcome(folder)
+    model = load_model(folder / "models" / BEST / NO_TARGET)
+    model.save(fitted.model)
+    _write_report(folder)
+    if site:
+        model.adapt(site, fitted.model)
+    return fitted
+
+
+def _with(overrides: Overrides, key: str, value: object) -> Overrides:
+    if isinstance(overrides, Mapping):
+        return {**overrides, key: value}
+    return [*overrides, f"{key}={json.dumps(value, ensure_ascii=False)}"]
+
+
+def _outcome(path: Path) -> Fitted:
+    folder = Folder(path)
+    _, trials = read_standing(folder, read_runs(folder, TRIAL_COLUMNS))
+    winners = {arm: own_winner(own) for (arm, _), own in trials.items()}
+    arm = best_arm(winners)
+    trial = winners[arm] if arm else None
+    if not arm or not trial:
+        raise RaydgError(f"No arm finished a trial. `raydg status {path}` lists the causes.")
+    return Fitted(arm, trial.params, estimate_of(folder, arm, NO_TARGET, trial), path / FIT_MODEL)
+
+
+def _write_report(folder: Path) -> None:
+    from raydg.analysis.report import write_report
+    from raydg.analysis.sources.loading import load_choices
+    from raydg.analysis.tables.domains import DomainTable
+
+    write_report(DomainTable(load_choices(folder)), folder / FIT_REPORT, tsne=False)
