@@ -6,8 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from raydg.data.feed.arrays import Arrays
+from raydg.data.feed.images import ImageSet
 from raydg.errors import InputError
-from raydg.methods import Batch, Declaration, Method, Param, Protocol, Range, Setup
+from raydg.methods import Batch, Declaration, Method, Optimizers, Param, Protocol, Range, Setup
 from raydg.methods.parts.causal_head import CausalHead
 from raydg.spec.limits import MAX_QUEUE
 from raydg.spec.space import Params
@@ -41,13 +43,17 @@ class CCM(Method):
             "l_teach": Param(True, meaning="Whether the loss has the term L_teach"),
             "l_learn": Param(True, meaning="The same for L_learn"),
             "l_cs": Param(True, meaning="The same for L_CS"),
+            "as_released": Param(
+                False, meaning="Whether to follow the authors' code where it departs from the paper"
+            ),
         },
         averages=True,
         single_domain_batches=True,
+        by_recipe={"ccm-released": {"as_released": True}},
         derived=_derived,
         family="causal",
         reference="Miao et al., 2022, Domain Generalization via Contrastive Causal Learning",
-        checked="Against its equations",
+        checked="Against its equations; with `as_released`, same updates as the authors' code",
     )
 
     def __init__(self, setup: Setup) -> None:
@@ -55,8 +61,18 @@ class CCM(Method):
         self.terms = [name for name in ("l_teach", "l_learn", "l_cs") if self.params[name]]
         if not self.terms:
             raise InputError("l_teach, l_learn and l_cs are all off, so nothing would train.")
-        width = self.network.classifier.in_features
-        self.head = CausalHead(width, self.params["queue_size"], self.params["temperature"])
+        self.as_released: bool = self.params["as_released"]
+        width, size = self.network.classifier.in_features, self.params["queue_size"]
+        self.head = CausalHead(width, size, self.params["temperature"], self.as_released)
+        assert self.average
+        self.average.warms_up = not self.as_released
+
+    def attach(self, train: ImageSet, arrays: Arrays) -> None:
+        super().attach(train, arrays)
+        if self.as_released:  # The queue starts full of random directions, labelled 0, 1, 2, …
+            weight, size = self.network.classifier.weight, self.head.queue_size
+            keys = F.normalize(torch.randn(size, weight.shape[1], generator=self.generator), dim=1)
+            self.head.push(keys.to(weight.device), torch.arange(size, device=weight.device))
 
     def teach(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """L_teach (Eq. 1), and the features F(x)."""
@@ -68,15 +84,24 @@ class CCM(Method):
         l_teach, features = self.teach(batch)
         losses = self.head.losses(features, batch.labels, self.network.classifier)
         losses["l_teach"] = l_teach
-        if self.config.train.weights == "none":
+        if self.config.train.weights == "none" and not self.as_released:
             # Until L_teach has shaped them, L_CS drives random features onto one ReLU.
             losses["l_cs"] = losses["l_cs"] * min(1, 2 * self.progress) ** 2
         return torch.stack([losses[name] for name in self.terms]).sum()
 
+    def step_optimizers(self, batch: Batch, optimizers: Optimizers) -> Tensor:
+        if self.as_released:  # F' moves before the step, so prediction lags by one update.
+            super().after_step(batch)
+        return super().step_optimizers(batch, optimizers)
+
     def after_step(self, batch: Batch) -> None:
         # The queue gets features of F' as it was before this step, as in Algorithm 1.
-        self.head.push(self.features(batch.images), batch.labels)
-        super().after_step(batch)
+        features = self.features(batch.images)
+        if self.as_released:
+            self.head.push(F.dropout(features, self.network.dropout), batch.labels)
+        else:
+            self.head.push(features, batch.labels)
+            super().after_step(batch)
 
     def fill_memory(self) -> None:
         weight, size = self.network.classifier.weight, self.head.queue_size

@@ -17,7 +17,7 @@ class FAGTCCM(CCM, FAGT):
         params=FAGT.declares.params | CCM.declares.params,
         adain=True,
         front_door=True,
-        by_recipe=FAGT.declares.by_recipe,
+        by_recipe={**FAGT.declares.by_recipe, **CCM.declares.by_recipe},
         reference="raydg's own",
         checked="Against the sum of FAGT's and CCM's losses",
     )

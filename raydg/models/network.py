@@ -65,14 +65,15 @@ class MovingAverage(nn.Module):
     def __init__(self, network: Network, momentum: float) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False).eval()
-        self.momentum, self._batches_seen = momentum, 0.0
+        self.momentum, self.warms_up, self._batches_seen = momentum, True, 0.0
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
 
     @torch.no_grad()
     def update(self, network: Network, batches: float) -> None:
-        warm = min(self.momentum, (1 + self._batches_seen) / (10 + self._batches_seen))
+        most = (1 + self._batches_seen) / (10 + self._batches_seen) if self.warms_up else 1
+        warm = min(self.momentum, most)
         self._batches_seen += batches
         torch._foreach_lerp_(_floats(self.network), _floats(network), 1 - warm**batches)
 

@@ -30,6 +30,20 @@ _NGUYEN_CONVNET = _SGD | {
     "schedule": "step",
     "augment": "translate",
 }
+_DOMAINBED_DATA = {"image_size": 224, "split": "domainbed", "val_fraction": 0.2}
+_DOMAINBED = {
+    "backbone": "resnet50",
+    "optimizer": "adam",
+    "lr": 5e-5,
+    "weight_decay": 0.0,
+    "steps": 5001,
+    "batch_size": 32,
+    "batching": "per_domain",
+    "schedule": "constant",
+    "augment": "domainbed",
+    "freeze_bn": True,
+    "eval_every": 300,
+}
 SUITED_TO_THE_DATA = dict.fromkeys(["head_init", "keep_probe", "balance_classes"])
 """The keys of `train` that the general recipes leave at `auto`."""
 
@@ -37,22 +51,15 @@ RECIPES = {
     "fast-pacs": Recipe({"image_size": 224}, _NGUYEN_RESNET, resnet_weights="tv_in1k"),
     "fast-office-home": Recipe({"image_size": 224}, _NGUYEN_RESNET, resnet_weights="tv_in1k"),
     "fast-digits": Recipe({"image_size": 32, "val_fraction": 0.2}, _NGUYEN_CONVNET, {"size": 224}),
-    "domainbed": Recipe(
-        {"image_size": 224, "split": "domainbed", "val_fraction": 0.2},
-        {
-            "backbone": "resnet50",
-            "optimizer": "adam",
-            "lr": 5e-5,
-            "weight_decay": 0.0,
-            "steps": 5001,
-            "batch_size": 32,
-            "batching": "per_domain",
-            "schedule": "constant",
-            "augment": "domainbed",
-            "freeze_bn": True,
-            "eval_every": 300,
-        },
+    "fast-released": Recipe(
+        {"image_size": 224},
+        _NGUYEN_RESNET
+        | {"schedule": "cosine_by_epoch", "view_passes": "separate", "precision": "float32"},
         resnet_weights="tv_in1k",
+    ),
+    "domainbed": Recipe(_DOMAINBED_DATA, _DOMAINBED, resnet_weights="tv_in1k"),
+    "ccm-released": Recipe(
+        _DOMAINBED_DATA, _DOMAINBED | {"precision": "float32"}, resnet_weights="tv_in1k"
     ),
     "general": Recipe(
         {"image_size": 224},

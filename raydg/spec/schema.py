@@ -86,8 +86,11 @@ class TrainSpec(Section):
     """The momentum of `sgd`."""
     weight_decay: Annotated[float, Field(ge=0)] = 5e-4
     """The optimiser's weight decay, which `adamw` decouples from the gradient."""
-    schedule: Annotated[Literal["cosine", "step", "constant"], AnyCase] = "cosine"
-    """`cosine` down to 0, `step` (× 0.1 every 20 epochs) or `constant`."""
+    schedule: Annotated[Literal["cosine", "cosine_by_epoch", "step", "constant"], AnyCase] = (
+        "cosine"
+    )
+    """`cosine` down to 0, `cosine_by_epoch` (the same, held through each epoch), `step` (× 0.1
+    every 20 epochs) or `constant`."""
     augment: Annotated[Literal["none", "translate", "flip", "standard", "domainbed"], AnyCase] = (
         "standard"
     )

@@ -69,6 +69,9 @@ class Trainer:
         """Return the factor by which the schedule scales every learning rate at this step."""
         if self.settings.schedule == "cosine":
             return (1 + math.cos(math.pi * self.method.progress)) / 2
+        if self.settings.schedule == "cosine_by_epoch":
+            epoch_start = self.steps_done - self.steps_done % self.steps_per_epoch
+            return (1 + math.cos(math.pi * epoch_start / self.total_steps)) / 2
         if self.settings.schedule == "step":
             return float(0.1 ** (self.steps_done // (_EPOCHS_PER_DECAY * self.steps_per_epoch)))
         return 1.0

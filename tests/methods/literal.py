@@ -91,17 +91,22 @@ def _mlp(weights, rows):
     return [weights.second(row.relu()) for row in hidden]
 
 
-def l_learn(features, labels, queue, h, g, classifier, tau):
-    """Eq. 2 and 5 to 8."""
-    p_x = softmax(torch.stack([sum(m_cs(x, other, tau) for other in features) for x in features]))
+def do_x(features, queue, h, g, classifier, tau, batch_tau):
+    """Eq. 2 and 5 to 7."""
+    p_x = softmax(torch.stack([sum(m_cs(x, y, batch_tau) for y in features) for x in features]))
     h_z, h_x = _mlp(h, queue), _mlp(h, features)
     pairs = iter(_mlp(g, [torch.cat([z, x]) for z in h_z for x in h_x]))
     given_z = [sum(p * softmax(classifier(next(pairs))) for p in p_x) for _ in queue]
-    do_x = []
+    rows = []
     for x in features:
         p_z = softmax(torch.stack([m_cs(x, z, tau) for z in queue]))
-        do_x.append(sum(p * p_y for p, p_y in zip(p_z, given_z, strict=True)))
-    return cross_entropy(do_x, labels)
+        rows.append(sum(p * p_y for p, p_y in zip(p_z, given_z, strict=True)))
+    return rows
+
+
+def l_learn(features, labels, queue, h, g, classifier, tau):
+    """Eq. 8."""
+    return cross_entropy(do_x(features, queue, h, g, classifier, tau, tau), labels)
 
 
 def l_cs(features, labels, queue, queue_labels, tau):

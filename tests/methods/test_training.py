@@ -148,6 +148,16 @@ def test_the_schedules(schedule, factors):
     assert rates == pytest.approx(factors)
 
 
+def test_cosine_by_epoch_holds_its_rate_through_each_epoch():
+    config = configured("erm", *keys("train", epochs=3, width=2, schedule="cosine_by_epoch"))
+    trainer, rates = Trainer(untrained(config), splits_of(config).train()), []
+    for _ in range(trainer.total_steps):
+        trainer.step()
+        rates.append(trainer.optimizers._by_name["main"].param_groups[0]["lr"] / config.train.lr)
+    assert trainer.steps_per_epoch > 1
+    assert rates == pytest.approx([f for f in (1, 0.75, 0.25) for _ in range(len(rates) // 3)])
+
+
 def test_a_run_that_diverges_is_an_error_without_scores():
     outcome = run(configured("erm", *keys("train", optimizer="sgd", lr=1e12)))
     assert outcome.measured["error"].startswith("Diverged")

@@ -40,7 +40,7 @@ def test_the_papers_recipes_settle_nothing(recipe):
     spec = load_spec({"data": {"root": "/nowhere"}, "methods": "erm", "recipe": recipe})
     assert (spec.train.head_init, spec.train.balance_classes) == ("random", False)
     probed = settled(f"recipe={recipe}", "train.head_init=probe")
-    assert probed == ("probe", False, recipe == "domainbed")
+    assert probed == ("probe", False, recipe in ("domainbed", "ccm-released"))
 
 
 @pytest.fixture

@@ -11,11 +11,6 @@ _EPSILON = 1e-5
 _PAIRS_PER_BLOCK = 1024
 
 
-def similarity(queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
-    """The similarities of Eq. 3, as [queries, keys]. The keys must have unit length."""
-    return F.normalize(queries, dim=1) @ keys.T / (temperature * math.sqrt(queries.shape[1]))
-
-
 def contrastive_loss(similarities: Tensor, labels: Tensor, queue_labels: Tensor) -> Tensor:
     """L_CS as in the authors' code, which asks if each queue entry is of the image's class."""
     same_class = labels[:, None] == queue_labels
@@ -44,36 +39,48 @@ class MLP(nn.Module):
 
 
 class CausalHead(nn.Module):
-    """The queue, and the networks H and G of Eq. 7."""
+    """The queue, and the networks H and G of Eq. 7. With `as_released` it follows the authors'
+    code wherever that departs from their paper."""
 
-    def __init__(self, width: int, queue_size: int, temperature: float) -> None:
+    def __init__(
+        self, width: int, queue_size: int, temperature: float, as_released: bool = False
+    ) -> None:
         super().__init__()
-        self.queue_size, self.temperature = queue_size, temperature
-        half = max(1, width // 2)
-        self.h, self.g = MLP(width, half), MLP(2 * half, width)
+        self.queue_size, self.temperature, self.as_released = queue_size, temperature, as_released
+        reduced = HIDDEN if as_released else max(1, width // 2)
+        self.h, self.g = MLP(width, reduced), MLP(2 * reduced, width)
         self.queue: Tensor | None = None
-        """The features of the momentum network F', at unit length, oldest first."""
+        """The features of the momentum network F', oldest first. They have unit length, except
+        as released."""
         self.queue_labels: Tensor | None = None
 
     def push(self, features: Tensor, labels: Tensor) -> None:
-        keys = F.normalize(features.detach(), dim=1)
+        keys = features.detach() if self.as_released else F.normalize(features.detach(), dim=1)
         if self.queue is not None and self.queue_labels is not None:
             keys, labels = torch.cat([self.queue, keys]), torch.cat([self.queue_labels, labels])
         self.queue, self.queue_labels = keys[-self.queue_size :], labels[-self.queue_size :]
+
+    def similarity(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """Eq. 3, as [queries, keys], for keys of unit length. As released, d counts the keys."""
+        d = len(keys) if self.as_released else keys.shape[1]
+        return F.normalize(queries, dim=1) @ keys.T / (self.temperature * math.sqrt(d))
 
     def losses(self, features: Tensor, labels: Tensor, classifier: nn.Linear) -> dict[str, Tensor]:
         """L_learn and L_CS. Both are zero while the queue is empty."""
         if self.queue is None or self.queue_labels is None:
             return dict.fromkeys(["l_learn", "l_cs"], 0 * features.sum())
         with torch.autocast(features.device.type, enabled=False):
-            to_queue = similarity(features, self.queue, self.temperature)
+            keys = F.normalize(self.queue, dim=1) if self.as_released else self.queue
+            to_queue = self.similarity(features, keys)
             p_z = to_queue.softmax(dim=1)  # Eq. 5
-            to_batch = similarity(features, F.normalize(features, dim=1), self.temperature)
+            to_batch = self.similarity(features, F.normalize(features, dim=1))
             p_x = to_batch.sum(dim=1).softmax(dim=0)  # Eq. 6
             p_y = self.pair_probabilities(self.queue, features, classifier)  # Eq. 7
             do_x = p_z @ (p_y @ p_x).T  # Eq. 2
+            # The released code reads these probabilities as logits.
+            log_p = do_x.log_softmax(dim=1) if self.as_released else do_x.clamp_min(1e-30).log()
             return {
-                "l_learn": F.nll_loss(do_x.clamp_min(1e-30).log(), labels),  # Eq. 8
+                "l_learn": F.nll_loss(log_p, labels),  # Eq. 8
                 "l_cs": contrastive_loss(to_queue, labels, self.queue_labels),
             }
 
