@@ -26,8 +26,9 @@ those of a spec that names no recipe and no backbone.
 RECIPES_INTRO = """## Recipes
 
 A recipe is a frozen set of values, and any key of the spec overrides it. The `fast-*` recipes
-follow Nguyen et al. (2023), and `domainbed` follows Gulrajani and Lopez-Paz (2020). A recipe can
-also change a [method's defaults](method-reference.md).
+follow Nguyen et al. (2023), and `domainbed` follows Gulrajani and Lopez-Paz (2020).
+`fast-released` and `ccm-released` follow [the authors' code](methods.md) where it departs from
+their papers. A recipe can also change a [method's defaults](method-reference.md).
 `train.momentum` acts only under `sgd`.
 """
 

@@ -53,7 +53,7 @@ class CCM(Method):
         derived=_derived,
         family="causal",
         reference="Miao et al., 2022, Domain Generalization via Contrastive Causal Learning",
-        checked="Against its equations; with `as_released`, same updates as the authors' code",
+        checked="Against its equations; under `ccm-released`, same updates as the authors' code",
     )
 
     def __init__(self, setup: Setup) -> None:

@@ -1,7 +1,7 @@
 """FAFT (Nguyen et al., 2023): the front-door mixture over Fourier views."""
 
 from raydg.methods import Declaration
-from raydg.methods.parts.front_door import ETA, FrontDoor, beyond_pacs, mixture_params
+from raydg.methods.parts.front_door import ETA, FrontDoor, mixture_params, nguyen_recipes
 
 
 class FAFT(FrontDoor):
@@ -10,8 +10,8 @@ class FAFT(FrontDoor):
     declares = Declaration(
         {"eta": ETA, **mixture_params(beta=0.35)},
         front_door=True,
-        by_recipe=beyond_pacs(beta=0.45),
+        by_recipe=nguyen_recipes(beta=0.45),
         family="causal",
         reference="Nguyen et al., 2023, Causal Inference via Style Transfer",
-        checked="Against its equations",
+        checked="Against its equations; under `fast-released`, same updates as the authors' code",
     )

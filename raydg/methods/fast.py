@@ -1,7 +1,7 @@
 """FAST (Nguyen et al., 2023): the front-door mixture over AdaIN views."""
 
 from raydg.methods import Declaration
-from raydg.methods.parts.front_door import FrontDoor, alpha_param, beyond_pacs, mixture_params
+from raydg.methods.parts.front_door import FrontDoor, alpha_param, mixture_params, nguyen_recipes
 
 
 class FAST(FrontDoor):
@@ -11,8 +11,8 @@ class FAST(FrontDoor):
         {"alpha": alpha_param(0.7), **mixture_params(beta=0.35)},
         adain=True,
         front_door=True,
-        by_recipe=beyond_pacs(alpha=0.5, beta=0.45),
+        by_recipe=nguyen_recipes(alpha=0.5, beta=0.45),
         family="causal",
         reference="Nguyen et al., 2023, Causal Inference via Style Transfer",
-        checked="Against its equations",
+        checked="Against its equations; under `fast-released`, same updates as the authors' code",
     )

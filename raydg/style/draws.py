@@ -3,6 +3,7 @@
 import torch
 from torch import Generator, Tensor, nn
 
+from raydg.data.feed.augment import Policy, draw_augmentation
 from raydg.data.feed.images import ImageSet, to_bytes
 from raydg.spec.limits import MAX_K
 
@@ -11,7 +12,7 @@ HASHES = 1021  # A prime spreads the images' hashes evenly.
 
 def draw_sources(sizes: Tensor, n: int, k: int, sampling: str, generator: Generator) -> Tensor:
     """Draw the source domain of each style image, as [n, k]."""
-    if sampling == "random":
+    if sampling.endswith("random"):
         return torch.multinomial(sizes.float(), n * k, True, generator=generator).view(n, k)
     order = torch.rand(n, len(sizes), generator=generator).argsort(dim=1)
     return order[:, torch.arange(k) % len(sizes)]
@@ -26,6 +27,23 @@ def draw_within(train: ImageSet, sources: Tensor, generator: Generator) -> Tenso
 def draw_styles(train: ImageSet, n: int, k: int, sampling: str, generator: Generator) -> Tensor:
     """Draw k style images for each of n images, as [k, n] places in the training set."""
     return draw_within(train, draw_sources(train.sizes, n, k, sampling, generator).T, generator)
+
+
+def draw_style_batches(
+    train: ImageSet, n: int, k: int, sampling: str, policy: Policy, generator: Generator
+) -> Tensor:
+    """Draw augmented style images, [k, n, 3, h, w], as the released code of Nguyen et al. does.
+
+    Under domain-balanced sampling each of the k batches is of one source, in the sources' order.
+    """
+    if sampling.endswith("random"):
+        index = draw_styles(train, n, k, sampling, generator)
+    else:
+        sources = draw_sources(train.sizes, 1, k, sampling, generator).sort().values
+        index = draw_within(train, sources.T.expand(k, n), generator)
+    styles = train.take(index.flatten())
+    augment = draw_augmentation(policy, k * n, styles.shape[-1], generator, styles.device)
+    return augment(styles).unflatten(0, (k, n))
 
 
 def draw_slots(

@@ -29,6 +29,10 @@ class Views(nn.Module, ABC):
     def for_training(self, batch: Batch, generator: Generator) -> Tensor:
         """Draw views at random."""
 
+    def in_styles(self, batch: Batch, styles: Tensor, generator: Generator) -> Tensor:
+        """The same with given style images, [views, n, 3, h, w], if this kind reads any."""
+        return self.for_training(batch, generator)
+
     @abstractmethod
     def for_prediction(self, query: Query) -> Tensor:
         """Return views that follow from each image's pixels alone."""

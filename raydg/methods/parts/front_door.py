@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from raydg.data.feed.arrays import Arrays
+from raydg.data.feed.augment import POLICIES
 from raydg.data.feed.batches import Batch
 from raydg.data.feed.images import ImageSet, Query
 from raydg.errors import InputError
@@ -17,6 +18,7 @@ from raydg.methods.parts.base import Method, Setup
 from raydg.spec.bank import kinds_in
 from raydg.spec.limits import MAX_K
 from raydg.spec.space import Param, Params, Range
+from raydg.style.draws import draw_style_batches
 from raydg.style.kinds import KINDS
 from raydg.style.views import Kind, Views
 
@@ -54,8 +56,9 @@ def mixture_params(beta: float) -> dict[str, Param]:
         ),
         "sampling": Param(
             "domain-balanced",
-            choices=["domain-balanced", "random"],
-            meaning="Styles go through the sources in a random order, or are any images (Fig. 4)",
+            choices=["domain-balanced", "random", "released", "released-random"],
+            meaning="Styles go through the sources in a random order, or are any images (Fig. 4). "
+            "The last two are the authors' code's forms of those",
         ),
         "front_door": Param(
             "both",
@@ -71,9 +74,15 @@ def mixture_params(beta: float) -> dict[str, Param]:
     }
 
 
-def beyond_pacs(**defaults: float) -> dict[str, Params]:
-    """A value for `by_recipe` with the setting that the paper uses on its other two benchmarks."""
-    return {recipe: dict(defaults) for recipe in ("fast-office-home", "fast-digits")}
+def nguyen_recipes(**beyond_pacs: float) -> dict[str, Params]:
+    """A value for `by_recipe`, given the paper's setting on its other two benchmarks."""
+    released: Params = {"alpha": 0.75} if "alpha" in beyond_pacs else {}
+    released |= {"beta": 0.2, "mix": "logits", "sampling": "released"}
+    return {
+        "fast-office-home": dict(beyond_pacs),
+        "fast-digits": dict(beyond_pacs),
+        "fast-released": released,
+    }
 
 
 def mixture(logits: Tensor, beta: float, mix: str = "probabilities") -> Tensor:
@@ -101,6 +110,12 @@ class FrontDoor(Method):
         """Whether prediction is the mixture."""
         if config.train.frozen and not config.bank:
             raise InputError("A front door must declare front_door=True to get cached views.")
+        self._draws_as_released = params["sampling"].startswith("released")
+        if self._draws_as_released and (config.bank or (config.style and config.style.reuse)):
+            raise InputError(
+                f"sampling: {params['sampling']} needs fresh views, which `train.frozen` and "
+                "`style.reuse` rule out. Set `space.sampling` to domain-balanced or random."
+            )
         kinds = [self.kinds[name] for name in kinds_in(params)]
         banked = [kind.banked(config, params) for kind in kinds if config.bank]
         fresh = {k.name: k.fresh(config, params, setup.adain) for k in kinds if not config.bank}
@@ -109,6 +124,7 @@ class FrontDoor(Method):
         self.unstyled, self.banked = nn.ModuleList(fresh.values()), nn.ModuleList(banked)
 
     def attach(self, train: ImageSet, arrays: Arrays) -> None:
+        self._train = train
         for views in self._views():
             views.attach(train, arrays, self.config)
 
@@ -118,8 +134,7 @@ class FrontDoor(Method):
     def view_features(self, batch: Batch) -> Tensor:
         """The features of each image and then of its views, as [1 + views, n, width]."""
         with torch.no_grad():
-            views = [kind.for_training(batch, self.generator) for kind in self._views()]
-            images = torch.cat([batch.images[None], *views])
+            images = torch.cat([batch.images[None], *self._training_views(batch)])
         if self.config.train.view_passes == "separate":
             return torch.stack([self.network.features(view) for view in images])
         return self.network.features(images.flatten(0, 1)).unflatten(0, images.shape[:2])
@@ -150,6 +165,14 @@ class FrontDoor(Method):
         """Drop the styles. The method can then only predict, and from the image alone."""
         self.mixes, self.adain, self.fourier = False, None, None
         self.unstyled, self.banked = nn.ModuleList(), nn.ModuleList()
+
+    def _training_views(self, batch: Batch) -> list[Tensor]:
+        if not self._draws_as_released:
+            return [kind.for_training(batch, self.generator) for kind in self._views()]
+        drawn = len(batch.images), self.params["k"], self.params["sampling"]
+        policy = POLICIES[self.config.train.augment]
+        styles = draw_style_batches(self._train, *drawn, policy, self.generator)
+        return [kind.in_styles(batch, styles, self.generator) for kind in self._views()]
 
     def _views(self) -> list[Views]:
         every = (self.adain, self.fourier, *self.unstyled, *self.banked)

@@ -112,6 +112,10 @@ class AdaINViews(Views):
         index = draw_styles(self._train, len(batch.images), self.k, self.sampling, generator)
         return self._render(batch.images, index)
 
+    def in_styles(self, batch: Batch, styles: Tensor, generator: Generator) -> Tensor:
+        statistics = torch.stack([channel_statistics(self.model.encode(own)) for own in styles])
+        return self.model.views(batch.images, statistics, self.alpha)
+
     def for_prediction(self, query: Query) -> Tensor:
         return self.model.views(query.images, self.pool[self.draws(query.images)[0]], self.alpha)
 

@@ -94,6 +94,11 @@ class FourierViews(Views):
         lam = self.eta * torch.rand(index.shape, generator=generator)
         return fourier_views(batch.images, styles, to_device(lam, styles.device))
 
+    def in_styles(self, batch: Batch, styles: Tensor, generator: Generator) -> Tensor:
+        """As in the released code, a whole batch of styles has one λ."""
+        lam = self.eta * torch.rand(len(styles), 1, generator=generator)
+        return fourier_views(batch.images, styles, to_device(lam, styles.device))
+
     def for_prediction(self, query: Query) -> Tensor:
         index, uniforms = self.draws(query.images)
         return with_amplitudes(query.images, self.pool[index], self.eta * uniforms)
