@@ -27,6 +27,7 @@ _EXPORTS = {
     "domain_table": "raydg.analysis",
     "class_table": "raydg.analysis",
     "best_configs": "raydg.analysis",
+    "leaderboard": "raydg.analysis",
 }
 __all__ = list(_EXPORTS)
 

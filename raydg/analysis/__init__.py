@@ -8,6 +8,7 @@ from raydg.analysis.tables.classes import class_table
 from raydg.analysis.tables.comparisons import compare_methods, comparison_frame, comparisons
 from raydg.analysis.tables.domains import DomainTable, domain_table
 from raydg.analysis.tables.formats import as_text, show
+from raydg.analysis.tables.leaderboard import leaderboard
 from raydg.analysis.tables.objectives import objective_quality, quality_tables
 from raydg.analysis.tables.winners import best_configs, best_table
 
@@ -22,6 +23,7 @@ __all__ = [
     "comparisons",
     "domain_table",
     "draw_sensitivity",
+    "leaderboard",
     "load_choices",
     "load_curves",
     "load_runs",

@@ -21,7 +21,8 @@ CELL = ["block", "arm", "target"]
 """The columns that say in which cell of a table a score belongs."""
 CellScores: TypeAlias = Any
 """A named tuple from `cell_scores`."""
-_NO_SCORE = dict.fromkeys(["trial", "seed", "score"], math.nan) | {"counts": None, "passes": 0}
+_UNKNOWN = dict.fromkeys(["trial", "seed", "score", "per_image"], math.nan)
+_NO_SCORE = _UNKNOWN | {"counts": None, "passes": 0}
 
 
 def score_frame(
@@ -30,7 +31,7 @@ def score_frame(
     """One row per score of a run on a target. Tables read it through `cell_scores`.
 
     block      The data set and the sources. Only the arms of one block are compared.
-    arm        The row of a table: a method, or its ensemble or soup, or a paper's row.
+    arm        The row of a table: a method, its ensemble or soup, `best`, or a paper's row.
     target     A domain, or `OVERALL`.
     runs       `search` or `fresh` for the winner on those seeds, `untuned` for trial 0, or
                `ensemble`, `soup` or `published`. Each has all of its seeds, or else no score.
@@ -41,6 +42,7 @@ def score_frame(
     note       What a reader must know of these runs.
     counts     The run's confusion counts on the target, if the metric needs them.
     passes     For an ensemble or soup, the networks that one prediction runs. Otherwise 0.
+    per_image  The backbone's passes for one image, views included. It is null where unknown.
     selection  The name of the rule that chose the winner.
     study      The `StoredStudy` that the row comes from, or that a paper's row stands beside.
     """
@@ -102,6 +104,12 @@ def require_counts(cells: Iterable[CellScores], what: str) -> None:
     winners = [cell for cell in cells if cell.shown and not math.isnan(cell.trial)]
     if winners and not any(cell.seeds for cell in winners):
         raise InputError(f"Cannot show {what} of {winners[0].study.folder}: {winners[0].note}.")
+
+
+def why_dropped(row: Iterable[CellScores]) -> str:
+    """The note of a row's cells that the search dropped, unless others lack a score too."""
+    missing = [cell for cell in row if not cell.seeds]
+    return missing[0].note if missing and all(cell.study.dropped for cell in missing) else ""
 
 
 def flattered_cells(studies: Sequence[StoredStudy]) -> list[tuple[str, str, float, float]]:

@@ -1,4 +1,4 @@
-"""The commands that read finished searches: `table`, `best`, `compare`, `report`, `dashboard`."""
+"""The commands that read finished searches, such as `table`, `best` and `compare`."""
 
 import shlex
 from pathlib import Path
@@ -18,8 +18,7 @@ Selection = Annotated[
     typer.Option(
         metavar="RULE",
         help="source, shifted, loss, balanced, worst, lodo, lodo-balanced or oracle. "
-        "By default, the search's "
-        "own objective.",
+        "By default, the search's own objective.",
     ),
 ]
 Spread = Annotated[
@@ -71,6 +70,15 @@ def table(
     show(tables, result.frame(notes=format == "json"), format)
     if format == "csv":
         log_notes(result.measured)
+
+
+def leaderboard(folder: FolderArgument, format: Format = "text") -> None:
+    """Rank a search's arms on their sources, with what each costs to train and to use."""
+    from raydg.analysis.tables.formats import show
+    from raydg.analysis.tables.leaderboard import Leaderboard
+
+    board = Leaderboard(folder)
+    show([board.as_table()], board.frame, format)
 
 
 def best(

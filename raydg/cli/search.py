@@ -54,13 +54,16 @@ def status(folder: FolderArgument) -> None:
     from raydg.results.folder import Folder
     from raydg.results.reading import TRIAL_COLUMNS, read_runs
     from raydg.results.standing import awaiting_note, read_standing
-    from raydg.results.trials import own_winner
+    from raydg.results.trials import best_arm, own_winner
     from raydg.search.progress import failures, headline, study_table, workers_seen
     from raydg.search.study import read_studies
     from raydg.search.under_way import read_under_way, slow_runs, unfinished
     from raydg.wording import counted, duration, one_line
 
     studies = read_studies(Folder(folder))
+    for study in studies:
+        if study.closed and study.rivals and not study.winner:
+            study.abandon()  # Its open trial waits for a later command.
     print(headline(studies, workers_seen(studies)))
     ends = [row["finished_at"] for study in studies for row in study.rows.values()]
     if ends:
@@ -76,6 +79,14 @@ def status(folder: FolderArgument) -> None:
     # While a raised budget is unfinished, the winners are still those of the finished budget.
     winners = {study: own_winner(own) for study, own in trials.items()}
     Console(width=200).print(study_table(studies, list(winners.values())))
+    for study in studies:
+        if study.closed:
+            print(
+                one_line(f"{study.plan.method} on {study.plan.target} is closed: {study.closed}.")
+            )
+    for target in dict.fromkeys(study.plan.target for study in studies if study.rivals):
+        if arm := best_arm({arm: won for (arm, on), won in winners.items() if on == target}):
+            print(one_line(f"The best arm on {target} is {arm}."))
     if note := awaiting_note(shown):
         print(f"The best trials are {note}.")
     for error, count in failures(studies).most_common(10):
@@ -86,8 +97,7 @@ def status(folder: FolderArgument) -> None:
         found = [details.combination(*key, way, members) for key in keys for way in ways]
         rows = [row for row in found if row]
         failed = [row for row in rows if row["status"] != "ok"]
-        print(
-            f"{len(rows) - len(failed)} of {counted(len(studies) * len(ways), 'combination')} made."
-        )
+        due = len(ways) * sum(bool(s.winner or not s.closed) for s in studies)
+        print(f"{len(rows) - len(failed)} of {counted(due, 'combination')} made.")
         for row in failed:
             print(one_line("{method}+{phase} on {target} failed: {error}".format(**row)))

@@ -16,6 +16,7 @@ from raydg.spec.studies import StudyPlan
 MANIFEST = "search.json"
 FORMAT = 2
 """Format 1 has the same files. Its runs may have the faults that `audit.py` looks for."""
+OUT_OF_TIME = "search.max_hours left no time for it"
 
 
 class DataRecord(BaseModel):

@@ -56,6 +56,8 @@ RUN_COLUMNS = [
     ("weights_fingerprint", pa.string(), "A hash of the pretrained weights"),
     ("decoder_fingerprint", pa.string(), "A hash of the AdaIN model"),
     ("seconds", pa.float64(), "The run's time"),
+    ("predict_seconds", pa.float64(), "The time to predict one image, without a frozen backbone's"),
+    ("model_bytes", pa.int64(), "The size of its weights, a frozen backbone's included"),
     ("node", pa.string(), "The machine that ran it"),
     ("device", pa.string(), "The device that it trained on"),
     ("threads", pa.int64(), "Its number of CPU threads"),

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from datetime import UTC, datetime
 
+from raydg.results.manifest import OUT_OF_TIME
 from raydg.results.schema import Row
 from raydg.results.screens import Screen
 from raydg.results.trials import Trial
@@ -20,8 +21,6 @@ from raydg.spec.run import RunConfig, Slot, configure_run
 from raydg.spec.schema import Spec
 from raydg.spec.space import Params
 from raydg.training.frozen.parts import Part, parts_of
-
-OUT_OF_TIME = "search.max_hours left no time for it"
 
 
 class SearchState:

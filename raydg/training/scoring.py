@@ -2,12 +2,14 @@
 
 import copy
 import json
+import time
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
+from raydg.cache import entry_path
 from raydg.data.feed.arrays import cached_arrays
 from raydg.data.feed.corruptions import SHIFT_VERSION
 from raydg.data.feed.images import ImageSet
@@ -32,14 +34,22 @@ def score(method: Method, splits: Splits, validated: Evaluation | None = None) -
     config, val = method.config, splits.val()
     scores, log_p = validated or predict_and_score(method, val)
     shifted = splits.shifted_val(cached_arrays(splits.device, config.view_cache_gb))
+    # Validation has warmed the network up on batches of these sizes, and scores wait for a GPU.
+    started = time.perf_counter()
+    shifted_acc = evaluate(method, shifted).acc
+    per_image = (time.perf_counter() - started) / len(shifted)
+    reads_views = config.style and config.style.reuse and not config.train.frozen
     measured = {
         "val_acc": scores.acc,
         "val_loss": scores.loss,
-        "val_shifted": evaluate(method, shifted).acc,
+        "val_shifted": shifted_acc,
         "val_worst": min(scores.domain_acc),
         "val_balanced": balanced_accuracy(val.labels, log_p),
         "source_acc": json.dumps(dict(zip(config.sources, scores.domain_acc, strict=True))),
         "shift_version": SHIFT_VERSION,
+        # A run reads its reused views from the cache, and a saved model has to draw them.
+        "predict_seconds": None if reads_views else per_image,
+        "model_bytes": _size_of(method),
     }
     sizes = val.sizes.tolist()
     by_domain = list(zip(config.sources, val.rows.split(sizes), log_p.split(sizes), strict=True))
@@ -52,6 +62,17 @@ def score(method: Method, splits: Splits, validated: Evaluation | None = None) -
         for domain, rows, values in by_domain
     )
     return Scored(measured | scores_of(predictions, config, splits.dataset), predictions)
+
+
+def _size_of(method: Method) -> int:
+    """A run on features holds neither its backbone nor its AdaIN model, but the cache has both."""
+    tensors = [t for t in method.state_dict().values() if isinstance(t, Tensor)]
+    read = method.config.fingerprints
+    entries = [entry_path("weights", str(read.weights)), entry_path("decoders", str(read.decoder))]
+    files = [path for path in entries if method.config.train.frozen and path.exists()]
+    return sum(t.numel() * t.element_size() for t in tensors) + sum(
+        path.stat().st_size for path in files
+    )
 
 
 def _predict_leaving_no_trace(method: Method, images: ImageSet) -> Tensor:

@@ -102,7 +102,7 @@ def test_kills_lose_nothing_and_repeat_nothing(search, lives):
     search.set_faults({})
     search.out = search.folder / "undisturbed"
     search_here(search.out, *grid, spec=search.spec)
-    costs = ["seconds", "finished_at"]
+    costs = ["seconds", "predict_seconds", "finished_at"]
     undisturbed = search.runs().drop(columns=costs)
     pd.testing.assert_frame_equal(runs.drop(columns=costs), undisturbed, check_exact=True)
     assert set(undisturbed.status) == {"ok"} and undisturbed.val_loss.nunique() == len(curves)

@@ -46,6 +46,10 @@ def test_a_backbone_that_trails_on_the_sample_makes_no_pass(tmp_path, monkeypatc
     runs = search_here(tmp_path / "out", spec=ACROSS, workers=2)
     assert (set(runs.method), passed) == ({"probe@wide"}, {64})
     assert closed(tmp_path / "out")["probe@blind"].startswith("weeded out on")
+    wide, blind = raydg.leaderboard(tmp_path / "out").itertuples()
+    assert (wide.method, wide.trials, blind.trials) == ("probe@wide", 1, 0)
+    assert wide.sample_acc > blind.sample_acc and wide.feature_seconds > 0 and wide.ms_per_image > 0
+    assert wide.megabytes == pytest.approx(4 * (3 * 64 + 3) * 64 * 9 / 1e6, rel=0.1)
     model = raydg.load_model(tmp_path / "out/models/best/photos")
     assert model.card.members[0].config.method == "probe@wide"
     monkeypatch.setattr(Worker, "work", None)  # The same command has nothing left to do.

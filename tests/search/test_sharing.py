@@ -100,7 +100,10 @@ def test_a_shared_row_is_the_row_that_its_study_would_have_trained(spec, tmp_pat
         alone = search_here(own, *given, "targets=d", spec=spec).sort_values(KEY, ignore_index=True)
     shared = runs[runs.target == "d"].sort_values(KEY, ignore_index=True)
     pd.testing.assert_frame_equal(
-        *(r.drop(columns=["seconds", "finished_at", "folder"]) for r in (alone, shared))
+        *(
+            r.drop(columns=["seconds", "predict_seconds", "finished_at", "folder"])
+            for r in (alone, shared)
+        )
     )
     for table in ("curves", "confusions"):
         one, other = (pd.read_parquet(folder / table) for folder in (own, out))

@@ -11,8 +11,8 @@ from raydg.analysis.grouping import grouped, split
 from raydg.analysis.measures import RULES
 from raydg.analysis.sources.domainbed import SweepStudy, sweep_studies
 from raydg.analysis.sources.domainbed_files import job_files, sweep_runs
-from raydg.analysis.sources.search import search_studies
-from raydg.analysis.sources.study import StoredStudy
+from raydg.analysis.sources.search import search_studies, searches
+from raydg.analysis.sources.study import StoredStudy, blocks
 from raydg.errors import InputError
 from raydg.results.check import check_folder
 from raydg.results.details import SERIES, curve_columns
@@ -22,6 +22,7 @@ from raydg.results.reading import TRIAL_COLUMNS
 from raydg.results.schema import CURVES, PARAM_COLUMNS, RUN_KEY, RUNS
 from raydg.results.segments import read_table
 from raydg.spec.names import match_name, name_key
+from raydg.spec.resolve import BEST
 
 Results: TypeAlias = Location | Iterable[Location] | pd.DataFrame
 """One folder, several, or a frame from `load_runs`."""
@@ -98,6 +99,7 @@ def load_studies(results: Results) -> list[StoredStudy]:
             studies += _studies(folder, _runs(folder))
     _unify_datasets(studies)
     _name_arms(studies)
+    _name_best_rows(studies)
     return studies
 
 
@@ -105,8 +107,9 @@ def load_choices(results: Results, selection: str | None = None) -> list[StoredS
     """The studies, each with its winner by `selection` or else by its own objective."""
     rule = RULES[match_name(selection, list(RULES), "selection rule")] if selection else None
     studies = load_studies(results)
-    if rule and all(study.lacks(rule) for study in studies):
-        raise InputError(f"Cannot select by {rule.name}: {studies[0].lacks(rule)}.")
+    ran = [study for study in studies if not study.dropped] or studies
+    if rule and all(study.lacks(rule) for study in ran):
+        raise InputError(f"Cannot select by {rule.name}: {ran[0].lacks(rule)}.")
     for study in studies:
         study.rule = rule or study.own_rule
     return studies
@@ -165,6 +168,18 @@ def _name_arms(studies: Sequence[StoredStudy]) -> None:
         if len(folders) > 1 and not (alike and len(set(columns)) == len(columns)):
             for study in arm:
                 study.method += f" ({_shortest_ending(str(study.folder), folders)})"
+
+
+def _name_best_rows(studies: Sequence[StoredStudy]) -> None:
+    """Folders share the row `best` only if the same arms compete in each."""
+    for block in blocks(studies).values():
+        competing = [study for study in searches(block) if study.rivals]
+        folders = grouped(competing, lambda study: str(study.folder))
+        fields = {frozenset(study.method for study in arms) for arms in folders.values()}
+        if len(fields) > 1 or any(study.method == BEST for study in block):
+            everywhere = {str(study.folder) for study in block}
+            for study in competing:
+                study.best_label += f" ({_shortest_ending(str(study.folder), everywhere)})"
 
 
 def _shortest_ending(path: str, paths: set[str]) -> str:

@@ -11,18 +11,20 @@ from typing import Any
 import pandas as pd
 
 from raydg.analysis import measures
+from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ORACLE, SOURCE, Metric, Rule
 from raydg.analysis.sources.study import Record, StoredStudy, joined
 from raydg.confusion import class_accuracies, counts_of
 from raydg.results.audit import Audit
 from raydg.results.details import Details
 from raydg.results.folder import Folder
-from raydg.results.manifest import Manifest, StudyRecord
+from raydg.results.manifest import OUT_OF_TIME, Manifest, StudyRecord
 from raydg.results.reading import TRIAL_COLUMNS
 from raydg.results.standing import awaiting_note, read_standing
 from raydg.results.trials import OBJECTIVES, Run, State, Trial, winner
 from raydg.spec.data import DataSpec
 from raydg.spec.methods import TRAIN_PARAMS
+from raydg.spec.resolve import BEST
 from raydg.wording import counted, settings
 
 log = logging.getLogger(__name__)
@@ -60,6 +62,24 @@ class SearchStudy(StoredStudy):
         if len(plan.scored) > 1 or len(plan.sources) + len(plan.scored) < len(self.domains):
             self.sources = plan.sources
         self.protocol, self.variant = _protocol_and_variant(manifest, plan)
+        if plan.recipe and "@" in plan.method:
+            self.backbone_label = plan.method.partition("@")[2]
+        self.rivals: Sequence[SearchStudy] = ()
+        """Under `search.across`, all arms of this study's target, itself included."""
+        self.best_label = BEST
+
+    @property
+    def dropped(self) -> bool:
+        # Only an arm with rivals is closed for good while its first trial is still open.
+        has_ended = self.having("complete", "failed")
+        return bool(self.plan.closed and self.rivals and not has_ended)
+
+    @property
+    def why_closed(self) -> str:
+        """`plan.closed` without the figures, so that the studies of a table share a footnote."""
+        if self.plan.closed and self.plan.closed != OUT_OF_TIME and not self.trials:
+            return "weeded out on a sample of the sources"
+        return self.plan.closed or ""
 
     @property
     def runs(self) -> list[Run]:
@@ -80,12 +100,17 @@ class SearchStudy(StoredStudy):
         # To choose among only the trials that have the score would be to choose by another rule.
         if not all(trial.has(rule.score) for trial in self.having("complete")):
             return _ONLY_THE_WINNER
-        if rule in (measures.VAL_BALANCED, measures.WORST, measures.LODO_BALANCED):
-            runs = (r for r in self.runs if (r.phase == "lodo") == (rule.score.phase == "lodo"))
-            scores = (getattr(r, rule.score.column) for r in runs if r.status == "ok")
-            if any(score is None or math.isnan(score) for score in scores):
-                return f"the search has runs from before raydg stored {rule.title}"
+        if not self.measured(rule):
+            return f"the search has runs from before raydg stored {rule.title}"
         return ""
+
+    def measured(self, rule: Rule) -> bool:
+        """Whether no run predates the rule's column."""
+        if rule not in (measures.VAL_BALANCED, measures.WORST, measures.LODO_BALANCED):
+            return True
+        runs = (r for r in self.runs if (r.phase == "lodo") == (rule.score.phase == "lodo"))
+        scores = (getattr(r, rule.score.column) for r in runs if r.status == "ok")
+        return not any(score is None or math.isnan(score) for score in scores)
 
     @cached_property
     def winner(self) -> Trial | None:
@@ -117,14 +142,19 @@ class SearchStudy(StoredStudy):
             won["fresh_test_acc"] = fmean(run.test_acc for run in self.fresh_runs)
         return [won]
 
-    def scores(self, target: str, metric: Metric) -> Iterator[Record]:
+    def _of_winner(self, target: str, metric: Metric) -> Iterator[Record]:
         if not self.winner or not self.winner.has(SOURCE.score):
             yield {"runs": "search", "note": self.note}
         else:
             yield from self._of_trial(self.winner, "search", target, metric)
             yield from self._of_trial(self.winner, "fresh", target, metric)
+
+    def scores(self, target: str, metric: Metric) -> Iterator[Record]:
+        yield from self._of_winner(target, metric)
         first = self.trials.get(0)
-        if not first or first.state != "complete":
+        if self.dropped:
+            yield {"runs": "untuned", "note": ""}
+        elif not first or first.state != "complete":
             yield {"runs": "untuned", "note": "trial 0 lacks some of its seeds"}
         elif not first.has(SOURCE.score):
             yield {"runs": "untuned", "note": f"trial 0 has no score: {_ONLY_THE_WINNER}"}
@@ -140,6 +170,7 @@ class SearchStudy(StoredStudy):
         rows.sort(key=lambda row: row["seed"])
         note = self._moved_off_the_paper(trial) if kind == "untuned" else self.note
         own = {"runs": kind, "trial": trial.number, "note": note}
+        own["per_image"] = self.plan.passes(trial.params)
         if metric.of_classes:
             key = (self.plan.method, self.plan.target, trial.number)
             for row in rows:
@@ -170,6 +201,9 @@ class SearchStudy(StoredStudy):
         record = {"arm": arm, "runs": way, "passes": members if way == "ensemble" else 1}
         if not self.winner:
             return record | {"note": self.note}
+        # The members of a frozen ensemble share their backbone's passes.
+        networks = members if way == "ensemble" and not self.plan.train.frozen else 1
+        record["per_image"] = networks * self.plan.passes(self.winner.params)
         row = self.details.combination(label, self.plan.target, self.winner.number, way, members)
         failed = sum(run.status != "ok" for run in self.winner.confirmations)
         if row and row["status"] == "ok" and metric.of_classes and not row["counts"]:
@@ -190,10 +224,10 @@ class SearchStudy(StoredStudy):
         if self.winner:
             seeds = self._missing_seeds(self.winner)
             return joined(self._warnings, self._progress(), seeds, self._failures())
+        if self.dropped:
+            return self.why_closed
         if self.lacks(self.rule):
             return self.lacks(self.rule)
-        if self.plan.closed and not self.having("failed"):
-            return self.plan.closed
         if not any(trial.runs for trial in self.trials.values()):
             return "no run has finished"
         seeds = counted(self.search.seeds, "seed")
@@ -245,10 +279,15 @@ def search_studies(folder: Folder, runs: pd.DataFrame) -> list[SearchStudy]:
     if runs.shift_version.nunique() > 1:
         log.warning("%s mixes versions of shifted validation.", folder)
     details, audit = Details(folder), Audit(manifest)
-    return [
+    studies = [
         SearchStudy(folder, manifest, plan, trials[plan.method, plan.target], details, audit)
         for plan in manifest.studies
     ]
+    if manifest.search.across:
+        by_target = grouped(studies, lambda study: study.target)
+        for study in studies:
+            study.rivals = by_target[study.target]
+    return studies
 
 
 def searches(studies: Iterable[StoredStudy]) -> list[SearchStudy]:

@@ -45,6 +45,12 @@ class StoredStudy(ABC):
     budget: int
     searched_params: list[str]
     demo: bool = False
+    is_best = False
+    """The study repeats the one that leads its target's arms, as the row `best`."""
+    won_by: str | None = None
+    """In the row `best`, the arm that leads."""
+    backbone_label = ""
+    """For an arm of `backbones`, what follows the `@` in its label."""
 
     @abstractmethod
     def lacks(self, rule: Rule) -> str:
@@ -72,6 +78,11 @@ class StoredStudy(ABC):
     def fresh_runs(self) -> list[Run]:
         """The winner's runs on fresh seeds, if the tables are to show those."""
         return []
+
+    @property
+    def dropped(self) -> bool:
+        """Whether the search closed this study before it had a result, and with no failure."""
+        return False
 
     @property
     def columns(self) -> list[str]:

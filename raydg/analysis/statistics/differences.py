@@ -3,16 +3,21 @@
 Each function gives one row per arm and target, and then one for the arm's `OVERALL` difference.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 
 import pandas as pd
 
 from raydg.analysis.grouping import grouped
-from raydg.analysis.scores import CellScores
+from raydg.analysis.scores import CellScores, why_dropped
 from raydg.analysis.sources.study import OVERALL, Record, joined, targets_of
 from raydg.analysis.statistics import paired
 from raydg.wording import listed
+
+COSTS = ["passes_per_image", "against_passes_per_image", "image_size", "against_image_size"]
+"""The columns that say what a prediction costs on either side."""
 
 
 def against_control(cells: Sequence[CellScores], control: str) -> pd.DataFrame:
@@ -34,6 +39,7 @@ def against_control(cells: Sequence[CellScores], control: str) -> pd.DataFrame:
 
 def against_untuned(cells: Sequence[CellScores]) -> pd.DataFrame:
     """Trial 0 has only the search's seeds, so the winner is taken on those too."""
+    cells = [cell for cell in cells if not cell.study.is_best]
     untuned = _of_kind(cells, "untuned")
     gaps = {
         arm: {cell.target: _over_trial_0(cell, untuned[arm, cell.target]) for cell in row}
@@ -48,52 +54,74 @@ def _of_kind(cells: Sequence[CellScores], runs: str) -> dict[tuple[str, str], Ce
 
 
 def _over_control(cell: CellScores, control: CellScores) -> Record:
+    if cell.study.dropped:
+        return _gaps({}, cell.note)
     note = joined(cell.note, control.note and f"the control: {control.note}")
+    if cell.study.won_by == control.arm:
+        note = joined(cell.note, "the control won")
     if not (cell.shown and control.shown):
         note = joined(note, "on the search's seeds, because not all of this row has fresh ones")
     provisional = cell.study.is_provisional() or control.study.is_provisional()
     # An ensemble or a soup is one value, so it is set against the other side's mean, untested.
     if cell.passes or control.passes:
         gap = {0: cell.score - control.score} if cell.seeds and control.seeds else {}
-        return _gaps(gap, note, provisional, tested=False)
-    return _gaps(paired.gaps(cell.seeds, control.seeds), note, provisional)
+        return _gaps(gap, note, provisional, tested=False) | _costs(cell, control)
+    return _gaps(paired.gaps(cell.seeds, control.seeds), note, provisional) | _costs(cell, control)
 
 
 def _over_trial_0(winner: CellScores, first: CellScores) -> Record:
     note = joined(winner.note, first.note, "trial 0 won" if winner.trial == 0 else "")
-    return _gaps(paired.gaps(winner.seeds, first.seeds), note, winner.study.is_provisional())
+    gaps = paired.gaps(winner.seeds, first.seeds)
+    return _gaps(gaps, note, winner.study.is_provisional()) | _costs(winner, first)
+
+
+def _costs(cell: CellScores, other: CellScores) -> Record:
+    sizes = (one.study.protocol.get("data.image_size", math.nan) for one in (cell, other))
+    costs = dict(zip(COSTS, [cell.per_image, other.per_image, *sizes], strict=True))
+    return costs if cell.seeds and other.seeds else {}
 
 
 def _gaps(gaps: paired.BySeed, note: str, provisional: bool = False, tested: bool = True) -> Record:
     note = note or ("" if gaps else "no seed in common")
-    return {"gaps": gaps, "note": note, "provisional": provisional, "tested": tested}
+    record = {"gaps": gaps, "note": note, "provisional": provisional, "tested": tested}
+    return record | dict.fromkeys(COSTS, math.nan)
 
 
-def _average(cells: dict[str, Record]) -> Record:
+def _average(cells: dict[str, Record], dropped: str) -> Record:
     missing = [target for target, cell in cells.items() if not cell["gaps"]]
     if missing:
-        return _gaps({}, f"no average without a result for {listed(missing)}")
+        return _gaps({}, dropped or f"no average without a result for {listed(missing)}")
     averages = paired.seed_averages([cell["gaps"] for cell in cells.values()])
     provisional = any(cell["provisional"] for cell in cells.values())
     note = "provisional" if provisional else ""
     if any(len(cell["gaps"]) != len(averages) for cell in cells.values()):
         note = joined(note, f"the targets have only {len(averages)} of their seeds in common")
-    return _gaps(averages, note, provisional, all(cell["tested"] for cell in cells.values()))
+    costs = {name: fmean(cell[name] for cell in cells.values()) for name in COSTS}
+    return _gaps(averages, note, provisional, all(c["tested"] for c in cells.values())) | costs
 
 
 def _tested(gaps: dict[str, dict[str, Record]], block: Sequence[CellScores]) -> pd.DataFrame:
     """Add each arm's average to the `gaps` on its targets, and test them all."""
     records: list[Record] = []
+    repeats: set[tuple[str, str]] = set()
     targets = targets_of(cell.study for cell in block)
     arms = grouped(block, lambda cell: cell.arm)
     for arm, found in gaps.items():
         cells = {target: found.get(target) or _gaps({}, "not searched") for target in targets}
-        cells[OVERALL] = _average(cells) if targets else found[OVERALL]
+        shown = [cell for cell in arms[arm] if cell.shown]
+        cells[OVERALL] = _average(cells, why_dropped(shown)) if targets else found[OVERALL]
+        if shown[0].study.is_best:
+            # Its tests are those of the arms that won. Only an average over several arms is new.
+            is_new = len({cell.study.won_by for cell in shown}) > 1
+            repeats |= {(arm, target) for target in cells if target != OVERALL or not is_new}
         passes = max(cell.passes for cell in arms[arm])
         own = {"arm": arm, "selection": arms[arm][-1].selection, "passes": passes}
         records += [own | {"target": target} | cell for target, cell in cells.items()]
     # The averages are one family of tests, and the single targets are another.
-    family_sizes = Counter(r["target"] == OVERALL for r in records if r["gaps"] and r["tested"])
+    tests = [r for r in records if r["gaps"] and r["tested"]]
+    family_sizes = Counter(
+        r["target"] == OVERALL for r in tests if (r["arm"], r["target"]) not in repeats
+    )
     for record in records:
         test = paired.t_test(record.pop("gaps"), family_sizes[record["target"] == OVERALL] or 1)
         verdict = "unclear" if test.n else "missing"

@@ -7,11 +7,12 @@ from statistics import fmean
 from raydg.analysis.grouping import differing_keys, grouped
 from raydg.analysis.measures import ORACLE, SOURCE
 from raydg.analysis.scores import flattered_cells
+from raydg.analysis.sources.best import best_of
 from raydg.analysis.sources.domainbed import SweepStudy
 from raydg.analysis.sources.search import SearchStudy, searches
 from raydg.analysis.sources.study import StoredStudy, blocks
 from raydg.analysis.statistics.paired import SPREADS
-from raydg.results.manifest import Manifest
+from raydg.results.manifest import OUT_OF_TIME, Manifest
 from raydg.spec.data import DataSpec
 from raydg.spec.fairness import left_untuned, unlike_keys
 from raydg.wording import counted, listed, some_of, span
@@ -40,6 +41,15 @@ def arm_label(arm: str, passes: Iterable[int]) -> str:
         return arm
     cost = f"{counts[0]} to {counts[-1]}" if counts[1:] else counts[0]
     return f"{arm} ({'one model' if counts == [1] else f'{cost} passes'})"
+
+
+def cost(predictions: Sequence[Sequence[float]], sized: bool) -> str:
+    """`4`, or `3 to 6 at 112 px`, from the passes and the image size of some predictions."""
+    passes, sizes = (
+        " to ".join(f"{end:g}" for end in sorted({min(values), max(values)}))
+        for values in zip(*predictions, strict=True)
+    )
+    return f"{passes} at {sizes} px" if sized else passes
 
 
 def over_seeds(seeds: Iterable[int], spread: str, averaged: bool = False) -> str:
@@ -85,9 +95,13 @@ def shrinkage(studies: Studies) -> str:
 
 def provenance(studies: Studies) -> list[str]:
     """What every table says: how its winners were chosen, and all that qualifies its numbers."""
+    contest = [*_contests(studies), _cautious(searches(studies)), _budget(studies)]
+    contest += [_time_limit(searches(studies)), *_unfairness(studies)]
+    # An arm that was dropped has no number for the other sentences to qualify.
+    studies = [study for study in studies if not study.dropped] or studies
     own = searches(studies)
-    sentences = [*dict.fromkeys(_roles(own)), *_selection(studies), _budget(studies)]
-    sentences += [*_unfairness(studies), *_images(own), _imbalance(studies)]
+    sentences = [*dict.fromkeys(_roles(own)), *_selection(studies), *contest]
+    sentences += [*_passes(own), *_images(own), _imbalance(studies)]
     if any(study.rule == ORACLE for study in studies):
         sentences.append("The oracle chooses on the target itself, so its numbers are optimistic.")
     sentences += _training(own, len(studies))
@@ -165,17 +179,74 @@ def _selection(studies: Studies) -> Iterator[str]:
         yield _naming(f"The winners' {rule.title}: {{}}.", scores)
 
 
+def _contests(studies: Studies) -> Iterator[str]:
+    rows = grouped(best_of(studies), lambda best: (best.block, best.method))
+    if rows:
+        yield "The arms competed, so those that led got more trials."
+    for (block, label), row in rows.items():
+        won = grouped((best for best in row if best.won_by), lambda best: best.won_by)
+        arms = "; ".join(
+            f"{arm} on {listed(best.place for best in own)}" if row[0].scored else str(arm)
+            for arm, own in won.items()
+        )
+        where = f" on {block}" if len(blocks(studies)) > 1 else ""
+        if won:
+            yield f"The row {label}{where} is the winner over all arms: {arms}."
+
+
+def _cautious(studies: Sequence[SearchStudy]) -> str:
+    applies = any(s.search.cautious and s.rule == s.own_rule and s.budget > 1 for s in studies)
+    sentence = "A trial replaced trial 0 only if it led by more than the noise (search.cautious)."
+    return sentence if applies else ""
+
+
+def _time_limit(studies: Sequence[SearchStudy]) -> str:
+    closed = sum(study.plan.closed == OUT_OF_TIME for study in studies)
+    total = counted(len(studies), "study")
+    return f"The time limit closed {closed} of {total} early." if closed else ""
+
+
+def _passes(studies: Sequence[SearchStudy]) -> Iterator[str]:
+    """What each arm's predictions cost, where the arms of a block differ in that."""
+    found = blocks(studies)
+    for name, block in found.items():
+        arms: dict[str, list[tuple[int, int]]] = {}
+        for study in searches(block):
+            if study.winner:
+                prediction = (
+                    study.plan.passes(study.winner.params),
+                    study.protocol["data.image_size"],
+                )
+                arms.setdefault(study.method, []).append(prediction)
+        sized = len({size for arm in arms.values() for _, size in arm}) > 1
+        costs = {arm: cost(predictions, sized) for arm, predictions in arms.items()}
+        parts = [f"{c} ({listed(names)})" for c, names in grouped(costs, costs.get).items()]
+        where = f" on {name}" if len(found) > 1 else ""
+        if len(parts) > 1:
+            yield f"Passes per image{where}, views included: {'; '.join(parts)}."
+
+
+def _competed(studies: Studies) -> bool:
+    """Whether these are all arms that compete, which are not meant to be treated alike."""
+    return all(isinstance(study, SearchStudy) and study.rivals for study in studies)
+
+
 def _budget(studies: Studies) -> str:
+    unit = "target" if all(len(study.scored) == 1 for study in studies) else "study"
+    if _competed(studies):
+        most = counted(max(study.plan.trials for study in searches(studies)), "trial")
+        return f"Budget per {unit}: at most {most}."
     arms = grouped(studies, lambda study: study.method)
     budgets = grouped(arms, lambda arm: span((study.budget for study in arms[arm]), "trial"))
     parts = [f"{b} ({listed(names)})" if len(budgets) > 1 else b for b, names in budgets.items()]
-    unit = "target" if all(len(study.scored) == 1 for study in studies) else "study"
     return f"Budget per {unit}: {'; '.join(parts)}."
 
 
 def _unfairness(studies: Studies) -> Iterator[str]:
     found = blocks(studies)
     for name, block in found.items():
+        if _competed(block):
+            continue
         arms = grouped(block, lambda study: study.method)
         budgets = {frozenset(study.budget for study in arm) for arm in arms.values()}
         unequal = ["The methods had unequal budgets."] if len(budgets) > 1 else []
@@ -196,7 +267,10 @@ def _images(studies: Sequence[SearchStudy]) -> Iterator[str]:
         counts = [(getattr(study.plan, key), place) for study, place in places.items()]
         yield _naming(sentence, (f"{count:,} for {place}" for count, place in counts if count))
     skewed = [study for study in studies if study.plan.train.balance_classes]
-    if skewed:
+    if skewed and _competed(studies):  # All arms of a target then weight its classes alike.
+        somewhere = f" on {listed(places[s] for s in skewed)}" if skewed != studies else ""
+        yield f"Classes were weighted equally{somewhere}."
+    elif skewed:
         arms, targets = listed(s.method for s in skewed), listed(places[s] for s in skewed)
         yield f"Classes were weighted equally for {arms}, on {targets}."
     yield _naming(
@@ -222,7 +296,8 @@ def _training(studies: Sequence[SearchStudy], all_studies: int) -> Iterator[str]
         yield f"Racing stopped {stopped} of {total} trials early; those cannot win."
     plans = [(study.method, study.plan) for study in studies]
     frozen = [study for study in studies if study.plan.train.frozen]
-    for backbone, alike in grouped(frozen, lambda study: study.plan.train.backbone).items():
+    unsaid = [study for study in frozen if "frozen" not in study.backbone_label]
+    for backbone, alike in grouped(unsaid, lambda study: study.plan.train.backbone).items():
         arms = "" if len(alike) == all_studies else f" for {listed(s.method for s in alike)}"
         yield f"The backbone, {backbone}, was frozen{arms}."
     banked = (study.method for study in frozen if study.plan.bank)
@@ -241,8 +316,13 @@ def _mismatches(studies: Studies) -> Iterator[str]:
     for name, block in blocks(studies).items():
         # Studies are compared down a column, since one arm's targets may differ on purpose.
         targets = dict.fromkeys(target for study in block for target in study.columns)
-        columns = [[study for study in block if target in study.columns] for target in targets]
+        # Arms on different entries of `backbones` differ on purpose too, and their labels say so.
+        alike = grouped(block, lambda study: study.backbone_label).values()
+        columns = [[s for s in arms if target in s.columns] for target in targets for arms in alike]
         folders = [own[0] for own in grouped(block, lambda study: str(study.folder)).values()]
-        protocols = ([study.protocol for study in some] for some in [folders, *columns])
+        protocols = ([study.protocol for study in some] for some in [folders, *columns] if some)
         keys = listed(key for some in protocols for key in differing_keys(some))
+        if _competed(block) and len(folders) == 1:
+            yield f"Arms on the same backbone differ in {keys}." if keys else ""
+            continue
         yield f"Not like for like: the rows of {name} differ in {keys}." if keys else ""

@@ -10,6 +10,7 @@ import pandas as pd
 from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ACCURACY, BALANCED
 from raydg.analysis.scores import CellScores, log_notes, require_counts, shown_cells
+from raydg.analysis.sources.best import with_best
 from raydg.analysis.sources.loading import Results, load_choices
 from raydg.analysis.sources.study import Record, StoredStudy, joined, marked_frame
 from raydg.analysis.statistics import paired
@@ -40,7 +41,7 @@ class ClassTables:
 
     def __init__(self, studies: Sequence[StoredStudy], spread: str = "std") -> None:
         self.spread = match_name(spread, list(paired.SPREADS), "spread")
-        self.measured = shown_cells(studies, BALANCED)
+        self.measured = shown_cells(with_best(studies), BALANCED)
 
     def frame(self, notes: bool = False) -> pd.DataFrame:
         records = []
@@ -77,6 +78,7 @@ class ClassTables:
     def _table(self, arms: Sequence[CellScores]) -> Table:
         """The table of one target, in which each of `arms` is a column."""
         studies, target = list(dict.fromkeys(arm.study for arm in arms)), arms[0].target
+        studies = [study for study in studies if not study.is_best]
         columns = [self._records(arm) for arm in arms]
         body: list[list[Cell | str]] = []
         for name in dict.fromkeys(name for column in columns for name in column):

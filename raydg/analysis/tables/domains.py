@@ -14,7 +14,9 @@ from raydg.analysis.scores import (
     log_notes,
     require_counts,
     shown_cells,
+    why_dropped,
 )
+from raydg.analysis.sources.best import with_best
 from raydg.analysis.sources.loading import Results, load_choices
 from raydg.analysis.sources.published import PUBLISHED
 from raydg.analysis.sources.study import (
@@ -44,10 +46,10 @@ def domain_table(
     """One row per cell, in per cent: dataset, method, target, mean, std, n, selection.
 
     `load_runs` and `best_configs` give fractions instead. `selection` is source, shifted, loss,
-    balanced, worst, lodo or oracle; by default, each search's own objective. `metric` is accuracy,
-    balanced or worst-class. A `spread` of sem or ci adds that column, and `sources`, `measure`,
-    `passes` and `balanced` appear where some row needs them. Why a cell is missing or provisional
-    is logged.
+    balanced, worst, lodo, lodo-balanced or oracle; by default, each search's own objective.
+    `metric` is accuracy, balanced or worst-class. A `spread` of sem or ci adds that column, and
+    `sources`, `measure`, `passes`, `balanced` and `won_by` appear where some row needs them. Why a
+    cell is missing or provisional is logged.
     """
     table = DomainTable(load_choices(results, selection), spread, published, metric)
     log_notes(table.measured)
@@ -78,6 +80,8 @@ class DomainTable:
     def frame(self, notes: bool = False) -> pd.DataFrame:
         """One row per cell, as from `domain_table`."""
         combining, records = any(cell.passes for cell in self.measured), []
+        won_by = {(c.block, c.arm, c.target): _won_by(c, self.measured) for c in self.measured}
+        competing = any(cell.study.is_best for cell in self.measured)
         for cell in self.measured + self.published:
             record = {
                 "dataset": cell.study.dataset,
@@ -91,6 +95,8 @@ class DomainTable:
             } | cell.study.marks(self.metric)
             if combining:
                 record["passes"] = cell.passes or 1
+            if competing:
+                record["won_by"] = won_by.get((cell.block, cell.arm, cell.target))
             if notes:
                 record |= {"note": cell.note, "demo": cell.study.demo and cell.runs != PUBLISHED}
             records.append(record)
@@ -109,7 +115,13 @@ class DomainTable:
         measures = {study.measure(self.metric) for study in self.studies}
         measure = measures.pop() if len(measures) == 1 else self.metric.title
         title = caption.titled(f"{measure.capitalize()} (%) on {listed(names)}", self.studies)
-        parts = [(self.measured, ""), (self.balanced, ", balanced"), (self.published, "")]
+        # The row `best` has a section of its own, so it is not ranked against the arm it repeats.
+        parts = [
+            ([cell for cell in cells if cell.study.is_best == is_best], ending)
+            for cells, ending in [(self.measured, ""), (self.balanced, ", balanced")]
+            for is_best in (False, True)
+        ]
+        parts.append((self.published, ""))
         sections = [list(self._rows(cells, [*places], end)) for cells, end in parts if cells]
         return Table(title, ["Method", *columns], sections, self._caption())
 
@@ -149,6 +161,14 @@ class DomainTable:
         return sentences
 
 
+def _won_by(cell: CellScores, cells: Sequence[CellScores]) -> str | None:
+    """The arm behind a cell of the row `best`, or the arms behind its average."""
+    if not cell.study.is_best or not cell.seeds:
+        return None
+    row = (other for other in cells if (other.block, other.arm) == (cell.block, cell.arm))
+    return listed(c.study.won_by for c in row if c.seeds and cell.target in (c.target, OVERALL))
+
+
 def _rank(cell: CellScores, column: Sequence[CellScores]) -> str:
     """Means that print the same share a rank, and a mean that is alone in its column has none."""
     printed = [round(other.score, 1) for other in column if not math.isnan(other.score)]
@@ -160,7 +180,7 @@ def _cells(
     studies: Sequence[StoredStudy], metric: Metric, published: bool = False
 ) -> list[CellScores]:
     """The table's cells, row by row, with each row's average."""
-    shown, cells = shown_cells(studies, metric, published), []
+    shown, cells = shown_cells(with_best(studies), metric, published), []
     require_counts(shown, metric.title)
     for block in grouped(shown, lambda cell: cell.block).values():
         targets = targets_of(cell.study for cell in block)
@@ -179,7 +199,8 @@ def _with_average(row: Sequence[CellScores], targets: Sequence[str]) -> list[Cel
     missing = [cell.target for cell in cells if not cell.seeds]
     if missing:
         lacking = "any target" if missing == targets else listed(missing)
-        return [*cells, blank._replace(note=f"no average without a result for {lacking}")]
+        note = f"no average without a result for {lacking}"
+        return [*cells, blank._replace(note=why_dropped(cells) or note)]
     seeds = paired.seed_averages([cell.seeds for cell in cells])
     note = "provisional" if any(cell.study.is_provisional() for cell in cells) else ""
     if any(len(cell.seeds) != len(seeds) for cell in cells):

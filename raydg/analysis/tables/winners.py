@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from raydg.analysis.grouping import grouped
+from raydg.analysis.sources.best import with_best
 from raydg.analysis.sources.loading import Results, load_choices
 from raydg.analysis.sources.search import SearchStudy
 from raydg.analysis.sources.study import Record, StoredStudy, blocks, marked_frame
@@ -20,7 +21,7 @@ def best_configs(results: Results, selection: str | None = None) -> pd.DataFrame
     """One row per study, with accuracies as fractions, unlike `domain_table`'s per cent.
 
     `test_acc` is the mean over a study's targets, and null without any. With no winner, `note`
-    says why.
+    says why. Under `search.across` each target has a row `best` too, whose arm is `won_by`.
     """
     return best_frame(load_choices(results, selection))
 
@@ -46,7 +47,8 @@ def best_frame(studies: Sequence[StoredStudy]) -> pd.DataFrame:
             "demo": study.demo,
         }
         | study.marks()
-        for study in studies
+        | ({"won_by": study.won_by} if study.is_best else {})
+        for study in with_best(studies)
         for won in study.winners() or [{}]
     ]
     return marked_frame(records).astype({"trial": "Int64", "seed": "Int64"})
@@ -71,7 +73,7 @@ def best_table(choices: Sequence[StoredStudy]) -> Table:
     columns = ["Data set"] * (len(names) > 1) + ["Method", "Target", "Trial", "Parameters"]
     sections = [
         [[s.block] * (len(names) > 1) + _row(s, won) for s in arm for won in s.winners() or [{}]]
-        for arm in grouped(choices, lambda study: (study.block, study.method)).values()
+        for arm in grouped(with_best(choices), lambda study: (study.block, study.method)).values()
     ]
     sentences = [
         "Parameters are the searched ones, and the score is what the winner was chosen by.",
@@ -100,7 +102,7 @@ def _row(study: StoredStudy, won: Record) -> list[Cell | str]:
     accuracy = " → ".join(map(number, accuracies)) or "-"
     tied = some_of([str(trial) for trial in tied_trials(study)], _TIES_SHOWN)
     return [
-        study.method,
+        f"{study.method}: {study.won_by}" if study.is_best else study.method,
         study.target,
         Cell(trial, note=study.note),
         params,

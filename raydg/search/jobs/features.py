@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from raydg.cache import is_usable
+from raydg.results.feature_times import add_feature_time
 from raydg.search.jobs.base import Halted, Report, WorkerJob
 from raydg.search.state import SearchState
 from raydg.training.frozen.parts import Part
@@ -34,16 +35,20 @@ class FeatureJob(WorkerJob):
         return self.part.fingerprints.cache_entries()
 
     def perform(self, device: "torch.device | None") -> Report:
-        from raydg.training.frozen.extractor import compute_part
+        from raydg.training.frozen.extractor import Extractor, compute_part
 
-        started = time.perf_counter()
+        started, before = time.perf_counter(), Extractor.images_passed
         compute_part(self.part, device)
-        return Report(
-            {"seconds": time.perf_counter() - started}, product=("features", self.part.name)
-        )
+        cost = {
+            "seconds": time.perf_counter() - started,
+            "images": Extractor.images_passed - before,
+        }
+        return Report(cost, product=("features", self.part.name))
 
     def store(self, report: Report, search: SearchState) -> None:
         if not report.product:
             raise Halted(report, "the backbone's features could not be computed")
         search.features.finish(self.part.images)
         search.clock.finish_part(self.part, report.measured["seconds"])
+        cost = report.measured["seconds"], report.measured["images"]
+        add_feature_time(search.folder, self.part.fingerprints, self.part.view.kind, *cost)

@@ -39,6 +39,9 @@ _CPU_BATCH = 8  # Larger batches fall out of a CPU's caches.
 class Extractor(nn.Module):
     """The frozen backbone, with the AdaIN model that renders its views."""
 
+    images_passed = 0
+    """The images that this process has put through a backbone. A cached feature adds none."""
+
     def __init__(
         self, source: Extraction, blueprint: Blueprint | None, adain: AdaIN | None = None
     ) -> None:
@@ -52,6 +55,7 @@ class Extractor(nn.Module):
     def forward(self, images: Tensor, view: View, pool: Tensor | None = None) -> Tensor:
         """Return the features of a view. `pool` holds the `styles` of its style images."""
         kind = _kind_of(view)
+        Extractor.images_passed += len(images)
 
         def of_view(batch: Tensor) -> Tensor:
             if kind:
