@@ -22,7 +22,7 @@ OTHER_VALUES = {
     **{"checkpoint": "last", "keep_probe": True, "optimizer": "sgd", "lr": 0.5, "head_lr": 0.5},
     **{"momentum": 0.1, "weight_decay": 0.5, "schedule": "step", "dropout": 0.5, "neck": 4},
     **{"view_passes": "separate", "average": True, "head_init": "zero", "balance_classes": True},
-    **{"augment": "domainbed", "freeze_bn": True, "compile": True},
+    **{"augment": "domainbed", "freeze_bn": True, "compile": True, "centre": "domain"},
 }
 
 
@@ -100,9 +100,9 @@ def test_what_a_key_ignores_changes_nothing_in_the_result(frozen, results, monke
                 compute_part(part)
     assert {len(contents) for contents in results.values()} == {1}
     kinds = [kind for kind, _ in results]
-    # A probe depends on `neck` and `balance_classes`, and matches on five keys and on their
-    # epochs, which `batching` changes here.
-    assert (kinds.count("ProbeKey"), kinds.count("MatchesKey")) == (1 + 2, 1 + 6 - frozen)
+    # A probe depends on `neck`, `centre` and `balance_classes`, and matches on six keys and on
+    # their epochs, which `batching` changes here.
+    assert (kinds.count("ProbeKey"), kinds.count("MatchesKey")) == (1 + 3, 1 + 7 - frozen)
     if frozen:
         assert {name for kind, name in results if kind == "Part"} == {
             part.name for part in parts_of(config)

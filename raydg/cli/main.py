@@ -8,7 +8,7 @@ import raydg
 from raydg.cli import cache, data, style
 from raydg.cli.doctor import doctor
 from raydg.cli.fit import fit
-from raydg.cli.models import evaluate, export, predict
+from raydg.cli.models import adapt, evaluate, export, predict
 from raydg.cli.plan import fetch, plan
 from raydg.cli.results import best, compare, dashboard, leaderboard, report, table
 from raydg.cli.running import plain_app, run_app
@@ -19,7 +19,7 @@ from raydg.cli.train import train
 app = plain_app("Hyperparameter search for domain generalisation.")
 for command in (
     *(fit, search, plan, fetch, submit, stop, status, train, doctor),
-    *(table, leaderboard, best, compare, report, predict, evaluate, export, dashboard),
+    *(table, leaderboard, best, compare, report, predict, evaluate, adapt, export, dashboard),
 ):
     app.command()(command)
 app.add_typer(data.app, name="data")

@@ -1,4 +1,4 @@
-"""The commands that use a saved model: `predict`, `evaluate` and `export`."""
+"""The commands that use a saved model: `predict`, `evaluate`, `adapt` and `export`."""
 
 import csv
 import json
@@ -137,6 +137,27 @@ def evaluate(
         accuracies = scores[f"per_{kind}"].items()
         rows += [[], *([f"{kind} {printable(name)}", f"{acc:.1%}"] for name, acc in accuracies)]
     print("\n".join(aligned(rows, right=[1])))
+
+
+@no_library_warnings()
+def adapt(
+    model: ModelArgument,
+    images: Annotated[
+        list[Path],
+        typer.Argument(metavar="PATH", exists=True, help="One site's images, or folders of them."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .safetensors file.")],
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Take a sample that is tiny or seems to be mostly one class."),
+    ] = False,
+    method_file: MethodFiles = None,
+) -> None:
+    """Adapt a model of train.centre=domain to one site, from that site's unlabelled images."""
+    from raydg.shipping.model import load_for_command
+
+    load_for_command(model, method_file).adapt(images, out, force=force)
+    print(printable(f"Wrote {out}."))
 
 
 @no_library_warnings()

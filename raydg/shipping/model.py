@@ -11,6 +11,7 @@ import torch
 
 from raydg.atomic import atomically
 from raydg.errors import InputError
+from raydg.shipping.adaptation import adapted_members
 from raydg.shipping.evaluation import evaluate_model
 from raydg.shipping.paths import AnyPath, image_files, path_to_save
 from raydg.spec.class_file import class_file
@@ -49,6 +50,14 @@ class Model(SavedModel):
     def evaluate(self, root: AnyPath, overrides: Overrides = ()) -> dict[str, Any]:
         """Accuracies on labelled images, as fractions. `overrides` are keys of `data`."""
         return evaluate_model(self, os.fspath(root), overrides)
+
+    def adapt(self, paths: AnyPaths, out: AnyPath, *, force: bool = False) -> None:
+        """Save a model for one site, from its unlabelled images. It needs `train.centre: domain`.
+
+        A sample that is tiny or seems to be mostly one class is refused, unless `force` is set.
+        """
+        path_to_save(out)  # A typo is refused before the images cost a pass.
+        _write(out, self.card, adapted_members(self, image_files(_as_paths(paths)), force))
 
     def export(self, out: AnyPath, *, plain: bool = False) -> Path:
         """Write `.onnx` or `.pt2`, and return the path of the JSON file that describes it."""

@@ -18,6 +18,12 @@ def require_suitable(
             f"{method} cannot run on a frozen backbone: {declared.cannot_freeze}. Give this method "
             "`train: {frozen: false}`, or leave it out."
         )
+    if train.centre == "domain" and not train.frozen:
+        problem = (
+            f"`domain` centres a frozen backbone's features, and {method} is not frozen. Give it "
+            "train.frozen: true, or train.centre: sources."
+        )
+        raise SpecError(("train", "centre"), problem)
     if train.steps == 0 and train.head_init != "probe":
         raise SpecError(("train", "steps"), "0 trains nothing, so it needs train.head_init: probe.")
     if spec.search.refit and train.checkpoint != "last":

@@ -53,6 +53,9 @@ class TrainSpec(Section):
     """Compute the backbone's features once, and train only a neck and a classifier on them."""
     neck: Annotated[Whole, Field(ge=0, le=MAX_WIDTH)] = 128
     """The number of hidden units in a frozen backbone's neck. With 0 there is no neck."""
+    centre: Annotated[Literal["sources", "domain"], AnyCase] = "sources"
+    """A frozen backbone's features are centred on the mean of all `sources`, or each `domain` on
+    its own. That reads a target's unlabelled images, and its model wants `raydg adapt`."""
     head_init: Annotated[Literal["random", "zero", "probe"] | None, Auto, AnyCase] = "random"
     """The classifier starts `random`, at `zero`, or as a `probe`: a logistic regression on the
     sources' training features. With the last two, all seeds start from the same weights, unless the
@@ -136,7 +139,7 @@ LOOP_KEYS = frozenset(
 )
 # These keys change neither a backbone's starting weights nor the features that those give.
 NOT_OF_THE_BACKBONE = LOOP_KEYS | {
-    *("neck", "head_init", "balance_classes", "augment", "freeze_bn", "compile")
+    *("neck", "centre", "head_init", "balance_classes", "augment", "freeze_bn", "compile")
 }
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
+from torch import Tensor
 
 from raydg.data.cache.usable import usable_data
-from raydg.data.feed.images import ImageSet
 from raydg.data.feed.splits import Splits
 from raydg.models.backbones import build_network
 from raydg.models.network import Network
@@ -24,10 +24,8 @@ class RunSplits(Splits):
     def of(cls, run: RunConfig, device: torch.device, **fields: Any) -> Self:
         return cls(usable_data(run.reading), run.data, run.sources, run.seed, device, run, **fields)
 
-    def train(self) -> ImageSet:
-        if not self.run.refit:
-            return super().train()
-        return self._image_set([torch.cat(self.split(source)) for source in self.sources])
+    def training_rows(self, source: str) -> Tensor:
+        return torch.cat(self.split(source)) if self.run.refit else super().training_rows(source)
 
     @property
     def feature_width(self) -> int | None:

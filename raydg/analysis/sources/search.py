@@ -30,6 +30,7 @@ from raydg.wording import counted, settings
 log = logging.getLogger(__name__)
 
 _ERROR_LENGTH = 120
+_ADAPTED = "read the target's unlabelled images: adaptation, not generalisation"
 _ONLY_THE_WINNER = (
     "with the objective lodo, only the winner trains on all sources "
     "(add search.lodo: true to the search, and run it again)"
@@ -238,7 +239,8 @@ class SearchStudy(StoredStudy):
         """The warnings that all of this study's results carry."""
         faults = joined(*self.audit.faults(self.plan))
         batches = "predicts from batches of one domain" if self.plan.predicts_from_batch else ""
-        return joined(faults and f"do not rely on this: {faults}", batches)
+        adapted = _ADAPTED if self.plan.train.centre == "domain" and self.scored else ""
+        return joined(faults and f"do not rely on this: {faults}", batches, adapted)
 
     def _progress(self) -> str:
         """Why the winner may still change, if it may."""

@@ -306,6 +306,11 @@ def _training(studies: Sequence[SearchStudy], all_studies: int) -> Iterator[str]
     yield _naming("AdaIN views were reused, an approximation, for {}.", reusing)
     batched = (arm for arm, plan in plans if plan.predicts_from_batch)
     yield _naming("Each prediction also saw unlabelled images of its domain, for {}.", batched)
+    yield _naming(
+        "For {}, each domain was centred on its own mean. That read the unlabelled images of each "
+        "target or held-out source, so it is adaptation, not generalisation.",
+        (arm for arm, plan in plans if plan.train.centre == "domain"),
+    )
     for precision in ("bfloat16", "float16"):
         reduced = (arm for arm, plan in plans if plan.train.precision == precision)
         yield _naming(f"Computed in {precision}: {{}}.", reduced)

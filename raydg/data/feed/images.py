@@ -98,6 +98,15 @@ class FeatureArray:
         """Return [k, n, width] for [k, n] `columns` on the device. Column 0 is the image."""
         return self.array[self._places_of(rows), columns]
 
+    def mean(self, rows: Tensor) -> Tensor:
+        """Return the mean of each column over these rows, as [1 + views, width]."""
+        sums = [self.array[self._places_of(some)].sum(dim=0) for some in rows.split(16 * CHUNK)]
+        return torch.stack(sums).sum(dim=0) / len(rows)
+
+    def subtract(self, rows: Tensor, mean: Tensor) -> None:
+        for some in rows.split(16 * CHUNK):
+            self.array[self._places_of(some)] -= mean
+
     def hashes(self, rows: Tensor) -> Tensor:
         return self._hashes[self._places_of(rows)]
 

@@ -55,17 +55,22 @@ class Splits:
         return _pixels(self.dataset.fingerprint, self.device)
 
     def train(self) -> ImageSet:
-        rows = [self.split(source)[0][: self.most_per_source] for source in self.sources]
-        return self._image_set(rows)
+        return self._image_set([self.training_rows(source) for source in self.sources])
+
+    def training_rows(self, source: str) -> Tensor:
+        return self.split(source)[0][: self.most_per_source]
 
     def val(self) -> ImageSet:
         return self._image_set([self.split(source)[1] for source in self.sources])
 
     def test(self, domain: str) -> ImageSet:
+        return self._image_set([self.test_rows(domain)])
+
+    def test_rows(self, domain: str) -> Tensor:
         """A held-out domain: all of it, or under DomainBed's split its larger part."""
         larger, smaller = self.split(domain)
         whole = torch.cat([larger, smaller]).sort().values
-        return self._image_set([larger if self.data.split == "domainbed" else whole])
+        return larger if self.data.split == "domainbed" else whole
 
     def shifted_val(self, arrays: Arrays) -> ImageSet:
         val, cpu = self.val(), torch.device("cpu")

@@ -40,6 +40,7 @@ def description(model: SavedModel, plain: bool) -> dict[str, Any]:
         "output": f"probabilities [n, {len(card.classes)}], in the order of `classes`",
         "plain": plain,
         "predicts_from_batch": model.predicts_from_batch,
+        "adapted_on": card.adapted_on,
         "val_acc": card.plain_val_acc if plain else card.scores.get("val_acc"),
     }
 

@@ -76,7 +76,7 @@ class Part(Key[dict[str, "Tensor"]]):
         is_transformers = transformers_source(self.extraction.train.backbone)
         extraction: dict[str, Any] = {
             "data": IN_DATA_FINGERPRINT | of_split,
-            "train": {"weights", "backbone"} if is_transformers else {"weights"},
+            "train": {"centre", "weights"} | ({"backbone"} if is_transformers else set()),
             "fingerprints": {"copies", "bit_depth"},
             "threads": True,
         }

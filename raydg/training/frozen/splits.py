@@ -16,6 +16,7 @@ from raydg.models.neck import Standardise, frozen_network
 from raydg.models.network import Network
 from raydg.spec.run import RunConfig
 from raydg.style.draws import HASHES
+from raydg.training.frozen.centring import Centring, Source, calibrated
 from raydg.training.frozen.extractor import compute_part
 from raydg.training.frozen.parts import Part, covered_rows, parts_of, views_of
 from raydg.training.splits import RunSplits
@@ -73,13 +74,53 @@ class FrozenSplits(RunSplits):
         return FeatureArray(features.to(self.device), hashes.to(self.device), places)
 
 
+@dataclass(frozen=True)
+class CentredSplits(FrozenSplits):
+    """Under `train.centre: domain`, each domain's features are less their mean, column by column.
+
+    A source's mean is that of its training images, and any other domain's that of the images that
+    it is scored on. No mean reads a label or another domain.
+    """
+
+    @property
+    def pixels(self) -> FeatureArray:
+        return self._centred[0]
+
+    def shifted_val(self, arrays: Arrays) -> ImageSet:
+        shifted, means = super().shifted_val(arrays), self._centred[1]
+        for source in self.sources:
+            cast(FeatureArray, shifted.pixels).subtract(self.split(source)[1], means[source])
+        return shifted
+
+    @cached_property
+    def centring(self) -> Centring:
+        """What a model keeps, which comes from the sources alone."""
+        train, means = self.train(), self._centred[1]
+        sizes = train.sizes.tolist()
+        sums = [size * means[source] for source, size in zip(self.sources, sizes, strict=True)]
+        by_source = torch.arange(len(train)).split(sizes)
+        sources = [Source(train.take(index).cpu(), train.labels[index]) for index in by_source]
+        return calibrated(torch.stack(sums).sum(dim=0).cpu() / len(train), sources)
+
+    @cached_property
+    def _centred(self) -> tuple[FeatureArray, dict[str, Tensor]]:
+        features, means = self._features(shifted=False), {}
+        for domain in [*self.sources, *self.dataset.besides(self.sources)]:
+            rows = self.training_rows(domain) if domain in self.sources else self.test_rows(domain)
+            if len(rows):
+                means[domain] = features.mean(rows)
+                features.subtract(torch.cat(self.split(domain)), means[domain])
+        return features, means
+
+
 def frozen_splits(run: RunConfig, device: torch.device) -> FrozenSplits:
     """In a search the parts are in the cache by now. Outside one they are computed here."""
     missing = [part for part in parts_of(run) if not is_usable(part.path)]
     for number, part in enumerate(missing, 1):
         log.info("Computing features, part %d of %d.", number, len(missing))
         compute_part(part, device)
-    return FrozenSplits.of(run, device, read=partial(compute_part, device=device))
+    kind = CentredSplits if run.train.centre == "domain" else FrozenSplits
+    return kind.of(run, device, read=partial(compute_part, device=device))
 
 
 def random_splits(run: RunConfig, device: torch.device, width: int) -> FrozenSplits:

@@ -45,6 +45,8 @@ class MemberCard(BaseModel):
     files they are named as the modules of transformers 5.27 are."""
     whole: bool = True
     """False if a user's method predicts from state that its state dict does not hold."""
+    adapted_on: int | None = None
+    """The number of a site's unlabelled images whose mean the member subtracts, once adapted."""
 
     @property
     def input(self) -> MemberInput:
@@ -63,6 +65,15 @@ class ModelCard(BaseModel):
     @property
     def whole(self) -> bool:
         return all(member.whole for member in self.members)
+
+    @property
+    def adapted_on(self) -> int | None:
+        """The fewest images that any member was adapted on, or None if none was adapted."""
+        return min(filter(None, (member.adapted_on for member in self.members)), default=None)
+
+    @property
+    def awaits_adapting(self) -> bool:
+        return any(m.config.train.centre == "domain" and not m.adapted_on for m in self.members)
 
     @property
     def inputs(self) -> list[MemberInput]:

@@ -21,6 +21,7 @@ from raydg.spec.paths import transformers_source
 from raydg.spec.plugin import familiar_code, load_method_class, named_code
 from raydg.spec.run import RunConfig
 from raydg.style.adain import AdaIN
+from raydg.training.frozen.centring import Centring
 from raydg.training.frozen.extractor import Extractor
 from raydg.training.frozen.parts import extraction_of, views_of
 from raydg.training.runtime.global_state import seed_on_cpu
@@ -46,8 +47,17 @@ def load_members(file: ModelFile, method_files: Sequence[Path]) -> list[Member]:
         width = extractor.width if extractor else None
         method = blank_method(card, len(file.card.classes), kind, adain, width)
         restore(method, file.member(number), card)
-        members.append(Member(card, method, extractor, styles))
+        centring = _centring(file, number, width) if card.config.train.centre == "domain" else None
+        members.append(Member(card, method, extractor, styles, centring))
     return members
+
+
+def _centring(file: ModelFile, number: int, width: int | None) -> Centring:
+    tensors = below(f"centring.{number}.", file.tensors)
+    shape = (len(views_of(file.card.members[number].config)), width)
+    if tensors.keys() != set(Centring._fields) or tensors["means"].shape != shape:
+        raise InputError(f"{file.path} lacks the means that train.centre: domain subtracts.")
+    return Centring(**tensors)
 
 
 class _FrozenParts:

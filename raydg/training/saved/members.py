@@ -17,6 +17,7 @@ from raydg.style.adain import AdaIN
 from raydg.style.draws import pixel_hashes
 from raydg.style.kinds import KINDS
 from raydg.style.views import Kind
+from raydg.training.frozen.centring import Centring
 from raydg.training.frozen.extractor import Extractor
 from raydg.training.frozen.parts import views_of
 from raydg.training.saved.card import MemberCard
@@ -74,6 +75,7 @@ class Member:
     method: Method
     extractor: Extractor | None = None
     styles: Styles | None = None
+    centring: Centring | None = None
 
     @property
     def stored_styles(self) -> Styles | None:
@@ -112,25 +114,37 @@ class WeightedMean(nn.Module):
         self.extractors, self.styles = nn.ModuleList(extractors), nn.ModuleList(styles)
         # Tracing wraps each module, so `forward` knows the shared ones by number.
         self._plans: list[tuple[float, int, list[_Column]]] = []
-        for member in members:
+        self.means = nn.ParameterDict()
+        for place, member in enumerate(members):
             columns = [_Column(extractors.index(member.extractor))] if member.extractor else []
             if member.styles:
                 number, views = styles.index(member.styles), views_of(member.card.config)[1:]
                 columns += [_Column(columns[0].extractor, number, view) for view in views]
             self._plans.append((member.card.weight, inputs.index(member.card.input), columns))
+            if member.centring:
+                means = member.centring.means[: len(columns)].clone()
+                self.means[str(place)] = nn.Parameter(means, False)
 
     def forward(self, *batches: Tensor) -> Tensor:
-        features: dict[_Column, Tensor] = {}
-        shares = []
-        for method, (weight, batch, columns) in zip(self.methods, self._plans, strict=True):
+        features, shares = self.frozen_features(*batches), []
+        for place, (weight, batch, _) in enumerate(self._plans):
             images = batches[batch]
-            query = Query(images)
+            if str(place) in self.means:
+                features[place] = features[place] - self.means[str(place)]
+            query = _as_if_cached(images, features[place]) if place in features else Query(images)
+            shares.append(weight * cast(Method, self.methods[place]).predict(query).exp())
+        return torch.stack(shares).sum(dim=0)
+
+    def frozen_features(self, *batches: Tensor) -> dict[int, Tensor]:
+        """By each frozen member's place, its [images, columns, width] before any centring."""
+        features: dict[_Column, Tensor] = {}
+        stacked = {}
+        for place, (_, batch, columns) in enumerate(self._plans):
             if columns:
                 if columns[0] not in features:
-                    features |= self._features(columns[0].extractor, images)
-                query = _as_if_cached(images, torch.stack([features[c] for c in columns], dim=1))
-            shares.append(weight * cast(Method, method).predict(query).exp())
-        return torch.stack(shares).sum(dim=0)
+                    features |= self._features(columns[0].extractor, batches[batch])
+                stacked[place] = torch.stack([features[column] for column in columns], dim=1)
+        return stacked
 
     def _features(self, number: int, images: Tensor) -> dict[_Column, Tensor]:
         """Compute, once each, the columns that any member reads from this extractor."""

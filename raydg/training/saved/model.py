@@ -29,6 +29,11 @@ FROM_BATCH = (
     "This model's answer for an image depends on the other images. Give it many of one domain at "
     "once, of all classes."
 )
+NOT_ADAPTED = (
+    "This model was trained with train.centre: domain and has not been adapted, so it subtracts "
+    "its sources' mean and may do worse than it scored. Give it the site's own: "
+    "raydg adapt MODEL PATH… --out FILE"
+)
 
 
 class SavedModel:
@@ -45,6 +50,7 @@ class SavedModel:
         self.members = load_members(file, method_files)
         self.network = WeightedMean(self.members).eval()
         place(self.network, device)
+        self._owes_warning = self.card.awaits_adapting
         if not self.card.whole:
             log.warning(NOT_WHOLE)
         if self.predicts_from_batch:
@@ -110,5 +116,15 @@ class SavedModel:
     @torch.no_grad()
     def of_images(self, *batches: Tensor) -> Tensor:
         """Take a batch of [n, 3, size, size] in [0, 1] per input, and return [n, classes]."""
+        if self._owes_warning:  # Opening does not warn, since a model is also opened to adapt it.
+            self._owes_warning = False
+            log.warning(NOT_ADAPTED)
         with convolutions_in(self.device, "float32"), autocast(self.device, "float32"):
             return self.network(*(batch.to(self.device) for batch in batches)).cpu()
+
+    @torch.no_grad()
+    def frozen_features(self, *batches: Tensor) -> dict[int, Tensor]:
+        """Take what `of_images` does, and return each frozen member's uncentred features."""
+        with convolutions_in(self.device, "float32"), autocast(self.device, "float32"):
+            found = self.network.frozen_features(*(batch.to(self.device) for batch in batches))
+        return {place: features.cpu() for place, features in found.items()}

@@ -30,6 +30,7 @@ from raydg.training.build import build_splits, method_class
 from raydg.training.evaluate import evaluate
 from raydg.training.frozen.extractor import Extractor, cached_extractor, style_images
 from raydg.training.frozen.parts import Extraction, extraction_of, views_of
+from raydg.training.frozen.splits import CentredSplits
 from raydg.training.runtime.device import CPU, autocast, device_of, place
 from raydg.training.runtime.global_state import fresh_globals, seed_everything
 from raydg.training.saved.card import (
@@ -76,6 +77,8 @@ def file_bytes(card: ModelCard, members: Sequence[Member], *, with_parts: bool =
     tensors: State = {}
     for number, member in enumerate(members):
         tensors |= prefixed(f"members.{number}.", stored_state(member.method))
+        if member.centring:
+            tensors |= prefixed(f"centring.{number}.", member.centring._asdict())
     if with_parts:
         for name, part in _frozen_parts(members).items():
             tensors |= prefixed(f"frozen.{name}.", _tensors_of(part))
@@ -150,7 +153,8 @@ def _as_member(method: Method, weight: float, splits: RunSplits) -> Member:
     )
     if config.fingerprints.code:
         card.whole = _is_whole(method, card, splits)
-    return Member(card, method, extractor, styles)
+    centring = splits.centring if isinstance(splits, CentredSplits) else None
+    return Member(card, method, extractor, styles, centring)
 
 
 @lru_cache(maxsize=1)
