@@ -181,7 +181,7 @@ def test_a_search_across_arms_says_that_it_adapted_and_refits_its_model(tinted, 
     search_here(tmp_path / "out", spec=spec)
     text = " ".join(raydg("table", tmp_path / "out")[1].split())
     assert "For erm, each domain was centred" in text
-    assert text.count("adaptation, not generalisation") == 2  # The caption, and the cell's note.
+    assert "] read the target's unlabelled images: adaptation, not generalisation" in text
     out = tmp_path / "site.safetensors"
     load_model(tmp_path / "out/models/erm/t").adapt(tinted / "t", out)
     assert load_model(out).evaluate(tinted / "t")["accuracy"] == 1
