@@ -53,6 +53,7 @@ def image_seconds(config: RunConfig) -> tuple[float, float]:
 
     def ours() -> None:
         shutil.rmtree(part.path)
+        shutil.rmtree(part.path.parents[1] / "passes")
         compute_part(part, CPU)
 
     @torch.inference_mode()

@@ -26,8 +26,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Kind = Literal[
-    "data", "listings", "copies", "weights", "decoders", "methods", "models", "features", "views"
-]
+    "data", "listings", "copies", "weights", "decoders", "methods", "models",
+    "features", "passes", "views",
+]  # fmt: skip
 Value = TypeVar("Value")
 # RAYDG_CACHE may name a folder in which the user also keeps a `data/` or `models/` of their own.
 ENTRY_PATTERN = "[0-9a-f]" * 16 + "*"

@@ -119,7 +119,7 @@ def test_a_search_on_a_damaged_cache_gives_the_same_rows(root, tmp_path, caplog,
     sound = search_here(tmp_path / "sound", *words)
     results = [path for path in root.glob("*/*/*") if path.parts[-3] != "data"]
     entries = [*results, *root.glob("*/*.safetensors")]
-    kinds = {"features", "weights"} if frozen else {"views"}
+    kinds = {"features", "passes", "weights"} if frozen else {"views"}
     assert {path.relative_to(root).parts[0] for path in entries} >= {"decoders", "listings", *kinds}
     contents = [path.read_bytes() for path in entries]
     for path, damage in zip(entries, cycle(DAMAGE)):

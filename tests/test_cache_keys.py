@@ -80,6 +80,7 @@ def results(monkeypatch):
 
     for module in ("data.feed.arrays", "training.frozen.extractor"):
         monkeypatch.setattr(f"raydg.{module}.cached", always_computing)
+    monkeypatch.setattr("raydg.training.frozen.passes.Passes.find", lambda *_: {})
     return found
 
 

@@ -44,15 +44,14 @@ class Clock:
     def feature_seconds(self, parts: Iterable[Part]) -> float:
         return sum(part.images * self.seconds_per_image.get(_backbone(part), 0) for part in parts)
 
-    def finish_part(self, part: Part, seconds: float) -> None:
-        """Learn from a part of views, which unlike plain images no screen has left in the cache."""
+    def finish_part(self, part: Part, seconds: float, new: int) -> None:
+        """Learn from a part of which most images were `new`, and so went through the backbone."""
         self.parts_due.pop(part.name, None)
-        if part.view.kind != "plain" or _backbone(part) not in self.seconds_per_image:
-            before = self.seconds_per_image.get(_backbone(part), seconds / part.images)
-            weight = part.images / (part.images + PART_IMAGES)
-            self.seconds_per_image[_backbone(part)] = before + weight * (
-                seconds / part.images - before
-            )
+        is_timed = part.view.kind == "plain" and _backbone(part) in self.seconds_per_image
+        if 2 * new > part.images and not is_timed:
+            before = self.seconds_per_image.get(_backbone(part), seconds / new)
+            weight = new / (new + PART_IMAGES)
+            self.seconds_per_image[_backbone(part)] = before + weight * (seconds / new - before)
 
     def _run_seconds(self, study: Study) -> float:
         if study.rows:

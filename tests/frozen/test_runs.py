@@ -199,7 +199,8 @@ def test_plan_measures_features_apart_from_runs(raydg, tmp_path, monkeypatch):
     for target in ("fonts", "handwriting", "photos"):
         assert raydg("train", *words, "--method", "faft", "--target", target)[0] == 0
     parts = [safetensors.torch.load_file(path) for path in tmp_path.glob("features/*/*")]
-    stored = sum(part["features"].nbytes + part["hashes"].nbytes for part in parts)
+    parts += [safetensors.torch.load_file(path) for path in tmp_path.glob("passes/*/*")]
+    stored = sum(tensor.nbytes for part in parts for tensor in part.values())
     assert features["hours"] > 0
     assert features["disk_gb"] * 1e9 == pytest.approx(stored, rel=0.02)
 

@@ -49,6 +49,6 @@ class FeatureJob(WorkerJob):
         if not report.product:
             raise Halted(report, "the backbone's features could not be computed")
         search.features.finish(self.part.images)
-        search.clock.finish_part(self.part, report.measured["seconds"])
         cost = report.measured["seconds"], report.measured["images"]
+        search.clock.finish_part(self.part, *cost)
         add_feature_time(search.folder, self.part.fingerprints, self.part.view.kind, *cost)

@@ -30,7 +30,9 @@ from raydg.spec.size import trained_and_validated
 from raydg.spec.space import Params, Range, count, values_of
 from raydg.spec.studies import StudyPlan
 from raydg.training.cost.timing import FeatureCost, Speed, feature_cost, method_speed, style_seconds
+from raydg.training.frozen.extractor import in_whole_batches, new_images
 from raydg.training.frozen.parts import parts_of
+from raydg.training.frozen.passes import DIGEST_BYTES
 from raydg.training.prepare.inputs import Inputs, Plan
 from raydg.training.prepare.single import local_device, local_threads
 from raydg.training.runtime.compiler import require_compiler
@@ -163,9 +165,12 @@ def _missing_features(runs: list[RunConfig], device: torch.device) -> dict[str, 
                 if alike not in costs:
                     log.info("Timing the features of %s views.", part.view.kind)
                     costs[alike] = feature_cost(run, part.view, device)
-                cost = costs[alike]
-                total["images"] += part.images
-                total["hours"] += (part.images * cost.per_image + cost.per_part) / 3600
-                total["disk_gb"] += part.images * cost.bytes_per_image / 1e9
+                cost, new = costs[alike], new_images(part, device)
+                total["images"] += new
+                if new:
+                    passed = in_whole_batches(new, device)
+                    total["hours"] += (passed * cost.per_image + cost.per_part) / 3600
+                of_part = part.images * (cost.bytes_per_image + 8)  # Each has its `pixel_hashes`.
+                total["disk_gb"] += (of_part + new * (cost.bytes_per_image + DIGEST_BYTES)) / 1e9
             seen.add(part.name)
     return total if seen else None

@@ -168,7 +168,7 @@ def feature_cost(run: RunConfig, view: View, device: torch.device) -> FeatureCos
         per_part = POOL_SIZE * _per_image(styles, POOL_SIZE, run, device)
         pool = torch.cat([styles(_random_images(1, run, device))] * POOL_SIZE)
     per_image = _per_image(lambda images: extractor(images, view, pool), CHUNK, run, device)
-    return FeatureCost(per_image, per_part, bytes_per_image=4 * extractor.width + 8)
+    return FeatureCost(per_image, per_part, bytes_per_image=4 * extractor.width)
 
 
 def _random_images(count: int, run: RunConfig, device: torch.device) -> Tensor:

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 PART_IMAGES = 256
-# Raise this when the same part would get other features, as when the corruptions change.
-_VERSION = 1
+# Raise this when the same part or image would get other features, as when a kind of view changes.
+VERSION = 1
 
 
 class Extraction(Section):
@@ -58,7 +58,7 @@ class Part(Key[dict[str, "Tensor"]]):
     """The reading of any one run that needs this part."""
     split: str = ""
     """Where the data has copies, a hash of the split that its images and styles are from."""
-    version: int = _VERSION
+    version: int = VERSION
 
     @cached_property
     def fingerprints(self) -> Fingerprints:
@@ -67,31 +67,35 @@ class Part(Key[dict[str, "Tensor"]]):
         return self.extraction.fingerprints.model_copy(update=unused | {"code": self.view.code})
 
     def ignored(self) -> dict[str, Any]:
-        kind = self.view.kind
         # Style images and shifted images are picked by the split. Other parts cover a whole domain.
         uses_split = self.shifted or self.view.style
         of_split = set() if uses_split else {"split", "val_fraction", "split_seed"}
-        # The weights' fingerprint stands for their path. That of a transformers model covers its
-        # architecture and normalisation too.
-        is_transformers = transformers_source(self.extraction.train.backbone)
-        extraction: dict[str, Any] = {
-            "data": IN_DATA_FINGERPRINT | of_split,
-            "train": {"centre", "weights"} | ({"backbone"} if is_transformers else set()),
-            "fingerprints": {"copies", "bit_depth"},
-            "threads": True,
-        }
-        if kind != "fourier":
-            extraction["per_source"] = True
-        if kind != "adain":
-            extraction["style_size"] = True
-            extraction["fingerprints"].add("decoder")
-        return {"extraction": extraction, "reading": True}
+        unread = unread_by(self.view, self.extraction) | {"data": IN_DATA_FINGERPRINT | of_split}
+        return {"extraction": unread, "reading": True}
 
     def read(self, file: Path) -> dict[str, "Tensor"]:
         """`features` is [images, width], and `hashes` has a hash of each image's pixels."""
         from safetensors.torch import load_file
 
         return load_file(file)
+
+
+def unread_by(view: View, extraction: Extraction) -> dict[str, Any]:
+    """What cannot change this view's features, in the form of `Key.ignored`."""
+    # The weights' fingerprint stands for their path. That of a transformers model covers its
+    # architecture and normalisation too.
+    is_transformers = transformers_source(extraction.train.backbone)
+    unread: dict[str, Any] = {
+        "train": {"centre", "weights"} | ({"backbone"} if is_transformers else set()),
+        "fingerprints": {"copies", "bit_depth"},
+        "threads": True,
+    }
+    if view.kind != "fourier":
+        unread["per_source"] = True
+    if view.kind != "adain":
+        unread["style_size"] = True
+        unread["fingerprints"].add("decoder")
+    return unread
 
 
 def extraction_of(run: RunConfig) -> Extraction:

@@ -11,8 +11,8 @@ from raydg.data.cache.usable import UsableData, usable_data
 from raydg.data.feed.images import CHUNK, ImageArray, generator_for
 from raydg.spec.bank import View
 from raydg.spec.run import RunConfig
-from raydg.training.frozen.extractor import cached_extractor
-from raydg.training.frozen.parts import extraction_of
+from raydg.training.frozen.extractor import cached_extractor, features_of_pixels
+from raydg.training.frozen.parts import PART_IMAGES, extraction_of
 from raydg.training.head import fit_probe
 from raydg.training.runtime.device import CPU, claim_device, seconds
 
@@ -29,12 +29,15 @@ def screen(run: RunConfig, device: torch.device | None) -> tuple[dict[int, bool]
     fingerprints = run.fingerprints.model_copy(update={"decoder": None})
     source = extraction_of(run.model_copy(update={"fingerprints": fingerprints}))
     extractor, pixels = cached_extractor(source, device), ImageArray(data.images, CPU)
-    features = [extractor(pixels.take(some).to(device), View()) for some in rows.split(CHUNK)]
+    features = [
+        features_of_pixels(torch.from_numpy(data.images[some.numpy()]), source, device)
+        for some in rows.split(PART_IMAGES)
+    ]
     timed = pixels.take(rows[: _TIMED_ON_A_CPU if device == CPU else CHUNK]).to(device)
     extractor(timed[:8], View())  # The first pass of a process is slow.
     per_image = seconds(lambda: extractor(timed, View())) / len(timed)
     labels = torch.from_numpy(data.labels)[rows]
-    right = _cross_validated(torch.cat(features).cpu(), labels, len(data.classes))
+    right = _cross_validated(torch.cat(features), labels, len(data.classes))
     return dict(zip(rows.tolist(), right.tolist(), strict=True)), per_image
 
 
