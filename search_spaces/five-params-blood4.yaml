@@ -1,6 +1,7 @@
 # α, β, η, K and queue size on white blood cells from four laboratories, beside multiview and an equally
 # tuned ERM, on a frozen DINOv2-S. Do views pay, or would their passes be better spent on larger images?
 #   raydg search five-params-blood4 data.root=~/data/blood4 --out results/five-params-blood4
+# At most 3,040 runs.
 name: five-params-blood4
 data: {root: ~/data/blood4, name: blood4, image_size: 112}
 methods:

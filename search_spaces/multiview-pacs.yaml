@@ -1,5 +1,6 @@
 # multiview against an equally tuned ERM on a sample of PACS, by the protocol of five-params-blood4.
 #   raydg search multiview-pacs data.root=~/data/PACS --out results/multiview-pacs
+# At most 600 runs.
 name: multiview-pacs
 data: {root: ~/data/PACS, name: pacs, image_size: 112, max_per_class: 24}
 methods:

@@ -46,7 +46,7 @@ def preview(
     config = config.model_copy(update={"train": config.train.model_copy(update={"frozen": False})})
     device = claim_device(config.threads, local_device(plan.spec))
     style, methods = config.style, (method_class(s.algorithm, s.file) for s in plan.studies)
-    model = style and cached_adain(str(config.fingerprints.decoder), style.size).to(device)
+    model = cached_adain(str(config.fingerprints.decoder), style.size).to(device) if style else None
     kinds = {name: kind for method in methods for name, kind in kinds_of(method).items()}
     train = build_splits(config, device).train()
     save_preview(model, kinds.values(), train, study.sources, seed, out)
