@@ -44,7 +44,7 @@ def preview(
 
     config = first_run(plan, study, seed=0)
     config = config.model_copy(update={"train": config.train.model_copy(update={"frozen": False})})
-    device = claim_device(config.threads, local_device(plan.spec))
+    device = claim_device(config.threads, local_device(plan.spec, study))
     style, methods = config.style, (method_class(s.algorithm, s.file) for s in plan.studies)
     model = cached_adain(str(config.fingerprints.decoder), style.size).to(device) if style else None
     kinds = {name: kind for method in methods for name, kind in kinds_of(method).items()}

@@ -1,11 +1,13 @@
-"""What one run gets, and how many runs the cluster can take."""
+"""What a run of each arm gets, and how many runs the cluster can take."""
 
 import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from fractions import Fraction
 from functools import partial
+from typing import NamedTuple
 
 from raydg.cluster.nodes import Nodes, Shape, autoscaler_config, read_nodes
 from raydg.errors import InputError, RaydgError
@@ -22,36 +24,48 @@ FIRST_WORKER_SECONDS = 15 * 60
 _GPU_PARTS = 10_000  # Ray counts resources in ten-thousandths.
 
 
-def plan_resources(resources: ResourceSpec, heavy: bool, small: bool = False) -> "Allocation":
-    """Choose the CPUs and GPUs of a run on the connected cluster, where the spec says `auto`.
+class Need(NamedTuple):
+    """What an arm asks for. Under `auto` a `heavy` run gets a GPU to itself, and a `small` one with
+    no GPU gets one core."""
 
-    A `heavy` run gets a GPU to itself, and a `small` one with no GPU gets one core.
-    """
-    return allocate(resources, heavy, partial(read_nodes, autoscaler_config()), small)
+    resources: ResourceSpec
+    heavy: bool
+    small: bool = False
 
 
-def allocate(
-    resources: ResourceSpec, heavy: bool, read: Callable[[], Nodes], small: bool = False
-) -> "Allocation":
-    nodes = read() if resources.gpus_per_run == 0 else _once_hardware_is_known(read)
+def plan_resources(needs: Mapping[str, Need]) -> dict[str, "Allocation"]:
+    """Choose the CPUs and GPUs of each arm's runs on the connected cluster."""
+    return allocate(needs, partial(read_nodes, autoscaler_config()))
+
+
+def allocate(needs: Mapping[str, Need], read: Callable[[], Nodes]) -> dict[str, "Allocation"]:
+    """Arms whose runs get the same have one allocation between them."""
+    on_cpus = all(need.resources.gpus_per_run == 0 for need in needs.values())
+    nodes = read() if on_cpus else _once_hardware_is_known(read)
     shapes = nodes.alive + nodes.startable
+    shares = {arm: _share(need, shapes) for arm, need in needs.items()}
+    most = next(iter(needs.values())).resources.max_concurrent
+    distinct = {share: Allocation(*share, most, read) for share in set(shares.values())}
+    for arm, share in shares.items():
+        if not distinct[share].runs_on(shapes) and not nodes.joining:
+            whose = f" for {arm}" if len(distinct) > 1 else ""
+            raise InputError(
+                f"{distinct[share].shortage(shapes)} Change resources.cpus_per_run or "
+                f"resources.gpus_per_run{whose}, or leave them at auto."
+            )
+    return {arm: distinct[share] for arm, share in shares.items()}
+
+
+def _share(need: Need, shapes: list[Shape]) -> tuple[int, float]:
+    """The CPUs and GPUs of a run."""
+    resources = need.resources
     with_gpus = [shape for shape in shapes if shape.gpus and shape.cpus]
     if with_gpus and resources.gpus_per_run != 0:
-        gpus = resources.gpus_per_run or _gpu_share(resources, heavy, with_gpus)
+        gpus = resources.gpus_per_run or _gpu_share(resources, need.heavy, with_gpus)
         spare = min(shape.cpus // (shape.gpus * _runs_per_gpu(gpus)) for shape in with_gpus)
-        cpus = resources.cpus_per_run or max(1, min(spare, MOST_CPUS_PER_GPU_RUN))
-    else:
-        gpus = resources.gpus_per_run or 0.0
-        cpus = resources.cpus_per_run or (
-            1 if small else _cpu_share(resources.max_concurrent, shapes)
-        )
-    allocation = Allocation(cpus, gpus, resources.max_concurrent, read)
-    if not allocation.runs_on(shapes) and not nodes.joining:
-        raise InputError(
-            f"{allocation.shortage(shapes)} Change resources.cpus_per_run or "
-            "resources.gpus_per_run, or leave them at auto."
-        )
-    return allocation
+        return resources.cpus_per_run or max(1, min(spare, MOST_CPUS_PER_GPU_RUN)), gpus
+    cpus = 1 if need.small else _cpu_share(resources.max_concurrent, shapes)
+    return resources.cpus_per_run or cpus, resources.gpus_per_run or 0.0
 
 
 def _once_hardware_is_known(read: Callable[[], Nodes]) -> Nodes:
@@ -114,9 +128,32 @@ class Allocation:
     def bundle(self) -> dict[str, float]:
         return {"CPU": self.cpus, "GPU": self.gpus} if self.gpus else {"CPU": self.cpus}
 
-    def withhold(self, runs: int, why: str) -> None:
-        """Lower the capacity by this many runs, whose GPUs are out of service."""
-        self._withheld, self._why_withheld = runs, why
+    def withhold(self, held: Iterable[float], why: str) -> None:
+        """Lower the capacity. `held` has, for each GPU, the share of it that is out of service."""
+        if self.gpus:
+            left = [max(0, _GPU_PARTS - _parts(share)) // _parts(self.gpus) for share in held]
+            self._withheld = len(left) * _runs_per_gpu(self.gpus) - sum(left)
+            self._why_withheld = why
+
+    def has_room(self, sent: Counter["Allocation"]) -> bool:
+        """Whether to submit another run beside these, which are counted by their allocation.
+
+        It may have to wait for some of them to end. Were it submitted only once it fits, smaller
+        runs would take every share that came free.
+        """
+        taken = sum(count * self._taken_by(other) for other, count in sent.items())
+        return taken < 1 and sent.total() < (self._max_concurrent or math.inf)
+
+    def _taken_by(self, other: "Allocation") -> Fraction:
+        """The part of the room for these runs that one of `other` takes."""
+        if bool(self.gpus) == bool(other.gpus):
+            return Fraction(1, max(1, other._room()))
+        # Runs with no GPU get the cores that the GPUs' runs leave, so that no GPU idles for them.
+        return Fraction(0 if self.gpus else other.cpus, self.cpus * max(1, self._room()))
+
+    def _room(self) -> int:
+        nodes = self._current()
+        return self.runs_on(nodes.alive + nodes.startable) - self._withheld
 
     def slots(self) -> int:
         """The number of runs that fit on the nodes that are alive now."""
@@ -129,14 +166,12 @@ class Allocation:
 
     def can_spare_a_gpu(self) -> bool:
         """Whether more than one GPU is in service, or could be started."""
-        nodes = self._current()
-        in_service = self.runs_on(nodes.alive + nodes.startable) - self._withheld
-        return in_service > _runs_per_gpu(self.gpus)
+        return self._room() > _runs_per_gpu(self.gpus)
 
-    def check(self) -> None:
+    def check(self, is_needed: bool = True) -> None:
         """If no node can take a run, log what the search waits for, or raise if none will come."""
         nodes, now = self._current(), time.monotonic()
-        if self.runs_on(nodes.alive) > self._withheld:
+        if not is_needed or self.runs_on(nodes.alive) > self._withheld:
             self._node_expected_at = now
             return
         if self.runs_on(nodes.startable):

@@ -18,14 +18,16 @@ class Clock:
     def __init__(self, search: SearchSpec, studies: Sequence[Study], started: float) -> None:
         self._studies = studies
         self._deadline = started + 3600 * (search.max_hours or math.inf)
-        self.workers = 1
+        self.workers: dict[str, int] = {}
+        """For each arm, how many of its runs would fill the cluster."""
         self.seconds_per_image: dict[object, float] = {}
         """For each frozen backbone that has been timed, by its weights and data."""
         self.parts_due: dict[str, Part] = {}
 
     def spent(self, study: Study) -> float:
-        """The seconds of the study's runs, those that it has been promised included."""
-        return study.seconds + study.runs_promised() * self._run_seconds(study)
+        """The cluster's seconds in the study's runs, those that it has been promised included."""
+        seconds = study.seconds + study.runs_promised() * self._run_seconds(study)
+        return seconds / self._workers(study)
 
     def has_time_for(
         self, study: Study, runs: int = 0, parts: Sequence[Part] = (), times: int = 1
@@ -33,13 +35,16 @@ class Clock:
         """Whether the search ends in time with these runs and features added, `times` over."""
         run = self._run_seconds(study)
         new = self.feature_seconds(part for part in parts if part.name not in self.parts_due)
-        work = times * (runs * run + new) + self.feature_seconds(self.parts_due.values())
+        features = times * new + self.feature_seconds(self.parts_due.values())
+        frozen = (self._workers(one) for one in self._studies if one.plan.train.frozen)
+        work = times * runs * run / self._workers(study) + features / min(frozen, default=1)
         for one in self._studies:
             models = bool(one.trials) and one.plan.keeps_model(one.search)
-            work += (one.runs_promised() + models) * self._run_seconds(one)
+            work += (one.runs_promised() + models) * self._run_seconds(one) / self._workers(one)
+        may_win = [s for s in study.rivals if s is study or s.winner or s.has_open_trials]
         # The finishing waits for the last trial's last run, however many workers there are.
-        in_turn = run + _SAVING_SECONDS + max(map(self._run_seconds, study.rivals), default=0)
-        return time.monotonic() + work / max(1, self.workers) + in_turn < self._deadline
+        in_turn = run + _SAVING_SECONDS + max(map(self._run_seconds, may_win), default=0)
+        return time.monotonic() + work + in_turn < self._deadline
 
     def feature_seconds(self, parts: Iterable[Part]) -> float:
         return sum(part.images * self.seconds_per_image.get(_backbone(part), 0) for part in parts)
@@ -52,6 +57,9 @@ class Clock:
             before = self.seconds_per_image.get(_backbone(part), seconds / new)
             weight = new / (new + PART_IMAGES)
             self.seconds_per_image[_backbone(part)] = before + weight * (seconds / new - before)
+
+    def _workers(self, study: Study) -> int:
+        return self.workers.get(study.plan.method) or 1
 
     def _run_seconds(self, study: Study) -> float:
         if study.rows:

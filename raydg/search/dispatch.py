@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -17,6 +17,7 @@ from raydg.search.under_way import RUN_FIELDS, StartedRun
 log = logging.getLogger(__name__)
 
 RETIRED_SECONDS = 600
+PATIENCE_SECONDS = 30
 _MOST_DEVICE_ERRORS = 3
 _DEATHS_OF_A_BROKEN_GPU = 2
 _MOST_BROKEN_NODES = 2
@@ -27,6 +28,9 @@ class _Sent:
     """A job that a worker has, or is about to get."""
 
     job: WorkerJob
+    allocation: Allocation
+    waiting_since: float | None
+    """This is None once the job has a worker."""
     gpus_to_avoid: set[Gpu]
     """If the job's worker turns out to be on one of these GPUs, it retires at once."""
     gpu: Gpu | None = None
@@ -39,6 +43,7 @@ class _Retired:
     GPU to no other job, and least of all to the one that is being tried again."""
 
     gpu: Gpu
+    allocation: Allocation
     cause: str
     job_key: object
     may_be_sound: bool
@@ -50,9 +55,9 @@ class Dispatch:
     """Keeps track of workers by ticket. A ticket names one sending of a job to a worker."""
 
     def __init__(
-        self, schedule: Schedule, allocation: Allocation, max_run_minutes: float | None
+        self, schedule: Schedule, by_arm: Mapping[str, Allocation], max_run_minutes: float | None
     ) -> None:
-        self.allocation = allocation
+        self.by_arm, self._allocations = by_arm, list(dict.fromkeys(by_arm.values()))
         self._schedule, self._max_run_minutes = schedule, max_run_minutes
         self._sent: dict[str, _Sent] = {}
         self._retired: dict[str, _Retired] = {}
@@ -68,25 +73,36 @@ class Dispatch:
     def under_way(self) -> list[StartedRun]:
         return [sent.started for sent in self._sent.values() if sent.started]
 
+    def slots(self) -> int:
+        """How many of the largest jobs that are out would fit on the nodes that are alive."""
+        return min(allocation.slots() for allocation in self._in_use())
+
     def next_job(self, ticket: str) -> WorkerJob | None:
         self._withhold_retired()
-        self.allocation.check()
-        if len(self._sent) >= max(1, self.allocation.wanted()):
+        in_use = self._in_use()
+        for allocation in self._allocations:
+            allocation.check(is_needed=allocation in in_use)
+        out = Counter(sent.allocation for sent in self._sent.values())
+        full = {allocation for allocation in self._allocations if not allocation.has_room(out)}
+        if len(full) == len(self._allocations) or self._is_making_room(out):
             return None
-        job = self._schedule.next_job()
+        job = self._schedule.next_job({arm for arm, own in self.by_arm.items() if own in full})
         if job:
-            avoided = self._broken_gpus() if self.allocation.can_spare_a_gpu() else set()
-            self._sent[ticket] = _Sent(job, avoided)
+            allocation = self.by_arm[job.arm]
+            avoided = self._broken_gpus() if allocation.can_spare_a_gpu() else set()
+            self._sent[ticket] = _Sent(job, allocation, time.monotonic(), avoided)
         return job
 
     def gpus_to_avoid(self, ticket: str) -> set[Gpu]:
         return self._sent[ticket].gpus_to_avoid
 
     def place(self, ticket: str, gpu: Gpu) -> None:
-        self._sent[ticket].gpu = gpu
+        sent = self._sent[ticket]
+        sent.gpu, sent.waiting_since = gpu, None
 
     def start(self, ticket: str, node: str) -> None:
         sent = self._sent[ticket]
+        sent.waiting_since = None
         if sent.job.run:
             key = sent.job.run.model_dump(include=set(RUN_FIELDS))
             sent.started = StartedRun(**key, node=node, started_at=datetime.now(UTC))
@@ -125,10 +141,11 @@ class Dispatch:
         """End the workers whose run is overdue, and retired ones whose GPU is to be tried again."""
         self._withhold_retired()
         now = time.monotonic()
+        blocked = [one for one in self._in_use() if one.gpus and not one.slots()]
         for ticket, worker in list(self._retired.items()):
-            if worker.may_be_sound and not self.allocation.slots():
+            if worker.may_be_sound and blocked:
                 # No other GPU can take the job, unless the autoscaler starts one in time.
-                wait = RETIRED_SECONDS if self.allocation.wanted() else 0
+                wait = RETIRED_SECONDS if all(one.wanted() for one in blocked) else 0
                 worker.until = min(worker.until, now + wait)
             if worker.until <= now:
                 del self._retired[ticket]
@@ -142,6 +159,27 @@ class Dispatch:
                 cost = {"node": sent.started.node, "seconds": sent.started.seconds()}
                 self.finish(ticket, Report({"error": error} | cost))
 
+    def _in_use(self) -> set[Allocation]:
+        """The allocations of the workers, or all while there is none. An arm that has finished must
+        not stop the search when its nodes go."""
+        workers: list[_Sent | _Retired] = [*self._sent.values(), *self._retired.values()]
+        return {worker.allocation for worker in workers} or set(self._allocations)
+
+    def _is_making_room(self, out: Counter[Allocation]) -> bool:
+        """Whether a job waits only because those of other sizes keep a part of every node busy.
+
+        Nothing is sent until it has a worker, unless a retired worker may be what it waits for.
+        """
+        if len(self._allocations) == 1 or self._retired:
+            return False
+        long_ago = time.monotonic() - PATIENCE_SECONDS
+        waiting = {
+            sent.allocation
+            for sent in self._sent.values()
+            if sent.waiting_since is not None and sent.waiting_since <= long_ago
+        }
+        return any(out[allocation] <= allocation.slots() for allocation in waiting)
+
     def _retire(self, ticket: str, sent: _Sent, report: Report, gpu: Gpu) -> None:
         job, cause = sent.job, report.measured["error"].partition("\n")[0]
         passed_check = report.fault != "unusable"
@@ -153,7 +191,8 @@ class Dispatch:
         if passed_check and not is_repeat:
             self._device_errors[job.key] += 1
         was_avoided = gpu in sent.gpus_to_avoid
-        self._retired[ticket] = _Retired(gpu, cause, job.key, passed_check or was_avoided)
+        may_be_sound = passed_check or was_avoided
+        self._retired[ticket] = _Retired(gpu, sent.allocation, cause, job.key, may_be_sound)
         if was_avoided and gpu not in self._broken_gpus():  # It has returned to service meanwhile.
             self._retired[ticket].until = time.monotonic()
 
@@ -165,7 +204,7 @@ class Dispatch:
         gpus = {gpu for gpu in self._broken_gpus() if lost.job.key in self._deaths[gpu]}
         if len({gpu.node_id for gpu in gpus}) > _MOST_BROKEN_NODES:
             return 0
-        if lost.gpu in gpus and not self.allocation.can_spare_a_gpu():
+        if lost.gpu in gpus and not lost.allocation.can_spare_a_gpu():
             gpus.remove(lost.gpu)
         return sum(self._deaths[gpu].count(lost.job.key) for gpu in gpus)
 
@@ -185,4 +224,8 @@ class Dispatch:
 
     def _withhold_retired(self) -> None:
         causes = {worker.gpu: f"{worker.gpu}: {worker.cause}" for worker in self._retired.values()}
-        self.allocation.withhold(len(self._retired), " ".join(list(causes.values())[:3]))
+        held: dict[Gpu, float] = defaultdict(float)
+        for worker in self._retired.values():
+            held[worker.gpu] += worker.allocation.gpus
+        for allocation in self._allocations:
+            allocation.withhold(held.values(), " ".join(list(causes.values())[:3]))

@@ -5,7 +5,7 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -31,16 +31,17 @@ from raydg.search.under_way import UnderWayNote
 from raydg.spec.load import SpecSource, load_spec
 from raydg.spec.overrides import Overrides
 from raydg.spec.resolve import spec_values
-from raydg.spec.run import Slot, configure_run
 from raydg.spec.schema import Spec
 from raydg.spec.size import is_heavy, is_small
 from raydg.spec.space import space_size
 from raydg.training.prepare.inputs import Inputs, Plan, make_plan
 from raydg.training.runtime.compiler import compiler_fault, require_compiler
-from raydg.wording import counted
+from raydg.wording import counted, some_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from raydg.cluster.capacity import Allocation, Need
 
 log = logging.getLogger(__name__)
 
@@ -160,48 +161,61 @@ def _run_on_ray(
         if folder.local
         else cache_root() / "logs" / fingerprint_of(str(folder))
     )
-    heavy = any(map(is_heavy, plan.studies))
-    small = all(is_small(study, plan.spec.data.image_size) for study in plan.studies)
     with (
         ray_session(address, logs / "ray.log"),
         Progress(schedule.search.studies, schedule.search.features) as progress,
         UnderWayNote(folder) as note,
     ):
-        allocation = plan_resources(plan.spec.resources, heavy, small)
-        if address and any(study.train.compile for study in plan.studies):
-            _require_compilers(needing="GPU" if allocation.gpus else "CPU")
-        dispatch = Dispatch(schedule, allocation, plan.spec.resources.max_run_minutes)
-        schedule.search.threads = allocation.cpus
-        share = counted(allocation.cpus, "CPU")
-        share += f" and {allocation.gpus:g} GPU" if allocation.gpus else ", with no GPU"
-        log.info(
-            "Running up to %d at a time, each on %s. Ray's log is %s.",
-            *(allocation.wanted(), share, logs / "ray.log"),
-        )
+        by_arm = plan_resources(_needs(plan))
+        if address:
+            compiled = (by_arm[study.method] for study in plan.studies if study.train.compile)
+            for needing in {"GPU" if allocation.gpus else "CPU" for allocation in compiled}:
+                _require_compilers(needing)
+        dispatch = Dispatch(schedule, by_arm, plan.spec.resources.max_run_minutes)
+        schedule.search.threads = {arm: own.cpus for arm, own in by_arm.items()}
+        log.info("Running %s. Ray's log is %s.", _describe_shares(by_arm), logs / "ray.log")
 
-        if not allocation.gpus and not plan.spec.search.max_hours:
-            _warn_if_long(schedule.search, allocation.wanted())
+        if not any(own.gpus for own in by_arm.values()) and not plan.spec.search.max_hours:
+            _warn_if_long(schedule.search, min(own.wanted() for own in by_arm.values()))
 
         def tick() -> None:
             if stop_asked.is_set():  # Ray can swallow the signal's own exception.
                 raise KeyboardInterrupt
-            schedule.search.clock.workers = allocation.slots()
+            schedule.search.clock.workers = {arm: own.slots() for arm, own in by_arm.items()}
             under_way = dispatch.under_way()
-            progress.show(allocation.slots(), under_way)
+            progress.show(dispatch.slots(), under_way)
             note.update(under_way)
 
         run_jobs(dispatch, tick)
-        progress.show(allocation.slots(), now=True)
+        progress.show(dispatch.slots(), now=True)
+
+
+def _needs(plan: Plan) -> dict[str, "Need"]:
+    from raydg.cluster.capacity import Need
+
+    needs = {}
+    for arm in dict.fromkeys(study.method for study in plan.studies):
+        studies = [study for study in plan.studies if study.method == arm]
+        small = all(is_small(study, plan.spec.data.image_size) for study in studies)
+        needs[arm] = Need(plan.spec.resources_of(arm), any(map(is_heavy, studies)), small)
+    return needs
+
+
+def _describe_shares(by_arm: Mapping[str, "Allocation"]) -> str:
+    phrases = []
+    for allocation in dict.fromkeys(by_arm.values()):
+        arms = [arm for arm, own in by_arm.items() if own is allocation]
+        whose = f" of {some_of(arms)}" if len(arms) < len(by_arm) else ""
+        share = counted(allocation.cpus, "CPU")
+        share += f" and {allocation.gpus:g} GPU" if allocation.gpus else ", with no GPU"
+        phrases.append(f"up to {allocation.wanted()} at a time{whose}, each on {share}")
+    return "; or ".join(phrases)
 
 
 def _warn_if_long(search: SearchState, workers: int) -> None:
     from raydg.training.cost.long_search import warn_if_long
 
-    firsts = []
-    for study in search.studies:
-        plan, threads = study.plan, search.threads
-        first = configure_run(search.spec, plan, Slot(0, 0), plan.first, plan.fingerprints, threads)
-        firsts.append((first, study.runs_left()))
+    firsts = [(search.first_run(study), study.runs_left()) for study in search.studies]
     warn_if_long(firsts, max(1, workers))
 
 

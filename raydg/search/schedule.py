@@ -1,6 +1,7 @@
 """Decides which job runs next, through the interface of `WorkerJob` alone."""
 
 from collections import deque
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 from raydg.search.jobs import SOURCES
@@ -31,11 +32,13 @@ class Schedule:
         self._sharing: dict[str, list[tuple[WorkerJob, Study]]] = {}
         """By the name of a job that is under way, the other studies' jobs that wait for it."""
 
-    def next_job(self) -> WorkerJob | None:
-        """Return None if nothing can start until a running job reports."""
-        while not self._ready:
+    def next_job(self, full: Container[str] = ()) -> WorkerJob | None:
+        """Return None if nothing can start until a running job reports. The arms in `full` have no
+        room for another job."""
+        while not (ready := next((job for job in self._ready if job.arm not in full), None)):
             waiting = {held.study for held in self._held}
-            studies = [study for study in self.search.turns if study not in waiting]
+            with_room = (study for study in self.search.turns if study.plan.method not in full)
+            studies = [study for study in with_room if study not in waiting]
             offers = ((source(self.search, s), s) for source in SOURCES for s in studies)
             offer = next(((job, study) for job, study in offers if job), None)
             if offer:
@@ -43,7 +46,8 @@ class Schedule:
                 self._release()
             elif not self.search.close_studies():  # A study that closes has a winner to finish.
                 return None
-        return self._ready.popleft()
+        self._ready.remove(ready)
+        return ready
 
     def finish(self, job: WorkerJob, report: Report) -> None:
         if report.fault == "machine":
@@ -82,7 +86,7 @@ class Schedule:
     def _admit(self, job: WorkerJob, study: Study) -> None:
         needs = job.needs(self.search)
         if not needs:
-            self._ready.append(job)
+            self._ready.append(replace(job, arm=study.plan.method))
             return
         self._held.append(_Held(job, study, [need.key for need in needs]))
         for need in needs:

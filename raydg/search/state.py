@@ -37,7 +37,8 @@ class SearchState:
         """`started` is the `time.monotonic()` at which the command began."""
         self.spec, self.folder, self._writer = spec, writer.folder, writer
         self.studies = read_studies(writer.folder, retry_failed=retry_failed)
-        self.threads, self.retry_failed = 1, retry_failed
+        self.retry_failed = retry_failed
+        self.threads = {study.plan.method: 1 for study in self.studies}
         self.features = FeatureProgress()
         self.problems: list[str] = []
         """The failures of jobs that are not runs. The search ends by raising the first."""
@@ -66,13 +67,15 @@ class SearchState:
         return self._by_name[run.method, run.target]
 
     def configure(self, study: Study, slot: Slot) -> RunConfig:
-        params, plan = study.trials[slot.trial].params, study.plan
-        return configure_run(self.spec, plan, slot, params, plan.fingerprints, self.threads)
+        return self._configure(study, slot, study.trials[slot.trial].params)
 
     def first_run(self, study: Study, params: Params | None = None) -> RunConfig:
         """Seed 0 of a trial that need not exist, by default with the study's first setting."""
-        plan, params = study.plan, params or study.plan.first
-        return configure_run(self.spec, plan, Slot(0, 0), params, plan.fingerprints, self.threads)
+        return self._configure(study, Slot(0, 0), params or study.plan.first)
+
+    def _configure(self, study: Study, slot: Slot, params: Params) -> RunConfig:
+        plan, threads = study.plan, self.threads[study.plan.method]
+        return configure_run(self.spec, plan, slot, params, plan.fingerprints, threads)
 
     def propose(self, study: Study) -> bool:
         """Add a trial to the study if it may have one now, and return whether it got one."""

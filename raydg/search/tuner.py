@@ -46,7 +46,6 @@ class _Ended(BaseException):
 def run_jobs(dispatch: Dispatch, tick: Callable[[], None]) -> None:
     """Run the schedule to its end. `tick` is called several times a second."""
     searcher = _JobSearcher(dispatch, tick)
-    resources = tune.PlacementGroupFactory([dispatch.allocation.bundle])
     with (
         tempfile.TemporaryDirectory(prefix="raydg-tune-") as scratch,
         ray_private.environment(_TUNE_SETTINGS),
@@ -55,7 +54,7 @@ def run_jobs(dispatch: Dispatch, tick: Callable[[], None]) -> None:
         suppress(_Ended),
     ):
         tune.Tuner(
-            tune.with_resources(Worker, resources),
+            tune.with_resources(Worker, _resources),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 scheduler=_Scheduler(searcher),
@@ -73,6 +72,11 @@ def run_jobs(dispatch: Dispatch, tick: Callable[[], None]) -> None:
         raise KeyboardInterrupt  # Tune returns only on SIGUSR1, its request to stop.
     if searcher.error:
         raise searcher.error
+
+
+def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    """Tune reuses a worker for the same bundle only, and ends it if a different one is awaited."""
+    return tune.PlacementGroupFactory([config["bundle"]])
 
 
 class _JobSearcher(Searcher):
@@ -98,8 +102,9 @@ class _JobSearcher(Searcher):
             if self.dispatch.is_idle:
                 raise _Ended
             return None
-        share, avoid = self.dispatch.allocation.gpus, self.dispatch.gpus_to_avoid(trial_id)
-        return {"job": job, "transfer": self._transfer, "gpu_share": share, "avoid": avoid}
+        allocation, avoid = self.dispatch.by_arm[job.arm], self.dispatch.gpus_to_avoid(trial_id)
+        work = {"job": job, "transfer": self._transfer, "gpu_share": allocation.gpus}
+        return {"bundle": allocation.bundle, "work": work | {"avoid": avoid}}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         for warning in result.get("warnings", ()):
@@ -165,7 +170,7 @@ class _Scheduler(FIFOScheduler):
             if trial.status == Trial.PENDING and not ray_private.has_worker(tune_controller, trial)
         ]
         now = time.monotonic()
-        if ray_private.live_workers(tune_controller) or not self._jobs.dispatch.allocation.slots():
+        if ray_private.live_workers(tune_controller) or not self._jobs.dispatch.slots():
             self._busy_at = now
         elif now - self._busy_at > REMIND_SECONDS:
             self._busy_at = now

@@ -43,7 +43,7 @@ class Worker(tune.Trainable):
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._results = self._serve(**new_config)
+        self._results = self._serve(**new_config["work"])
         return True
 
     def step(self) -> dict[str, Any]:

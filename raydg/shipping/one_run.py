@@ -219,7 +219,7 @@ def _first_run(
         study = _study(plan.studies, method, target)
     from raydg.training.prepare.single import first_run, local_device
 
-    device = local_device(plan.spec)
+    device = local_device(plan.spec, study)
     return first_run(plan, study, seed), device
 
 

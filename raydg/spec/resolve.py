@@ -81,6 +81,8 @@ def _on_backbone(spec: Spec, method: MethodSpec, backbone: BackboneSpec) -> Meth
         "train": TrainSpec(**_laid_over({"backbone": recipe.train["backbone"]}, layers)),
         "style": StyleSpec(**style),
     }
+    if resources := backbone.resources.explicit_values() | method.resources.explicit_values():
+        arm["resources"] = method.resources.model_copy(update=resources)
     return method.model_copy(update=arm)
 
 

@@ -35,6 +35,8 @@ Objective = Literal[
     "val_acc", "val_shifted", "val_loss", "lodo", "val_worst", "val_balanced", "lodo_balanced"
 ]
 Way = Literal["ensemble", "soup"]
+Cores = Annotated[Count | None, Auto]
+Gpus = Annotated[Annotated[float, Field(ge=0, le=1)] | None, Auto]
 Side = Annotated[Whole, Field(ge=16, le=MAX_IMAGE_SIZE)]
 
 
@@ -143,6 +145,13 @@ NOT_OF_THE_BACKBONE = LOOP_KEYS | {
 }
 
 
+class ArmResources(Section):
+    """The keys of `resources` that an arm may set for itself."""
+
+    cpus_per_run: Cores = None
+    gpus_per_run: Gpus = None
+
+
 class BackboneSpec(TrainSpec):
     """An entry of `backbones`: a backbone's name, or any keys of `train` and these."""
 
@@ -150,6 +159,8 @@ class BackboneSpec(TrainSpec):
     """The side of this backbone's images; by default `data.image_size`."""
     label: Name | None = None
     """What follows the `@` in its arms' labels. By default `dinov2-small-frozen-112` and so on."""
+    resources: ArmResources = ArmResources()
+    """`cpus_per_run` and `gpus_per_run` for this backbone's arms, over the spec's."""
 
     @model_validator(mode="before")
     @classmethod
@@ -217,6 +228,8 @@ class MethodSpec(Settings):
     """The side of this method's images; by default `data.image_size`."""
     recipe: Name | None = None
     """A recipe for this method alone. It takes the place of the spec's `train` and `style`."""
+    resources: ArmResources = ArmResources()
+    """`cpus_per_run` and `gpus_per_run` for this method, over its backbone's and the spec's."""
     per_target: dict[str, Settings] = Field(default_factory=dict)
     """For each target named, its own `train`, `style` and `space`."""
 
@@ -290,13 +303,13 @@ class ResourceSpec(Section):
     # None stands for `auto`, except in `max_run_minutes`, where it means that there is no limit.
     max_concurrent: Annotated[Count | None, Auto] = None
     """The most runs at a time. `auto` is as many as fit."""
-    cpus_per_run: Annotated[Count | None, Auto] = None
+    cpus_per_run: Cores = None
     """Cores, and so threads, of a run. `auto` is up to 8 beside a GPU; otherwise 1, or what
     `max_concurrent` leaves room for, unless the network is small."""
-    gpus_per_run: Annotated[Annotated[float, Field(ge=0, le=1)] | None, Auto] = None
-    """From 0 to 1. `auto` is a whole GPU, but up to four runs share one if all use `convnet` or are
-    frozen, and none uses the `vgg19` encoder. They then share its memory, with no limit on each. 0
-    trains on the CPUs of all nodes."""
+    gpus_per_run: Gpus = None
+    """From 0 to 1. `auto` is a whole GPU, but up to four runs share one where the arm uses
+    `convnet` or is frozen, and has no `vgg19` encoder. They then share its memory, with no limit on
+    each. 0 trains on the CPUs of all nodes."""
     retries: Annotated[Whole, Field(ge=0, le=MAX_RETRIES)] = 3
     """How often a run is tried again after its worker or node is lost."""
     view_cache_gb: Positive = 50.0
@@ -332,3 +345,8 @@ class Spec(Settings):
     """The domains to hold out: `all`, one name, a list, or `none`."""
     search: SearchSpec = SearchSpec()
     resources: ResourceSpec = ResourceSpec()
+
+    def resources_of(self, arm: str) -> ResourceSpec:
+        """`resources` with what the method of this label sets for itself."""
+        own = next(method.resources for method in self.methods if method.label == arm)
+        return self.resources.model_copy(update=own.explicit_values())

@@ -12,7 +12,7 @@ import psutil
 import ray
 
 from raydg.cache import cache_root
-from raydg.cluster.capacity import plan_resources
+from raydg.cluster.capacity import Need, plan_resources
 from raydg.cluster.connect import ray_session
 from raydg.spec.schema import ResourceSpec
 
@@ -44,7 +44,7 @@ for turn in (1, 2):
         assert tuple(places) == expected
         tokens.add(environment["RAY_AUTH_TOKEN"])
         assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
-        assert plan_resources(ResourceSpec(), heavy=True).slots() >= 1
+        assert plan_resources({"erm": Need(ResourceSpec(), heavy=True)})["erm"].slots() >= 1
         warnings.warn("a library's warning", stacklevel=1)
         os.kill(os.getpid(), signal.SIGTERM)
         while log.read_text().count("a worker's words") < turn:

@@ -5,12 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raydg.cluster import capacity
-from raydg.cluster.capacity import allocate
+from raydg.cluster.capacity import Need
 from raydg.cluster.nodes import Nodes, Shape
 from raydg.errors import InputError, RaydgError
 from raydg.spec.schema import ResourceSpec
 
 CPU_HEAD, ONE_GPU = Shape(8, 0), Shape(16, 1)
+
+
+def allocate(resources, heavy, read, small=False):
+    return capacity.allocate({"erm": Need(resources, heavy, small)}, read)["erm"]
 
 
 class Cluster:
@@ -106,6 +110,22 @@ def test_an_impossible_request_fails_at_once(cluster, resources):
     with pytest.raises(InputError, match="nodes: 2 with 8 CPUs and 0 GPUs"):
         cluster.plan({0: Nodes([CPU_HEAD] * 2)}, **resources)
     assert cluster.now == 0
+
+
+def test_each_arm_gets_what_suits_it(cluster):
+    auto, on_cpus = ResourceSpec(), ResourceSpec(gpus_per_run=0)
+    needs = {"tuned": Need(auto, True), "frozen": Need(auto, False), "probe": Need(on_cpus, False)}
+    found = capacity.allocate(needs | {"tiny": Need(auto, False, True)}, lambda: Nodes([ONE_GPU]))
+    assert [(one.cpus, one.gpus) for one in found.values()] == [
+        (8, 1),
+        (4, 0.25),
+        (1, 0),
+        (4, 0.25),
+    ]
+    assert found["tiny"] is found["frozen"]
+    with pytest.raises(InputError, match="gpus_per_run for wide,"):
+        wide = Need(ResourceSpec(cpus_per_run=17), True)
+        capacity.allocate(needs | {"wide": wide}, lambda: Nodes([ONE_GPU]))
 
 
 def test_workers_scale_from_zero_and_the_wait_is_told(cluster, caplog):

@@ -8,7 +8,7 @@ import ray
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from raydg.cluster.capacity import allocate
+from raydg.cluster.capacity import Need, allocate
 from raydg.cluster.nodes import Nodes, Shape, count_nodes
 from raydg.spec.schema import ResourceSpec
 
@@ -52,7 +52,7 @@ def test_cloud_gpus_scale_from_zero(name):
     assert not any(kind.get("min_workers") for kind in config["available_node_types"].values())
     for running in (0, 3, 8):
         nodes = count_nodes([HEAD, *[{"CPU": 4, "GPU": 1}] * running], config)
-        allocation = allocate(ResourceSpec(), True, lambda nodes=nodes: nodes)
+        allocation = allocate({"erm": Need(ResourceSpec(), True)}, lambda nodes=nodes: nodes)["erm"]
         assert (allocation.gpus, allocation.slots(), allocation.wanted()) == (1, running, 8)
 
 

@@ -1,5 +1,6 @@
 """What each fault costs, on a real embedded Ray."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -129,6 +130,21 @@ def test_runs_that_all_fail_alike_stop_the_search_and_can_be_retried(search, mon
 def test_a_request_that_no_node_can_meet_is_refused(search):
     search.start("resources.cpus_per_run=3")
     assert "No node has the 3 CPUs and 0 GPUs of a run (nodes: 1 with 2 CPUs" in search.ends_with(2)
+
+
+@pytest.mark.cluster
+def test_an_idle_worker_of_one_arm_gives_way_to_a_run_of_another(search):
+    """The second arm's runs need both cores, which the first arm's workers hold."""
+    file = str(Path(__file__).with_name("steered.py"))
+    wide = {"file": file, "label": "wide", "train": {"width": 8}, "resources": {"cpus_per_run": 2}}
+    changes = {"methods": [file, wide], "search.seeds": 2, "resources.max_concurrent": 2}
+    runs = run_search(search.spec, search.out, changes)
+    threads = [json.loads(config)["threads"] for config in runs.config]
+    assert sorted(zip(runs.method, threads, runs.status, strict=True)) == (
+        [("steered", 1, "ok")] * 2 + [("wide", 2, "ok")] * 2
+    )
+    *narrow, first, second = (start["pid"] for start in search.starts())
+    assert first == second and first not in narrow
 
 
 @pytest.mark.cluster

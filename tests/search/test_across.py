@@ -138,6 +138,27 @@ def test_an_arm_that_turns_out_too_slow_is_left_for_a_later_command(tmp_path, mi
     assert len(search_here(tmp_path, *words, "search.max_hours=1")) == 8
 
 
+def test_no_time_is_kept_for_the_model_of_an_arm_that_was_left(tmp_path, minutes):
+    words = ["space.lr={low: 0.001, high: 0.1}", "train.steps=1", "search.sampler=random"]
+    words += ["search={across: true, trials: 9, seeds: 2, max_hours: 0.17}"]
+    runs = search_here(tmp_path, *words)
+    assert (runs.method == "faft").sum() == 1 and (runs.method == "erm").sum() > 2
+    assert minutes.minutes <= 10.2
+
+
+def test_an_arm_spends_the_cluster_s_time_by_the_part_of_it_that_a_run_takes(minutes):
+    def study(arm, seconds):
+        plan = SimpleNamespace(method=arm, train=SimpleNamespace(frozen=False))
+        unset = {"trials": [], "rivals": (), "runs_promised": int}
+        return SimpleNamespace(plan=plan, seconds=seconds, rows=[1], **unset)
+
+    heavy, light = study("heavy", 100), study("light", 100)
+    hour = clock.Clock(SearchSpec(max_hours=1), [heavy, light], started=1)
+    hour.workers = {"heavy": 1, "light": 4}
+    assert (hour.spent(heavy), hour.spent(light)) == (100, 25)
+    assert hour.has_time_for(light, 130) and not hour.has_time_for(heavy, 40)
+
+
 def trials(*scores, images=24, cautious=True):
     search = SearchSpec(seeds=1, cautious=cautious)
     runs = (Run(0, "search", "ok", None, acc, loss, 0, 0, 0) for acc, loss in scores)

@@ -21,6 +21,7 @@ from raydg.training.runtime.faults import UnusableDevice
 class Job:
     key: int
     losses: int = 0
+    arm: str = "erm"
     run = None
 
 
@@ -40,13 +41,15 @@ class Cluster:
         ]
         self.held = {}
         spec = SimpleNamespace(resources=ResourceSpec())
-        self.schedule = schedule = Schedule(SimpleNamespace(spec=spec, turns=[]))
+        self.schedule = schedule = Schedule(
+            SimpleNamespace(spec=spec, turns=[], close_studies=bool)
+        )
         schedule.finish = lambda job, report: self.stored.append(report.fault)
         for key in range(jobs):
             schedule.hand_back(Job(key))
         nodes = Nodes([Shape(shares, 1)] * len(gpus), [Shape(shares, 1)] * startable)
         allocation = Allocation(1, 1 / shares, None, lambda: nodes)
-        self.dispatch = dispatch.Dispatch(schedule, allocation, None)
+        self.dispatch = dispatch.Dispatch(schedule, {"erm": allocation}, None)
 
     def out_of_service(self, after=0):
         self.now += after

@@ -68,6 +68,8 @@ class Unmet(RaydgError):
 class WorkerJob(ABC):
     """One piece of work: what it needs, what it does on a worker, and what the driver stores."""
 
+    arm: str = ""
+    """The arm whose resources the job gets, which for shared work is the first to ask for it."""
     losses: int = 0
     """How often this job has lost its worker."""
     name: str | None = None

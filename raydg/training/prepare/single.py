@@ -7,7 +7,7 @@ import torch
 
 from raydg.machine import usable_cores
 from raydg.spec.run import RunConfig, Slot, configure_decoder, configure_run, with_decoder
-from raydg.spec.schema import Spec
+from raydg.spec.schema import ResourceSpec, Spec
 from raydg.spec.size import is_small
 from raydg.spec.studies import StudyPlan
 from raydg.training.prepare.decoder import trained_decoder
@@ -22,11 +22,15 @@ def local_threads(spec: Spec, study: StudyPlan | None = None) -> int:
     # OMP_NUM_THREADS can be written in several forms, so torch's reading of it is used.
     asked = torch.get_num_threads() if os.environ.get("OMP_NUM_THREADS") else None
     cores = 1 if study and is_small(study, spec.data.image_size) else usable_cores()
-    return spec.resources.cpus_per_run or asked or cores
+    return _resources(spec, study).cpus_per_run or asked or cores
 
 
-def local_device(spec: Spec) -> torch.device:
-    return find_device(spec.resources.gpus_per_run)
+def local_device(spec: Spec, study: StudyPlan | None = None) -> torch.device:
+    return find_device(_resources(spec, study).gpus_per_run)
+
+
+def _resources(spec: Spec, study: StudyPlan | None) -> ResourceSpec:
+    return spec.resources_of(study.method) if study else spec.resources
 
 
 def first_run(plan: Plan, study: StudyPlan, seed: int) -> RunConfig:
@@ -37,5 +41,5 @@ def first_run(plan: Plan, study: StudyPlan, seed: int) -> RunConfig:
     config = configure_run(plan.spec, study, Slot(0, seed), study.first, fingerprints, threads)
     if decoder := configure_decoder(config):
         log.info("Preparing the decoder of %s.", ", ".join(config.sources))
-        return with_decoder(config, trained_decoder(decoder, local_device(plan.spec)))
+        return with_decoder(config, trained_decoder(decoder, local_device(plan.spec, study)))
     return config
