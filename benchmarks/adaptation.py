@@ -24,7 +24,8 @@ from raydg.spec.load import load_spec
 from raydg.spec.run import RunConfig
 from raydg.training.build import build_method
 from raydg.training.evaluate import balanced_accuracy
-from raydg.training.frozen.splits import CentredSplits, frozen_splits
+from raydg.training.frozen.extractor import compute_part
+from raydg.training.frozen.splits import CentredSplits, FrozenSplits
 from raydg.training.loop import fit
 from raydg.training.prepare.inputs import make_plan
 from raydg.training.prepare.single import first_run
@@ -43,7 +44,9 @@ SPEC = {
 
 def trained(config: RunConfig, centre: str) -> tuple[Method, Any]:
     config = config.model_copy(update={"train": config.train.model_copy(update={"centre": centre})})
-    splits = frozen_splits(config, CPU)
+    # These splits compute only the features that are read, so none for shifted validation.
+    kind = CentredSplits if centre == "domain" else FrozenSplits
+    splits = kind.of(config, CPU, read=compute_part)
     method = build_method(config, splits)
     fit(method, splits.train(), splits.val())
     return method.eval(), splits

@@ -152,15 +152,17 @@ def test_unreadable_files_are_not_counted_and_one_image_is_never_stored(model, t
         load_model(model).adapt([folder / "0/0.png", folder / "0/1.png"], out, force=True)
 
 
-@pytest.mark.parametrize("rare", [100, 2])
-def test_a_site_that_is_as_skewed_as_its_sources_passes(rare):
+@pytest.mark.parametrize(("rare", "sources"), [(100, 2), (100, 1), (2, 2)])
+def test_a_site_that_is_as_skewed_as_its_sources_passes(rare, sources):
     def source(seed):
         labels = (torch.arange(200) < rare).long()
         features = torch.randn(200, 16, generator=torch.Generator().manual_seed(seed))
-        features[:, 0] += 4 * labels
+        # The classes differ across the direction in which a class's own images vary most.
+        features[:, :2] += 10 * features[:, 2:3]
+        features[:, 0] += 6 * labels
         return Source(features - features.mean(dim=0), labels)
 
-    centring, site = calibrated(torch.zeros(1, 16), [source(0), source(1)]), source(2)
+    centring, site = calibrated(torch.zeros(1, 16), [*map(source, range(sources))]), source(2)
     assert centring.mixedness(site.features) > 1
     assert centring.mixedness(site.features[:1].expand(30, -1)) < 1
     if rare == 100:

@@ -5,6 +5,7 @@ it, the sample's predictions look balanced, so they cannot show the fault. Its s
 one class differ little along the directions in which classes differ.
 """
 
+import math
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from torch import Tensor
 # Where the sources are themselves nearly one class, a site like them must still pass.
 _MOST_OF_A_SOURCE = 0.8
 _FEWEST_OF_A_CLASS = 5
+_MOST_IMAGES = 4096
 _TINY = 1e-12
 
 
@@ -23,7 +25,7 @@ class Centring(NamedTuple):
     means: Tensor
     """[1 + views, width]: those of one site, or of all sources until the model is adapted."""
     directions: Tensor
-    """[classes, width]: how the sources' classes lie around their middle."""
+    """[classes, width]: the directions that part the sources' classes."""
     least_spread: Tensor
     """A sample whose `spread` is below this is taken to be mostly one class."""
 
@@ -42,11 +44,15 @@ class Source(NamedTuple):
 def calibrated(means: Tensor, sources: list[Source]) -> Centring:
     """Set the limit halfway, as a ratio, from a single class to the least spread of a whole source.
 
-    Each source is measured along the others' directions, as a new site will be.
+    Each source is measured along the others' directions, as a new site will be. The two halves of a
+    single source stand in for two.
     """
+    folds = sources
+    if len(sources) == 1:
+        folds = [Source(*(part[half::2] for part in sources[0])) for half in (0, 1)]
     wholes, singles = [], []
-    for source in sources:
-        directions = _directions([other for other in sources if other is not source] or sources)
+    for source in folds:
+        directions = _directions([other for other in folds if other is not source])
         wholes.append(spread(source.features, directions))
         classes = (source.features[source.labels == label] for label in source.labels.unique())
         singles += [spread(one, directions) for one in classes if len(one) >= _FEWEST_OF_A_CLASS]
@@ -64,7 +70,17 @@ def spread(features: Tensor, directions: Tensor) -> float:
 
 
 def _directions(sources: list[Source]) -> Tensor:
+    """Fisher's discriminants, with the covariance within classes shrunk halfway to a sphere.
+
+    The differences of the classes' means alone would follow what varies within a class too.
+    """
     features, labels = (torch.cat(parts) for parts in zip(*sources, strict=True))
-    means = torch.stack([features[labels == label].mean(dim=0) for label in labels.unique()])
-    directions = means - means.mean(dim=0)
+    classes, places = labels.unique(return_inverse=True)
+    means = torch.stack([features[labels == label].mean(dim=0) for label in classes])
+    some = slice(None, None, math.ceil(len(labels) / _MOST_IMAGES))
+    _, lengths, axes = torch.linalg.svd(features[some] - means[places[some]], full_matrices=False)
+    variances = lengths.square()
+    damping = variances / (variances + variances.sum() / features.shape[1]).clamp_min(_TINY)
+    differences = means - means.mean(dim=0)
+    directions = differences - (differences @ axes.T * damping) @ axes
     return directions / directions.norm().clamp_min(_TINY)
