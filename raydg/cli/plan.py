@@ -17,8 +17,11 @@ def plan(
     measure: Annotated[
         bool, typer.Option("--measure", help="Time a few steps here; estimate hours and memory.")
     ] = False,
+    with_spec: Annotated[
+        bool, typer.Option("--spec", help="Also print every value in force, as a spec in YAML.")
+    ] = False,
 ) -> None:
-    """Show the resolved spec and the number of runs."""
+    """Check a spec, and show its studies and the number of runs."""
     import yaml
 
     from raydg.spec.fairness import unequal
@@ -48,17 +51,20 @@ def plan(
     if as_json:
         print(json.dumps(result, indent=2))
         return
-    print(yaml.safe_dump(result["spec"], sort_keys=False, allow_unicode=True))
+    # These lines are comments, so that with --spec the whole output is a spec.
     for study in studies:
         searched = ", ".join(study["space"]) or "nothing"
         size = f"{counted(study['trials'], 'trial')}, {counted(study['runs'], 'run')}"
         print(printable(f"# {study['method']} on {study['target']}: {size}, searching {searched}"))
     total = f"{counted(result['runs'], 'run')} in {counted(len(studies), 'study')}"
-    print(f"# {'At most ' if search.racing else ''}{total}")
-    for sentence in result["unequal"]:
+    is_bound = search.racing or search.across or search.max_hours
+    print(f"# {'At most ' if is_bound else ''}{total}")
+    for sentence in [] if search.across else result["unequal"]:  # Rivals need not be tuned alike.
         print(printable(f"# {sentence}"))
     if measure:
         _print_estimate(result["estimate"])
+    if with_spec:
+        print(f"\n{yaml.safe_dump(result['spec'], sort_keys=False, allow_unicode=True)}", end="")
 
 
 def _print_estimate(estimate: dict[str, Any]) -> None:

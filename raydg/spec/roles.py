@@ -45,11 +45,20 @@ def plan_roles(spec: Spec, domains: Sequence[str]) -> list[Roles]:
     return [Roles([d for d in domains if d in sources], [d for d in domains if d in targets])]
 
 
+def means_no_target(name: str, domains: Sequence[str]) -> bool:
+    """A domain that is called `none` keeps its name."""
+    return name_key(name) == NO_TARGET and NO_TARGET not in map(name_key, domains)
+
+
+def targets_named(key: str, domains: Sequence[str]) -> list[str]:
+    """The targets of the study that a key of `per_target` is for."""
+    return [] if means_no_target(key, domains) else [match_name(key, domains, "target")]
+
+
 def _targets(spec: Spec, domains: Sequence[str]) -> list[str] | None:
     if spec.targets is None:
         return None
-    keys = [name_key(name) for name in spec.targets]
-    if keys == [NO_TARGET] and NO_TARGET not in map(name_key, domains):
+    if len(spec.targets) == 1 and means_no_target(spec.targets[0], domains):
         return []
     with blaming("targets"):
         return list(dict.fromkeys(match_name(name, domains, "target") for name in spec.targets))

@@ -231,7 +231,8 @@ class MethodSpec(Settings):
     resources: ArmResources = ArmResources()
     """`cpus_per_run` and `gpus_per_run` for this method, over its backbone's and the spec's."""
     per_target: dict[str, Settings] = Field(default_factory=dict)
-    """For each target named, its own `train`, `style` and `space`."""
+    """For each target named, its own `train`, `style` and `space`. The entry `none` is for
+    `targets: none`."""
 
     @model_validator(mode="before")
     @classmethod

@@ -17,7 +17,7 @@ from raydg.spec.pretraining import domains_seen, refuse_if_seen
 from raydg.spec.recipes import RECIPES
 from raydg.spec.requirements import require_balance, require_finite_grid, require_suitable
 from raydg.spec.resolve import layered_style, layered_train
-from raydg.spec.roles import Roles, plan_roles
+from raydg.spec.roles import Roles, plan_roles, targets_named
 from raydg.spec.schema import MethodSpec, SearchSpec, Section, Settings, Spec, StyleSpec, TrainSpec
 from raydg.spec.space import (
     Dimension,
@@ -287,13 +287,14 @@ def _params_in_force(
 def _layers(spec: Spec, method: MethodSpec, roles: Roles, domains: Sequence[str]) -> list[Settings]:
     """The spec, the method's long form and its entry for the target. A later layer wins."""
     with blaming("methods", str(method.label), "per_target"):
-        if method.per_target and len(roles.targets) != 1:
-            raise InputError(f"this takes one target per study, not {len(roles.targets)}.")
         own = [
             settings
             for name, settings in method.per_target.items()
-            if match_name(name, domains, "target") in roles.targets
+            if roles.targets == targets_named(name, domains)
         ]
+        if method.per_target and len(roles.targets) != 1 and not own:
+            hint = "" if roles.targets else " With no target, give it an entry `none`."
+            raise InputError(f"this takes one target per study, not {len(roles.targets)}.{hint}")
     return [spec, method, *own]
 
 

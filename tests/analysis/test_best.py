@@ -52,6 +52,22 @@ def test_yaml_plans_exactly_the_winners(tmp_path, raydg):
         assert plan.model_dump(include=kept) == before.model_dump(include=kept)
 
 
+@pytest.mark.parametrize("selection", ["source", "oracle"])
+def test_with_no_target_the_yaml_takes_the_winner_that_led_by_most(tmp_path, raydg, selection):
+    on_sources = {"a": [0.9, 0.95, 0.9], "b": [0.5, 0.4, 0.7], "c": [0.8, 0.7, 0.7]}
+
+    def score(run):
+        return {"val_acc": on_sources[run.target][run.trial], "test_acc": float(run.trial == 1)}
+
+    method = {"name": "faft", "per_target": {"B": {"train": {"steps": 7}}}}
+    folder = Search(score, methods=[method]).write(tmp_path / "search")
+    printed = raydg("best", folder, "--format", "yaml", "--selection", selection)[1]
+    (spec := tmp_path / "best.yaml").write_text(printed)
+    (plan,) = plan_studies(load_spec(spec, ["targets=none"]), "abc")
+    assert (plan.first["beta"], plan.train.steps, plan.trials) == (0.6, 7, 1)
+    assert "# With targets=none, a method takes" in printed
+
+
 def test_yaml_leaves_out_a_method_that_lacks_a_winner(tmp_path, raydg):
     search = Search().drop(lambda row: (row["method"], row["target"]) == ("faft", "b"))
     _, out, errors = raydg("best", search.write(tmp_path / "some"), "--format", "yaml")

@@ -5,8 +5,10 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 import raydg
+from raydg import load_model
 from raydg.results.folder import Folder
 from raydg.results.manifest import read_manifest
 from raydg.results.trials import Run, Trial, best_arm, own_winner
@@ -78,6 +80,24 @@ def test_the_budget_flows_to_the_arm_that_leads(tmp_path):
     per_trial = runs.groupby(["method", "trial"]).size()
     assert (len(per_trial["good@wide"]), list(per_trial["idle@wide"])) == (4, [2, 1])
     assert closed(tmp_path) == {"good@wide": None, "idle@wide": "it trailed good@wide"}
+
+
+def test_the_winners_as_a_spec_give_a_model_of_all_domains(tmp_path, raydg):
+    tuned = {"name": "erm", "train": {"steps": 5}, "space": {"lr": [1e-9, 0.01]}}
+    own = {"name": "erm", "label": "own", "recipe": "general-convnet", "image_size": 16}
+    own |= {"train": {"backbone": "convnet", "width": 8, "steps": 2}, "space": {}}
+    spec = ACROSS | {"methods": [tuned, own], "targets": ["photos", "fonts"]}
+    search_here(tmp_path / "tuned", "search.seeds=1", spec=spec)
+    printed = raydg("best", tmp_path / "tuned", "--format", "yaml")[1]
+    (winners := tmp_path / "winners.yaml").write_text(printed)
+    runs = search_here(tmp_path / "ship", "targets=none", spec=winners).set_index("method")
+    assert dict(runs.recipe) == {"erm@wide": "general-frozen", "own": "general-convnet"}
+    chosen = yaml.safe_load(printed)["methods"][0]["per_target"]["none"]["space"]
+    assert json.loads(runs.params["erm@wide"]) == chosen
+    model = load_model(tmp_path / "ship/models/best/none")
+    assert len(model.card.members[0].config.sources) == 3
+    winners.write_text(raydg("best", tmp_path / "ship", "--format", "yaml")[1])
+    assert "2 runs in 2 studies" in raydg("plan", winners)[1]
 
 
 def test_a_refitted_model_is_the_run_on_training_and_validation_images_together(tmp_path):
