@@ -150,7 +150,7 @@ def _sample_accuracy(arm: Sequence[SearchStudy]) -> float:
 
 def _feature_seconds(arm: Sequence[SearchStudy]) -> float:
     """Targets share their features, so each backbone and kind of view counts once."""
-    seconds = {}
+    seconds: dict[object, float] = {}
     for study in (study for study in arm if study.plan.train.frozen and study.trials):
         read, trials = study.plan.fingerprints, study.trials.values() if study.plan.bank else []
         kinds = {"plain", *(kind for trial in trials for kind in kinds_in(trial.params))}
