@@ -42,6 +42,7 @@ def _results(
     best = own_winner(trials)
     decided = _have_ended(trials, len(trials) if plan.closed else plan.trials)
     if not best:  # Once its trials have ended, their failures are the study's result.
+        decided |= bool(plan.closed)
         return {"winner": decided, "decision": decided}
     results, members = {"winner": True, "decision": decided}, search.confirm_seeds
     results["scores"] = best.has(ON_TARGET)

@@ -61,7 +61,7 @@ class Contest:
         own = self.screen_of(study)
         for rival in study.rivals:
             screen = self.screen_of(rival)
-            runs = any(trial.state in ("open", "complete") for trial in rival.trials)
+            runs = bool(rival.winner or rival.has_open_trials)
             runs &= rival.plan.algorithm == study.plan.algorithm
             if own and screen and runs and screen.clearly_leads(own):
                 return (

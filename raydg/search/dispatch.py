@@ -153,7 +153,10 @@ class Dispatch:
                 end(ticket)
         limit = self._max_run_minutes
         for ticket, sent in list(self._sent.items()):
-            if limit and sent.started and sent.started.seconds() > 60 * limit:
+            if sent.started and self._schedule.drop_if_late(sent.job):
+                del self._sent[ticket]
+                end(ticket)
+            elif limit and sent.started and sent.started.seconds() > 60 * limit:
                 end(ticket)
                 error = f"Ended after resources.max_run_minutes ({limit:g})."
                 cost = {"node": sent.started.node, "seconds": sent.started.seconds()}

@@ -62,6 +62,14 @@ class Schedule:
                 self._share_or_admit(*waiting)
         self._release()
 
+    def drop_if_late(self, job: WorkerJob) -> bool:
+        """Forget a run that is under way, with no row, if its arm has run out of time."""
+        if not (job.run and self.search.abandon_if_late(self.search.study_of(job.run))):
+            return False
+        for waiting in self._sharing.pop(job.name or "", []):
+            self._share_or_admit(*waiting)
+        return True
+
     def hand_back(self, job: WorkerJob) -> None:
         """Queue a job again at no cost, because its machine was at fault."""
         self._ready.append(job)

@@ -150,12 +150,19 @@ class SearchState:
         study.record(row)
         for arm in study.rivals or [study]:
             self._prune(arm)
-        # An arm's cost shows only with its first run. Another arm has a result, so this one can go.
-        if study.leader and not study.winner and not self.clock.has_time_for(study):
-            self._out_of_time.add(study)
-            study.abandon()
+        self.abandon_if_late(study)
         self._order_turns()
         self._failures.see(row)
+
+    def abandon_if_late(self, study: Study) -> bool:
+        """An arm's cost shows only as its first trial runs. If the time then falls short, and a
+        rival has a result, the arm is left for a later command."""
+        if study.winner or not study.leader:
+            return False
+        if not self.clock.has_time_for(study):
+            self._out_of_time.add(study)
+            study.abandon()
+        return study in self._out_of_time and not study.has_open_trials
 
     def share_run(self, config: RunConfig, name: str) -> bool:
         """Give `config`'s study its row of the run with this name, if that run is stored."""

@@ -9,10 +9,13 @@ import yaml
 
 import raydg
 from raydg import load_model
+from raydg.cluster.capacity import Allocation
+from raydg.cluster.nodes import Nodes, Shape
 from raydg.results.folder import Folder
 from raydg.results.manifest import read_manifest
 from raydg.results.trials import Run, Trial, best_arm, own_winner
 from raydg.search import clock
+from raydg.search.dispatch import Dispatch
 from raydg.search.worker import Worker
 from raydg.spec.schema import SearchSpec
 from raydg.training.frozen import extractor
@@ -177,6 +180,28 @@ def test_an_arm_spends_the_cluster_s_time_by_the_part_of_it_that_a_run_takes(min
     hour.workers = {"heavy": 1, "light": 4}
     assert (hour.spent(heavy), hour.spent(light)) == (100, 25)
     assert hour.has_time_for(light, 130) and not hour.has_time_for(heavy, 40)
+
+
+def test_a_first_run_that_never_ends_is_dropped_in_time_for_the_model(
+    tmp_path, minutes, monkeypatch
+):
+    def one_worker(plan, schedule, *_):
+        node = Allocation(1, 0, None, lambda: Nodes([Shape(1, 0)], []))
+        dispatch, ended = Dispatch(schedule, {"erm": node, "faft": node}, None), []
+        while job := dispatch.next_job("ticket"):
+            dispatch.start("ticket", "here")
+            while job.arm == "faft" and not ended:
+                minutes.minutes += 0.25
+                dispatch.end_workers(ended.append)
+            if job.arm == "erm":
+                dispatch.finish("ticket", Worker.work(job, SimpleNamespace(send=id)))
+
+    monkeypatch.setattr("raydg.search.driver._run_on_ray", one_worker)
+    runs = raydg.run_search(
+        SPEC, tmp_path, ["search={across: true, trials: 1, seeds: 2, max_hours: 0.2}"]
+    )
+    assert set(runs.method) == {"erm"} and 11 <= minutes.minutes <= 12.25
+    assert raydg.load_model(tmp_path / "models/best/photos").classes
 
 
 def trials(*scores, images=24, cautious=True):

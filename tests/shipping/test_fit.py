@@ -76,6 +76,18 @@ def test_class_folders_alone_give_a_model_and_no_estimate(root, tmp_path, raydg,
     assert len(package.fit(root / "fonts/train", tmp_path).classes) == 10
 
 
+def test_a_new_site_gives_the_model_that_adapt_would(root, tmp_path, here, no_report):
+    site, words = root / "photos", [*ONE, "sources=[fonts, handwriting]"]
+    fitted = package.fit(root, tmp_path, words, new_site=site)
+    unadapted = package.load_model(tmp_path / "models/best/none")
+    assert unadapted.card.members[0].config.train.centre == "domain"
+    assert not fitted.predict(site).equals(unadapted.predict(site))
+    unadapted.adapt(site, tmp_path / "own.safetensors")
+    assert fitted.predict(site).equals(
+        package.load_model(tmp_path / "own.safetensors").predict(site)
+    )
+
+
 def test_with_no_download_it_still_has_a_backbone(root, tmp_path, caplog):
     def offline(train, size):
         if train.weights != "none":
