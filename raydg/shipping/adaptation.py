@@ -72,8 +72,8 @@ def sample_fault(count: int, mixedness: float) -> str:
         return (
             "These images seem to be mostly of one class: their spread along the directions that "
             f"part the classes is {mixedness:.0%} of the least that the sources lead one to expect "
-            "of a mixed sample. Their mean would remove that class and not the site, and make the "
-            "model worse. Give images of all classes."
+            "of a mixed sample. Their mean would remove that class along with the site, which can "
+            "make the model worse. Give images of all classes."
         )
     return ""
 
