@@ -50,6 +50,7 @@ STEPS = [
     ("mixture at test", "mixture in training"),
     ("oracle", "mixture at test"),
     ("flip's oracle", "flip"),
+    ("mixture at test", "views"),
     ("mixture at test", "jitter"),
     ("oracle", "flip"),
 ]
@@ -103,7 +104,7 @@ def climb(plan: Plan, out: Path) -> None:
         if any(run.items() <= row.items() for row in done):
             continue
         print(*run.values(), file=sys.stderr)
-        rows = checkpoints(first_run(plan, study, seed), local_device(plan.spec))
+        rows = checkpoints(first_run(plan, study, seed), local_device(plan.spec, study))
         frame = pd.DataFrame(run | row for row in rows)
         frame.to_csv(out, mode="a", header=not out.exists(), index=False)
 
