@@ -338,8 +338,9 @@ class Spec(Settings):
     backbones: Annotated[Annotated[list[BackboneSpec], Field(min_length=1)] | None, OneOrMore] = (
         None
     )
-    """Each method on each of these is an arm, labelled `METHOD@BACKBONE`. A method that names a
-    backbone of its own stays on that."""
+    """Each method on each of these is an arm, labelled `METHOD@BACKBONE`. An entry is a name, or
+    keys of `train` with any of `image_size`, `resources` and a `label` for BACKBONE. A method that
+    names a backbone of its own stays on that."""
     sources: Annotated[Names | None, OneOrMore] = None
     """Train on these domains alone."""
     targets: Annotated[Names | None, AllOrSome] = None

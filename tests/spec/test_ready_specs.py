@@ -14,11 +14,14 @@ DOMAINS = {
 }
 FEWER_SEEDS = {
     "domainbed-search": 3,
+    "across-pacs": 5,
+    "multiview-pacs": 5,
     "combine-pacs": 1,
     "finetuned-pacs": 2,
     "five-params-frozen-pacs": 2,
 }
-SHIFTED = {"digits4-study", "pacs64-study"}
+OBJECTIVES = dict.fromkeys(["digits4-study", "pacs64-study"], "val_shifted")
+OBJECTIVES |= dict.fromkeys(["five-params-blood4", "multiview-pacs"], "lodo_balanced")
 FIVE = {"alpha", "beta", "eta", "k", "queue_size"}
 
 
@@ -33,14 +36,14 @@ def test_a_ready_spec_resolves_and_its_header_is_true(name, caplog):
     text = ready_specs()[name].read_text(encoding="utf-8")
     stated = re.search(r"^# (At most )?([\d,]+) runs", text, re.MULTILINE)
     assert int(stated[2].replace(",", "")) == sum(s.run_count(spec.search) for s in studies)
-    assert bool(stated[1]) == spec.search.racing
+    assert bool(stated[1]) == (spec.search.racing or spec.search.across)
     assert f"#   raydg search {name} " in text
     if hours := re.search(r"([\d,]+) GPU-hours", text):
         assert hours[1] == f"{gpu_hours(name):,}"
     else:
         assert re.search(r"^# .* runs.* (minutes|hours) on two cores", text, re.MULTILINE)
     assert spec.search.seeds == FEWER_SEEDS.get(name, 10)
-    assert spec.search.objective == ("val_shifted" if name in SHIFTED else "val_acc")
+    assert spec.search.objective == OBJECTIVES.get(name, "val_acc")
     assert not caplog.records
 
 

@@ -120,7 +120,10 @@ def test_limits():
 
 
 def test_the_examples_load(tmp_path):
-    (example,) = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+    example, across = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+    assert "erm@dinov2-small-frozen-112" in [
+        arm.label for arm in load_text(tmp_path, across).methods
+    ]
     studies = plan_studies(load_text(tmp_path, example), ["fonts", "photos"])
     assert (studies[-1].method, studies[-1].first["alpha"]) == ("fagt-narrow", 0.6)
     commands = re.findall(r"^raydg plan (.*)", PAGE, re.MULTILINE)

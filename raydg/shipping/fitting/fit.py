@@ -76,9 +76,14 @@ def fit_since(
     site = image_files([Path(new_site).expanduser()]) if new_site else []
     # These are imported late, so that bad input is refused without waiting for torch.
     from raydg.search.driver import search_since
+    from raydg.shipping.adaptation import FEWEST_IMAGES
     from raydg.shipping.fitting import planning
     from raydg.shipping.model import load_model
 
+    if site and len(site) < FEWEST_IMAGES:
+        raise InputError(
+            f"A new site needs {FEWEST_IMAGES} images, and {new_site} has {len(site)}."
+        )
     if site:
         overrides = _with(overrides, "train.centre", "domain")
     spec, kept = folder / FIT_SPEC, _REPORT_SECONDS
@@ -100,7 +105,12 @@ def fit_since(
     model.save(fitted.model)
     _write_report(folder)
     if site:
-        model.adapt(site, fitted.model)
+        try:
+            model.adapt(site, fitted.model)
+        except InputError as refusal:
+            raise RaydgError(
+                f"{fitted.model} is trained but not adapted; `raydg adapt` does that step. {refusal}"
+            ) from None
     return fitted
 
 
