@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset
 from torchvision import transforms
 
-from raydg.methods.parts.causal_head import MLP, CausalHead, contrastive_loss, similarity
+from raydg.methods.parts.causal_head import MLP, CausalHead, contrastive_loss
 from raydg.models.network import Network
 from raydg.style.adain import AdaIN
 
@@ -82,8 +82,8 @@ def ccm_losses(
     z, x = mlp(head.h, head.queue), mlp(head.h, features)
     pairs = torch.cat(torch.broadcast_tensors(z[:, None], x[None]), dim=2)
     p_y = classifier(mlp(head.g, pairs.flatten(0, 1))).softmax(dim=1).unflatten(0, pairs.shape[:2])
-    to_queue = similarity(features, head.queue, head.temperature)
-    p_x = similarity(features, F.normalize(features), head.temperature).sum(dim=1).softmax(dim=0)
+    to_queue = head.similarity(features, head.queue)
+    p_x = head.similarity(features, F.normalize(features)).sum(dim=1).softmax(dim=0)
     do_x = torch.einsum("nz,x,zxc->nc", to_queue.softmax(dim=1), p_x, p_y)
     return {
         "l_learn": F.nll_loss(do_x.log(), labels),

@@ -109,7 +109,7 @@ def fit_since(
             model.adapt(site, fitted.model)
         except InputError as refusal:
             raise RaydgError(
-                f"{fitted.model} is trained but not adapted; `raydg adapt` does that step. {refusal}"
+                f"{fitted.model} is not adapted yet; `raydg adapt` does that step. {refusal}"
             ) from None
     return fitted
 
