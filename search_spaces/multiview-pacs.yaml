@@ -2,7 +2,7 @@
 #   raydg search multiview-pacs data.root=~/data/PACS --out results/multiview-pacs
 # At most 600 runs.
 name: multiview-pacs
-data: {root: ~/data/PACS, name: pacs, image_size: 112, max_per_class: 24}
+data: {root: ~/data/PACS, name: pacs, image_size: 112, max_per_class: 16}
 methods:
   - erm
   - {name: erm, label: erm-280, image_size: 280}   # 6.25 times the pixels, for multiview's six passes

@@ -46,7 +46,8 @@ def _summary(fitted: "Fitted", out: Path, new_site: Path | None) -> Iterator[str
     if new_site:
         yield f"It is adapted to {new_site}, and is for that site alone."
     if estimate := fitted.estimate:
-        yield "On each domain, while that was held out:"
+        adapted = " and adapted to" if fitted.centred else ""
+        yield f"On each domain, while that was held out{adapted}:"
         plain = [*estimate["per_domain"].items(), ("mean", estimate["accuracy"])]
         balanced = [*estimate["per_domain_balanced"].values(), estimate["balanced_accuracy"]]
         rows = [[d, f"{a:.1%}", f"{b:.1%}"] for (d, a), b in zip(plain, balanced, strict=True)]

@@ -54,6 +54,6 @@ def read_trials(
             pruned_after = proposals[key]["pruned_after"]
             if pruned_after and pruned_after >= search.seeds:
                 pruned_after = None  # Racing stopped it under a budget with more seeds.
-            holdouts, images = len(plan.holdouts(search)), plan.judged_on(search)
+            holdouts, images = len(plan.holdouts(search)), plan.judged_on
             own.append(Trial(number, params, search, holdouts, pruned_after, runs_of[key], images))
     return manifest, trials

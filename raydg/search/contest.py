@@ -32,7 +32,7 @@ class Contest:
         return self.screens.get(self._names.get(study, ""))
 
     def missing_screen(self, study: Study) -> str | None:
-        return None if self.screen_of(study) else self._names.get(study)
+        return None if self.screen_of(study) or study.closed else self._names.get(study)
 
     def must_wait(self, study: Study) -> bool:
         """Whether it is too early to tell if this arm deserves another trial."""

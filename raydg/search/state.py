@@ -55,7 +55,8 @@ class SearchState:
         self._failures = FailureWatch([s.plan for s in self.studies if s.runs_left()])
         self.clock = Clock(spec.search, self.studies, started or time.monotonic())
         self.contest = Contest(writer.folder, self.studies)
-        self._out_of_time: set[Study] = set()
+        self.out_of_time: set[Study] = set()
+        """These studies are closed as soon as no other job can start."""
         for name, screen in self.contest.screens.items():
             self.add_screen(name, screen)
         for study in self.studies:
@@ -79,7 +80,7 @@ class SearchState:
 
     def propose(self, study: Study) -> bool:
         """Add a trial to the study if it may have one now, and return whether it got one."""
-        if not study.trials_left or study in self._out_of_time:
+        if not study.trials_left or study in self.out_of_time:
             return False
         if self.contest.must_wait(study) or self.contest.why_not(study):
             return False
@@ -87,7 +88,7 @@ class SearchState:
             self._proposers[study] = Proposer(study)
         params = self._proposers[study].propose()
         if self.spec.search.max_hours and not self._has_time_for(study, params):
-            self._out_of_time.add(study)
+            self.out_of_time.add(study)
             return False
         self._store_trial(study, study.add_trial(params))
         self.turns.remove(study)
@@ -97,7 +98,7 @@ class SearchState:
 
     def close_studies(self) -> bool:
         """Close the studies that will get no more trials, and return whether there were any."""
-        reasons = dict.fromkeys((s for s in self._out_of_time if not s.closed), OUT_OF_TIME)
+        reasons = dict.fromkeys((s for s in self.out_of_time if not s.closed), OUT_OF_TIME)
         for arms in {study.plan.target: study.rivals for study in self.studies}.values():
             held_back = {arm: self.contest.why_not(arm) or "" for arm in arms if arm.trials_left}
             # While any arm may still improve or fail, an arm that trails may yet lead.
@@ -160,9 +161,9 @@ class SearchState:
         if study.winner or not study.leader:
             return False
         if not self.clock.has_time_for(study):
-            self._out_of_time.add(study)
+            self.out_of_time.add(study)
             study.abandon()
-        return study in self._out_of_time and not study.has_open_trials
+        return study in self.out_of_time and not study.has_open_trials
 
     def share_run(self, config: RunConfig, name: str) -> bool:
         """Give `config`'s study its row of the run with this name, if that run is stored."""

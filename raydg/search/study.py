@@ -39,8 +39,9 @@ class Study:
 
     def add_trial(self, params: Params, pruned_after: int | None = None) -> Trial:
         number, holdouts = len(self.trials), self.plan.holdouts(self.search)
-        images = self.plan.judged_on(self.search)
-        trial = Trial(number, params, self.search, len(holdouts), pruned_after, (), images)
+        trial = Trial(
+            number, params, self.search, len(holdouts), pruned_after, (), self.plan.judged_on
+        )
         self.trials.append(trial)
         if pruned_after is None:
             self._waiting[number] = [

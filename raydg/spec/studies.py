@@ -74,8 +74,8 @@ class StudyPlan(Section):
     copies_left_out: int = 0
     """This count and the next ones are those of the study's rows, and are set after decoding."""
     unknown_class_images: int = 0
-    source_images: int = 0
-    validation_images: int = 0
+    judged_on: int = 0
+    """The images behind a trial's objective: as many of equal weight would be as noisy."""
 
     @property
     def scored(self) -> list[str]:
@@ -85,10 +85,6 @@ class StudyPlan(Section):
     def data(self, shared: DataSpec) -> DataSpec:
         """The spec's `data` at this study's size."""
         return shared.model_copy(update={"image_size": self.image_size or shared.image_size})
-
-    def judged_on(self, search: SearchSpec) -> int:
-        """The number of images behind a trial's objective."""
-        return self.source_images if search.objective.startswith("lodo") else self.validation_images
 
     def passes(self, params: Params) -> int:
         """How often a trial's model sends an image through the backbone, views included."""

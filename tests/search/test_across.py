@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import yaml
 
@@ -19,6 +20,7 @@ from raydg.search.dispatch import Dispatch
 from raydg.search.worker import Worker
 from raydg.spec.schema import SearchSpec
 from raydg.training.frozen import extractor
+from raydg.training.prepare.inputs import _effective_images
 from tests.search.searches import SPEC, search_here, write_images
 
 WIDE = {"backbone": "convnet", "frozen": True, "width": 64, "image_size": 32, "label": "wide"}
@@ -215,6 +217,18 @@ def test_a_cautious_search_keeps_the_default_unless_a_trial_leads_by_more_than_t
     assert own_winner(trials(*scores)).number == 0
     assert own_winner(trials(*scores, images=2400)).number == 2
     assert own_winner(trials(*scores, cautious=False)).number == 1
+
+
+def test_a_tiny_domain_makes_a_mean_over_domains_as_noisy_as_a_few_images():
+    domains, labels = np.repeat([0, 1, 2], [3000, 3000, 6]), np.arange(6006) % 2
+    data = SimpleNamespace(domain_ids=domains, labels=labels, is_val=np.arange(6006) < 40)
+    objectives = ("val_acc", "val_balanced", "lodo", "lodo_balanced")
+    assert [_effective_images(data, domains >= 0, one) for one in objectives] == [40, 40, 54, 54]
+
+
+def test_no_further_backbone_is_screened_once_the_time_has_passed(tmp_path):
+    runs = search_here(tmp_path, "search.max_hours=1e-9", spec=ACROSS)
+    assert set(runs.method) == {"probe@blind"} and len(list(tmp_path.glob("screens/*"))) == 1
 
 
 def test_a_tie_between_arms_goes_to_the_lower_loss():

@@ -82,10 +82,23 @@ def test_a_new_site_gives_the_model_that_adapt_would(root, tmp_path, here, no_re
     unadapted = package.load_model(tmp_path / "models/best/none")
     assert unadapted.card.members[0].config.train.centre == "domain"
     assert not fitted.predict(site).equals(unadapted.predict(site))
+    with pytest.raises(InputError, match="--new-site again"):
+        package.fit(root, tmp_path, words)
     unadapted.adapt(site, tmp_path / "own.safetensors")
     assert fitted.predict(site).equals(
         package.load_model(tmp_path / "own.safetensors").predict(site)
     )
+
+
+def test_a_limit_that_has_passed_still_gives_the_cheapest_arms_model(
+    root, tmp_path, here, no_report, monkeypatch, caplog
+):
+    monkeypatch.setattr(portfolio, "FIRST_CHOICES", [yaml.safe_load(TINY)])
+    shutil.copytree(root / "fonts/train", images := tmp_path / "images")
+    for _ in range(2):  # The second time, the search's own Parquet files lie among the images.
+        model = package.fit(images, images / "out", [*QUICK, "data.max_per_class=2"], minutes=1e-6)
+    assert model.card.members[0].config.refit and "only a sample" in caplog.text
+    assert set(package.load_runs(images / "out").method) == {"probe@convnet-frozen-16"}
 
 
 def test_with_no_download_it_still_has_a_backbone(root, tmp_path, caplog):
@@ -108,6 +121,9 @@ def test_with_no_download_it_still_has_a_backbone(root, tmp_path, caplog):
         (["--new-site", "nowhere"], "does not exist"),
         (["backbones=[./nowhere]"], "None of the backbones"),
         (["search.trails=3"], "trials"),
+        (["search.max_hours=2"], "--minutes"),
+        (["train.weights=none"], "train.backbone too"),
+        ([f"backbones=[{TINY}]", "train.checkpoint=best"], "checkpoint: last"),
     ],
 )
 def test_bad_input_is_refused_and_leaves_nothing(root, tmp_path, raydg, words, said):
@@ -144,8 +160,7 @@ def test_small_data_validates_on_a_larger_share():
     assert shares == [0.3, 0.2, 0.1]
 
 
-def test_data_that_is_too_large_for_the_time_is_sampled(root, tmp_path, monkeypatch, caplog):
+def test_data_that_is_too_large_for_the_time_is_sampled(root, tmp_path, monkeypatch):
     monkeypatch.setattr(portfolio, "affordable_images", lambda means: 130)
     planning.begin(str(root), tmp_path, ONE, 60, planning.time.monotonic())
     assert load_spec(tmp_path / "spec.yaml").data.max_per_class == 2  # 30 classes in two splits
-    assert "only a sample" in caplog.text

@@ -79,7 +79,12 @@ def _read_root(root: str, named: Headings, one_domain: bool) -> Found:
             return read_parquet(path.stem, path.parent, [path], named)
         return read_manifest(path, named)
     tree = walk(path)
-    tables = tree.tables_ending(".parquet")
+    # A search folder may lie among the images, and its results are Parquet files too.
+    tables = [
+        table
+        for table in tree.tables_ending(".parquet")
+        if not any((above / "search.json").exists() for above in table.parents[:2])
+    ]
     # A copy of a Hub data set may have pictures for its README, but not in class folders.
     if tables and all(len(folder) < 2 for folder in tree.images):
         return read_parquet(path.name, path, tables, named)

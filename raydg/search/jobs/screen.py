@@ -46,5 +46,9 @@ def due(search: SearchState, study: Study) -> ScreenJob | None:
     name = search.contest.missing_screen(study)
     if not name or screen_file(name) in search.started_or_done:
         return None
+    screened = (rival for rival in study.rivals if search.contest.screen_of(rival))
+    if any(screened) and not search.clock.has_time_for(study):
+        search.out_of_time.add(study)
+        return None
     search.started_or_done.add(screen_file(name))
     return ScreenJob(search.first_run(study), name)

@@ -1,6 +1,6 @@
 """From a folder of images to one model, a report and the spec that made them."""
 
-import json
+import logging
 import math
 import os
 import time
@@ -21,10 +21,12 @@ from raydg.spec.overrides import Overrides
 from raydg.spec.resolve import BEST
 from raydg.spec.roles import NO_TARGET
 from raydg.spec.space import Params
+from raydg.spec.studies import find_study
 
 if TYPE_CHECKING:
     from raydg.shipping.model import Model
 
+log = logging.getLogger(__name__)
 DEFAULT_MINUTES = 15.0
 _REPORT_SECONDS = 12.0
 _LARGEST_MODELS_PASSES = 100  # DINOv2-B at 224 px with five views, in passes of the first backbone.
@@ -36,6 +38,8 @@ class Fitted(NamedTuple):
     winner: str
     params: Params
     estimate: Estimate | None
+    centred: bool
+    """Each held-out domain was centred on its own unlabelled images, as adaptation does."""
     model: Path
 
 
@@ -85,13 +89,16 @@ def fit_since(
             f"A new site needs {FEWEST_IMAGES} images, and {new_site} has {len(site)}."
         )
     if site:
-        overrides = _with(overrides, "train.centre", "domain")
+        overrides = (
+            {**overrides, "train.centre": "domain"}
+            if isinstance(overrides, Mapping)
+            else [*overrides, "train.centre=domain"]
+        )
     spec, kept = folder / FIT_SPEC, _REPORT_SECONDS
     if spec.is_file() and spec.read_bytes().startswith(planning.HEADER.encode()):
-        overrides = _with(
-            _with(overrides, "data.root", os.fspath(root)), "search.max_hours", minutes / 60
-        )
-        values = planning.resumed(spec, overrides)
+        values = planning.resumed(spec, os.fspath(root), overrides, 60 * minutes)
+        if not site and _is_adapted(folder / FIT_MODEL):
+            raise InputError(f"The model in {out} is adapted to a site. Give its --new-site again.")
     elif folder.exists() and any(folder.iterdir()):
         raise InputError(f"{out} holds files that fit did not write. Give another --out.")
     else:
@@ -104,6 +111,12 @@ def fit_since(
     model = load_model(folder / "models" / BEST / NO_TARGET)
     model.save(fitted.model)
     _write_report(folder)
+    if cap := values["data"].get("max_per_class"):
+        log.warning(
+            "This model has seen only a sample of the images (data.max_per_class: %d). For more of "
+            "them, give more --minutes and another --out.",
+            cap,
+        )
     if site:
         try:
             model.adapt(site, fitted.model)
@@ -114,21 +127,23 @@ def fit_since(
     return fitted
 
 
-def _with(overrides: Overrides, key: str, value: object) -> Overrides:
-    if isinstance(overrides, Mapping):
-        return {**overrides, key: value}
-    return [*overrides, f"{key}={json.dumps(value, ensure_ascii=False)}"]
+def _is_adapted(model: Path) -> bool:
+    from raydg.training.saved.file import read_model
+
+    return model.is_file() and any(member.adapted_on for member in read_model(model).card.members)
 
 
 def _outcome(path: Path) -> Fitted:
     folder = Folder(path)
-    _, trials = read_standing(folder, read_runs(folder, TRIAL_COLUMNS))
+    manifest, trials = read_standing(folder, read_runs(folder, TRIAL_COLUMNS))
     winners = {arm: own_winner(own) for (arm, _), own in trials.items()}
     arm = best_arm(winners)
     trial = winners[arm] if arm else None
     if not arm or not trial:
         raise RaydgError(f"No arm finished a trial. `raydg status {path}` lists the causes.")
-    return Fitted(arm, trial.params, estimate_of(folder, arm, NO_TARGET, trial), path / FIT_MODEL)
+    centred = find_study(manifest.studies, arm, NO_TARGET).train.centre == "domain"
+    estimate = estimate_of(folder, arm, NO_TARGET, trial)
+    return Fitted(arm, trial.params, estimate, centred, path / FIT_MODEL)
 
 
 def _write_report(folder: Path) -> None:

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-import torch
 import yaml
 
 from raydg.atomic import atomically
@@ -20,7 +19,8 @@ from raydg.models.weights import cache_weights
 from raydg.results.files import FIT_MODEL, FIT_SPEC
 from raydg.shipping.fitting import portfolio
 from raydg.shipping.fitting.portfolio import PROBE, Means, Values
-from raydg.shipping.one_run import Trained, train
+from raydg.shipping.model import Model
+from raydg.shipping.one_run import train
 from raydg.spec.bank import View
 from raydg.spec.load import load_spec, typed_values
 from raydg.spec.overrides import Overrides
@@ -28,6 +28,7 @@ from raydg.spec.recipes import RECIPES
 from raydg.spec.resolve import layered_train
 from raydg.spec.roles import plan_roles
 from raydg.spec.run import RunConfig
+from raydg.spec.studies import plan_studies
 from raydg.training.cost.timing import feature_cost
 from raydg.training.frozen.extractor import cached_extractor
 from raydg.training.prepare.single import local_device
@@ -42,46 +43,49 @@ _FIRST_MODEL_IMAGES = 300
 def begin(root: str, out: Path, overrides: Overrides, seconds: float, started: float) -> float:
     """Write the spec and a first model into `out`. Return the seconds of one image's pass."""
     values, listing, sources = _checked(root, overrides)
-    images = sum(sample.domain in sources for sample in listing.samples)
-    given, has_own_methods = _given_backbones(values), _labels(values) != portfolio.LABELS
-    backbones = list(_available(values, given))
-    if given and not backbones:
+    size, given = values["data"].get("image_size"), _given_backbones(values)
+    choices = [one | {"image_size": size or one["image_size"]} for one in portfolio.FIRST_CHOICES]
+    backbones = list(_available(values, given) if given else islice(_available(values, choices), 1))
+    if not backbones:
         raise InputError("None of the backbones can be used.")
-    backbones = backbones or list(islice(_available(values, portfolio.FIRST_CHOICES), 1))
-    first = _first_model(values, backbones[0], len(sources) * len(listing.classes))
-    config = RunConfig.model_validate_json(first.row["config"])
-    device = local_device(load_spec(values))
-    per_image = feature_cost(config, View(), device).per_image
-    means = Means(
-        images, len(sources), seconds - (time.monotonic() - started), per_image, device != CPU
+    plan_studies(load_spec(values | {"backbones": backbones}), listing.domains)  # This may refuse.
+    model, per_image, has_gpu = _first_model(
+        values, backbones[0], len(sources) * len(listing.classes)
     )
-    _leave_the_device(device)
+    images = sum(sample.domain in sources for sample in listing.samples)
+    left = max(0, seconds - (time.monotonic() - started))
+    means = Means(images, len(sources), left, per_image, has_gpu)
     if images > portfolio.affordable_images(means) and not values["data"].get("max_per_class"):
         means = means._replace(images=portfolio.affordable_images(means))
-        cap = values["data"]["max_per_class"] = _cap(listing, sources, means.images)
-        log.warning(
-            "The time allows only a sample: %s per domain and class.", counted(cap, "image")
-        )
+        values["data"]["max_per_class"] = _cap(listing, sources, means.images)
     if not given:
-        backbones += _available(values, portfolio.further_backbones(backbones[0], means))
-        if not has_own_methods and values["train"].get("centre") != "domain":
+        first, sizes = backbones[0], [size] if size else portfolio.SIZES
+        backbones += _available(values, portfolio.further_backbones(first, means, sizes))
+        if _labels(values) == portfolio.LABELS and values["train"].get("centre") != "domain":
             values["methods"] += portfolio.fine_tuning(
-                backbones[0], means, values["search"]["seeds"]
+                first, means, values["search"]["seeds"], sizes
             )
     values["backbones"] = backbones
     values["search"]["max_hours"] = seconds / 3600
     write_spec(out, values)
-    first.model.save(out / FIT_MODEL)
+    model.save(out / FIT_MODEL)
     log.info("A first model, from a sample, is in %s.", printable(str(out / FIT_MODEL)))
     return per_image
 
 
-def resumed(spec: Path, overrides: Overrides) -> Values:
+def resumed(spec: Path, root: str, overrides: Overrides, seconds: float) -> Values:
     """The stored spec under `overrides`, which may well be those that it was made with."""
-    values = _with_probe(typed_values(spec, overrides))
-    _require_one_model(values)
-    if values["backbones"] != typed_values(spec)["backbones"]:
+    stored = typed_values(spec)
+    stored["data"]["root"], stored["search"]["max_hours"] = root, None
+    values = _with_probe(typed_values(stored, overrides))
+    _refuse_what_fit_decides(values)
+    if values["train"].get("backbone") != stored["train"].get("backbone"):
+        raise InputError(
+            f"{spec.parent} has other backbones. Add to `backbones`, or give another --out."
+        )
+    if values["backbones"] != stored["backbones"]:
         values["backbones"] = list(_available(values, values["backbones"]))
+    values["search"]["max_hours"] = seconds / 3600
     return values
 
 
@@ -91,20 +95,23 @@ def write_spec(out: Path, values: Values) -> None:
         draft.write_text(HEADER + text, encoding="utf-8")
 
 
-def _require_one_model(values: Values) -> None:
-    if [name.lower() for name in values["targets"] or []] != ["none"] or not values["search"][
-        "across"
-    ]:
+def _refuse_what_fit_decides(values: Values) -> None:
+    targets, search = [name.lower() for name in values["targets"] or []], values["search"]
+    if targets != ["none"] or not search["across"]:
         raise InputError(
             "fit makes one model, so `targets` and `search.across` stay as they are. "
             "`sources=[...]` keeps domains out of it."
         )
+    if search.get("max_hours"):
+        raise InputError("fit takes its time from --minutes, and not from search.max_hours.")
+    if "weights" in values["train"] and "backbone" not in values["train"]:
+        raise InputError("train.weights needs train.backbone too, since fit tries several.")
 
 
 def _checked(root: str, overrides: Overrides) -> tuple[Values, Listing, list[str]]:
     """Return the spec without its backbones, the data's listing and the domains to train on."""
     start = portfolio.skeleton(root, images=1, domains=1)
-    _require_one_model(typed_values(start, overrides))
+    _refuse_what_fit_decides(typed_values(start, overrides))
     spec, layout = load_spec(start, overrides), {}
     try:
         listing = list_data(spec.data)
@@ -139,11 +146,13 @@ def _with_probe(values: Values) -> Values:
 
 
 def _given_backbones(values: Values) -> list[Values]:
-    """The user's backbones. One that is named in `train` is frozen, unless `train` says not."""
+    """The user's backbones. A pretrained one in `train` is frozen, unless `train` says not."""
     if values.get("backbones"):
         return list(values["backbones"])
     named = values["train"].get("backbone")
-    return [{"backbone": named, "frozen": values["train"].get("frozen", True)}] if named else []
+    is_pretrained = str(named).lower() != "convnet" and values["train"].get("weights") != "none"
+    frozen = values["train"].get("frozen", is_pretrained)
+    return [{"backbone": named, "frozen": frozen}] if named else []
 
 
 def _available(values: Values, backbones: Iterable[Values]) -> Iterator[Values]:
@@ -163,19 +172,19 @@ def _available(values: Values, backbones: Iterable[Values]) -> Iterator[Values]:
             yield backbone
 
 
-def _first_model(values: Values, backbone: Values, groups: int) -> Trained:
-    """A probe on a sample. It serves until the search ends, and its features serve the search."""
+def _first_model(values: Values, backbone: Values, groups: int) -> tuple[Model, float, bool]:
+    """Return a probe on a sample, the seconds of one image's pass, and whether a GPU made it."""
     cap = min(math.ceil(_FIRST_MODEL_IMAGES / groups), values["data"].get("max_per_class") or 10**9)
     spec = values | {"methods": [PROBE], "backbones": [backbone], "search": {}}
     spec["data"] = values["data"] | {"max_per_class": max(cap, 2)}
     spec["train"] = {key: value for key, value in values["train"].items() if key != "centre"}
-    return train(spec)
-
-
-def _leave_the_device(device: torch.device) -> None:
-    """The search's workers need the memory that this process has taken."""
+    trained, device = train(spec), local_device(load_spec(spec))
+    cost = feature_cost(RunConfig.model_validate_json(trained.row["config"]), View(), device)
+    model = trained.model
+    # The search's workers need the memory that this process has taken on the device.
     cached_extractor.cache_clear()
     release_memory(device)
+    return model, cost.per_image, device != CPU
 
 
 def _cap(listing: Listing, sources: list[str], images: int) -> int:

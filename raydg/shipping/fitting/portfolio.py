@@ -1,6 +1,7 @@
 """The spec that `fit` runs, as pure functions of the data's size, the machine and the time."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from raydg.training.frozen.screening import SAMPLE
@@ -76,15 +77,15 @@ def affordable_images(means: Means) -> int:
     return max(SAMPLE, int(means.seconds / 3 / means.seconds_per_image))
 
 
-def further_backbones(first: Values, means: Means) -> list[Values]:
+def further_backbones(first: Values, means: Means, sizes: Sequence[int] = SIZES) -> list[Values]:
     """The larger sizes and models whose pass takes at most half of the time, cheapest first."""
     if not first.get("frozen"):
         return []
     costs = {first["backbone"]: 1.0} | ({LARGE: _LARGE_COST} if first["backbone"] == SMALL else {})
     by_cost = sorted(
-        (cost * (size / SIZES[0]) ** 2, name, size)
+        (cost * (size / sizes[0]) ** 2, name, size)
         for name, cost in costs.items()
-        for size in SIZES
+        for size in sizes
     )
     return [
         first | {"backbone": name, "image_size": size}
@@ -93,7 +94,9 @@ def further_backbones(first: Values, means: Means) -> list[Values]:
     ]
 
 
-def fine_tuning(first: Values, means: Means, seeds: int) -> list[Values]:
+def fine_tuning(
+    first: Values, means: Means, seeds: int, sizes: Sequence[int] = SIZES
+) -> list[Values]:
     """ERM on the first backbone unfrozen, at the largest size that takes half of the time."""
     if not first.get("frozen"):
         return []
@@ -101,7 +104,7 @@ def fine_tuning(first: Values, means: Means, seeds: int) -> list[Values]:
     per_image = means.seconds_per_image * (3 if means.has_gpu else 6)
     # Together, the folds of a seed see each image once for every other domain.
     trained = means.images * _EPOCHS * (seeds * means.domains + 1)
-    largest = SIZES[0] * math.sqrt(means.seconds / 2 / (trained * per_image))
+    largest = sizes[0] * math.sqrt(means.seconds / 2 / (trained * per_image))
     train = {"backbone": first["backbone"], "epochs": _EPOCHS, "average": True}
     train["lr"] = 1e-5 if first["backbone"] == SMALL else 1e-4
     return [
@@ -112,6 +115,6 @@ def fine_tuning(first: Values, means: Means, seeds: int) -> list[Values]:
             "train": train,
             "space": {},
         }
-        for size in SIZES
+        for size in sizes
         if size <= largest
     ][-1:]

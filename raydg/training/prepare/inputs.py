@@ -6,10 +6,11 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from raydg.cache import add_entry
 from raydg.data.cache.for_study import StudyData
-from raydg.data.cache.usable import usable_data
+from raydg.data.cache.usable import UsableData, usable_data
 from raydg.data.layouts.listing import Listing, list_data
 from raydg.errors import InputError
 from raydg.spec.run import Fingerprints, Reading, Slot, configure_run
@@ -35,6 +36,17 @@ def make_plan(spec: Spec, stored: Sequence[StudyPlan] = ()) -> Plan:
     listing = list_data(spec.data)
     spec = spec.model_copy(update={"data": spec.data.model_copy(update={"name": listing.name})})
     return Plan(spec, listing, plan_studies(spec, listing.domains, stored))
+
+
+def _effective_images(data: UsableData, is_source: NDArray[np.bool_], objective: str) -> int:
+    """Kish's count, 1 / Σw², which is low if a small domain or class weighs as a large one does."""
+    by_domain = objective.startswith("lodo")
+    rows = is_source if by_domain else is_source & data.is_val
+    domains = data.domain_ids[rows] * by_domain
+    classes = data.labels[rows] * objective.endswith("balanced")
+    cells, sizes = np.unique([domains, classes], axis=1, return_counts=True)
+    weights = 1 / (len(set(cells[0])) * np.bincount(cells[0])[cells[0]])
+    return round(1 / float((weights**2 / sizes).sum()))
 
 
 class Inputs:
@@ -65,10 +77,11 @@ class Inputs:
         counts = {
             "copies_left_out": usable.left_out,
             "unknown_class_images": usable.of_unknown_classes(study.scored),
-            "source_images": int(is_source.sum()),
-            "validation_images": int(usable.is_val[is_source].sum()),
         }
-        return study.model_copy(update={"train": train} | counts)
+        study = study.model_copy(update={"train": train} | counts)
+        objective = study.adapted_search(self._plan.spec.search).objective
+        judged_on = _effective_images(usable, is_source, objective)
+        return study.model_copy(update={"judged_on": judged_on})
 
     def fingerprints(self, study: StudyPlan) -> Fingerprints:
         """The study's cache entries. `decoder` is the model that decoder training starts from."""
