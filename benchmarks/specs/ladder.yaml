@@ -17,5 +17,5 @@ train:
   precision: bfloat16
 style: {encoder: resnet18, steps: 500}
 space: {}
-search: {trials: 1, seeds: 4}
+search: {trials: 1, seeds: 5}
 resources: {cpus_per_run: 1}
