@@ -20,4 +20,4 @@ space:
   kinds: [camera+zoom+levels, camera, zoom+levels]
   lr: {low: 1e-4, high: 1e-2, log: true}
 # Source validation favours weak views, so each trial is judged on sources that it did not train on.
-search: {trials: 6, seeds: 10, sampler: random, racing: true, objective: lodo_balanced}
+search: {trials: 4, seeds: 10, sampler: random, racing: true, objective: lodo_balanced}

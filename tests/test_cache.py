@@ -138,7 +138,7 @@ def test_the_driver_repeats_what_a_worker_repaired(root, monkeypatch, caplog):
     monkeypatch.setattr(cache.log, "handlers", [])
     monkeypatch.setattr(Worker, "_serve", lambda _: repeat({}))
     monkeypatch.setattr(transfer._Cache, "here", lambda: None)
-    (worker := Worker.__new__(Worker)).setup({})
+    (worker := Worker.__new__(Worker)).setup({"work": {}})
     add_entry("weights", CONTENT)
     caplog.clear()
     for _ in range(2):

@@ -214,7 +214,7 @@ def test_spelling_changes_neither_labels_nor_split(tmp_path):
         (["a/0.tar", "teaser.png"], r"0\.tar is an archive"),
         (["train/data-0.arrow", "train/state.json"], "is an Arrow file.* Parquet"),
         (["a/x.npy", "b/y.pkl"], r"does not read a/x\.npy, b/y\.pkl\. Save any images"),
-        (["dog/1.png", "cat/1.png"], "has no domain folders.* one such folder.* targets=none"),
+        (["dog/1.png", "cat/1.png"], "has no domain folders.* data.one_domain=true.* targets=none"),
         (["train/dog/1.png", "val/dog/1.png"], "has no domain folders"),
         (["1.png", "labels.csv"], r"Did you mean '.*labels\.csv'"),
         (["PACS/art/dog/1.png", "VLCS/sun/dog/1.png"], "several data sets"),

@@ -10,6 +10,7 @@ import yaml
 
 import raydg
 from raydg import load_model
+from raydg.analysis import best_configs
 from raydg.cluster.capacity import Allocation
 from raydg.cluster.nodes import Nodes, Shape
 from raydg.results.folder import Folder
@@ -148,6 +149,8 @@ def test_the_limit_covers_the_finishing_and_is_shared_by_time(tmp_path, minutes,
     spent = runs.groupby("method").seconds.sum() / 60
     assert abs(spent["erm"] - spent["faft"]) <= 4
     assert (runs.phase == "confirm").sum() == 4 and len(list(tmp_path.glob("models/*/*/*"))) == 2
+    means = runs[runs.phase == "search"].groupby(["method", "trial"]).val_acc.mean()
+    assert best_configs(tmp_path).set_index("method").trial["faft"] == means["faft"].idxmax()
     assert "provisional" not in raydg("table", tmp_path)[1]
     assert len(search_here(tmp_path, *words)) > len(runs) and minutes.minutes <= 120
 

@@ -1,11 +1,10 @@
 import json
 import shutil
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
-from raydg import best_configs, domain_table
+from raydg import best_configs
 from raydg.cluster.submission import ON_HEAD, pack
 from raydg.errors import InputError
 from raydg.results.folder import Folder
@@ -131,23 +130,6 @@ def test_the_time_limit_leaves_a_complete_winner_and_resuming_goes_on(tmp_path):
     assert list(zip(runs.trial, runs.seed, strict=True)) == [(0, 0), (0, 1)]
     assert len(best_configs(tmp_path)) == 1
     assert len(search_here(tmp_path, "methods=[faft]")) == 4
-
-
-def test_the_time_limit_ends_proposals_and_the_table_shows_the_winner(tmp_path, monkeypatch):
-    """By this clock each run takes an hour, so the limit passes in the middle of a second trial."""
-
-    def seconds():
-        return 3600 * len(stored(tmp_path))
-
-    monkeypatch.setattr("raydg.search.state.time", SimpleNamespace(monotonic=seconds))
-    words = ["methods=[faft]", "search={trials: 9, seeds: 2, objective: val_loss, max_hours: 2.5}"]
-    for trials in (2, 4):  # Each command gets the whole time anew.
-        runs = search_here(tmp_path, *words)
-        assert list(runs.groupby("trial").size()) == [2] * trials
-        winner = runs[runs.trial == runs.groupby("trial").val_loss.mean().idxmin()]
-        assert best_configs(tmp_path).trial.item() == winner.trial.iloc[0]
-        cell = domain_table(tmp_path).set_index("target").loc["photos"]
-        assert (cell["n"], cell["mean"]) == (2, pytest.approx(100 * winner.test_acc.mean()))
 
 
 def test_a_diverged_run_is_a_failed_row_and_the_search_goes_on(tmp_path):
