@@ -1,5 +1,6 @@
 """Trying a frozen backbone on a sample, so that one that clearly trails makes no full pass."""
 
+import logging
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,12 @@ from raydg.search.jobs.base import Halted, Report, WorkerJob
 from raydg.search.state import SearchState
 from raydg.search.study import Study
 from raydg.spec.run import RunConfig
+from raydg.wording import printable, some_of
 
 if TYPE_CHECKING:
     import torch
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,10 @@ class ScreenJob(WorkerJob):
         screen = Screen(**report.measured)
         search.folder.write(self.key, screen.model_dump_json().encode())
         search.add_screen(self.screen, screen)
+        config, images = self.config, len(screen.right)
+        tried = f"{config.train.backbone} at {config.data.image_size} px"
+        sample = f"{images} images of {some_of(config.sources)}"
+        log.info("%s", printable(f"{tried} gets {screen.accuracy:.1%} on {sample}."))
 
 
 def due(search: SearchState, study: Study) -> ScreenJob | None:
