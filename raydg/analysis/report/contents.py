@@ -13,6 +13,7 @@ from raydg.analysis.figures.trials import progress_figure, selection_figure
 from raydg.analysis.figures.winners import curves_figure, features_figure
 from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ORACLE
+from raydg.analysis.sources.best import BestOfArms
 from raydg.analysis.sources.search import SearchStudy, searches
 from raydg.analysis.sources.study import OVERALL, Record, StoredStudy, blocks
 from raydg.analysis.statistics.sensitivity import TRIALS_PER_PARAMETER
@@ -92,7 +93,12 @@ def chapters(table: DomainTable, found: Sequence[Comparison], tsne: bool) -> Ite
     yield Chapter("Objectives", quality_tables(quality_frame(own)))
     yield Chapter("Learning curves", [curves_figure(searches(b)) for b in blocks(own).values()])
     for name, block in blocks(studies).items():
-        for method, arm in grouped(searches(block), lambda study: study.method).items():
+        arms = searches(block)
+        by_target = grouped(arms, lambda study: (str(study.folder), study.target)).values()
+        leaders = [BestOfArms(rivals).won_by for rivals in by_target if rivals[0].search.across]
+        for method, arm in grouped(arms, lambda study: study.method).items():
+            if arm[0].search.across and method not in leaders:
+                continue  # An arm that lost had few trials, and its figures would take seconds.
             title = f"{method} on {name}" if len(blocks(studies)) > 1 else method
             yield Chapter(title, _figures(arm, tsne), nested=True)
     yield Chapter("Failures", [_failures(own)])

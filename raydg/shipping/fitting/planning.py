@@ -90,6 +90,13 @@ def resumed(spec: Path, root: str, overrides: Overrides, seconds: float) -> Valu
 
 
 def write_spec(out: Path, values: Values) -> None:
+    # Loading turns the text of each space into numbers.
+    loaded = load_spec(values | {"backbones": None}).methods
+    methods = [
+        {"name": typed["name"]} | typed | own.model_dump(include={"space"}, exclude_none=True)
+        for typed, own in zip(values["methods"], loaded, strict=True)
+    ]
+    values = {"data": values["data"]} | values | {"methods": methods}
     text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None)
     with atomically(out / FIT_SPEC) as draft:
         draft.write_text(HEADER + text, encoding="utf-8")

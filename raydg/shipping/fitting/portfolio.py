@@ -78,7 +78,7 @@ def affordable_images(means: Means) -> int:
 
 
 def further_backbones(first: Values, means: Means, sizes: Sequence[int] = SIZES) -> list[Values]:
-    """The larger sizes and models whose pass takes at most half of the time, cheapest first."""
+    """The larger sizes and models whose pass takes half of the time, and all screens a quarter."""
     if not first.get("frozen"):
         return []
     costs = {first["backbone"]: 1.0} | ({LARGE: _LARGE_COST} if first["backbone"] == SMALL else {})
@@ -87,11 +87,14 @@ def further_backbones(first: Values, means: Means, sizes: Sequence[int] = SIZES)
         for name, cost in costs.items()
         for size in sizes
     )
-    return [
-        first | {"backbone": name, "image_size": size}
-        for cost, name, size in by_cost[1:]
-        if cost * means.images * means.seconds_per_image <= means.seconds / 2
-    ]
+    chosen, screened = [], 1.0
+    for cost, name, size in by_cost[1:]:
+        screened += cost
+        # Every backbone is screened, though only the best make a full pass.
+        passes = max(2 * cost * means.images, 4 * screened * min(means.images, SAMPLE))
+        if passes * means.seconds_per_image <= means.seconds:
+            chosen.append(first | {"backbone": name, "image_size": size})
+    return chosen
 
 
 def fine_tuning(
