@@ -1,6 +1,6 @@
 # Backbones, sizes and methods compete on all of PACS, within a time limit. It needs no GPU.
 #   raydg search across-pacs data.root=~/data/PACS --out results/across-pacs
-# At most 500 runs.
+# At most 500 runs, within three hours on two cores.
 name: across-pacs
 data: {root: ~/data/PACS, name: pacs}
 methods:
