@@ -126,8 +126,9 @@ class SearchState:
             return True
         runs = study.plan.run_count(study.search, 1)
         runs -= study.plan.run_count(study.search, 0) if study.trials else 0
-        # An arm with views leaves half of the time to those that have yet to start.
-        times = 2 if study.plan.bank and self.contest.to_start(study)[1:] else 1
+        # An arm with views leaves half of the time to any cheaper ones that have yet to start.
+        waiting = self.contest.to_start(study) if study.plan.bank else []
+        times = 2 if any(self._first_cost(arm) < self._first_cost(study) for arm in waiting) else 1
         return self.clock.has_time_for(study, runs, self._missing_parts(study, params), times)
 
     def _first_cost(self, study: Study) -> tuple[bool, float]:

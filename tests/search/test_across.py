@@ -15,12 +15,14 @@ from raydg.cluster.capacity import Allocation
 from raydg.cluster.nodes import Nodes, Shape
 from raydg.results.folder import Folder
 from raydg.results.manifest import read_manifest
+from raydg.results.screens import Screen, screen_name
 from raydg.results.trials import Run, Trial, best_arm, own_winner
 from raydg.search import clock
 from raydg.search.dispatch import Dispatch
 from raydg.search.worker import Worker
 from raydg.spec.schema import SearchSpec
 from raydg.training.frozen import extractor
+from raydg.training.frozen.parts import parts_of
 from raydg.training.prepare.inputs import _effective_images
 from tests.search.searches import SPEC, search_here, write_images
 
@@ -232,6 +234,34 @@ def test_a_tiny_domain_makes_a_mean_over_domains_as_noisy_as_a_few_images():
 def test_no_further_backbone_is_screened_once_the_time_has_passed(tmp_path):
     runs = search_here(tmp_path, "search.max_hours=1e-9", spec=ACROSS)
     assert set(runs.method) == {"probe@blind"} and len(list(tmp_path.glob("screens/*"))) == 1
+
+
+@pytest.mark.parametrize(("seconds_of_the_other", "starts"), [(9.0, True), (0.5, False)])
+def test_views_leave_half_of_the_time_only_to_a_cheaper_arm(
+    tmp_path, monkeypatch, seconds_of_the_other, starts
+):
+    """The views of the wide backbone take two thirds of the time."""
+
+    def asking(plan, schedule, *_):
+        search = schedule.search
+        for study in search.studies:
+            seconds = 1.0 if study.plan.method.endswith("wide") else seconds_of_the_other
+            search.add_screen(
+                screen_name(study.plan), Screen(right={0: True}, seconds_per_image=seconds)
+            )
+        arms = {study.plan.method: study for study in search.studies}
+        for name in ("probe@wide", "probe@blind"):
+            arms[name].add_trial(arms[name].plan.first)
+        views = arms["multiview@wide"]
+        needed = search.clock.feature_seconds(parts_of(search.first_run(views)))
+        search.clock._deadline = clock.time.monotonic() + 1.5 * needed
+        assert search._has_time_for(views, views.plan.first) == starts
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("raydg.search.driver._run_on_ray", asking)
+    monkeypatch.setenv("RAYDG_CACHE", str(tmp_path / "cache"))
+    with pytest.raises(KeyboardInterrupt):
+        raydg.run_search(ACROSS | {"methods": [*ACROSS["methods"], "multiview"]}, tmp_path / "out")
 
 
 def test_a_tie_between_arms_goes_to_the_lower_loss():
