@@ -70,10 +70,10 @@ class Contest:
                 )
         return None
 
-    def _promise(self, study: Study) -> tuple[bool, bool, float]:
-        """The cheap arms start first: those that are frozen, and of them those without views."""
+    def _promise(self, study: Study) -> tuple[bool, float, bool]:
+        """A backbone that trails must not take the time that views need on the one that leads."""
         screen = self.screen_of(study)
-        return study.plan.train.frozen, not study.plan.bank, screen.accuracy if screen else 0
+        return study.plan.train.frozen, screen.accuracy if screen else 0, not study.plan.bank
 
 
 def _clearly_leads(one: Trial | None, other: Trial | None) -> bool:

@@ -264,5 +264,21 @@ def test_views_leave_half_of_the_time_only_to_a_cheaper_arm(
         raydg.run_search(ACROSS | {"methods": [*ACROSS["methods"], "multiview"]}, tmp_path / "out")
 
 
+def test_views_on_the_leading_backbone_come_before_one_that_trails_a_little(tmp_path, monkeypatch):
+    def answers(run, _):
+        return {image: image > 0 or run.train.width == 64 for image in range(50)}, 0.0
+
+    monkeypatch.setattr("raydg.training.frozen.screening.screen", answers)
+    spec = ACROSS | {"methods": [{"name": "multiview", "space": {}}, *ACROSS["methods"]]}
+    runs = search_here(
+        tmp_path, "search.seeds=1", "train.steps=2", "data.max_per_class=3", spec=spec
+    )
+    assert list(runs.sort_values("finished_at").method) == [
+        f"{method}@{backbone}"
+        for backbone in ("wide", "blind")
+        for method in ("probe", "multiview")
+    ]
+
+
 def test_a_tie_between_arms_goes_to_the_lower_loss():
     assert best_arm(dict(zip("abc", [None, *trials((1, 0.2), (1, 0.1))], strict=True))) == "c"
