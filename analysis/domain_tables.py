@@ -9,7 +9,7 @@ def domain_tables(
 ) -> None:
     """Print target accuracy per method and domain, in per cent."""
     table = DomainTable(load_choices(folders, selection), spread)
-    show([table.as_table()], table.frame(), format)
+    show(table.as_tables(), table.frame(), format)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Counts = Mapping[str, Any]
 _WELL_BELOW = 0.05
@@ -35,6 +35,27 @@ def class_accuracies(counts: Counts, classes: int = 0) -> NDArray[np.float64]:
 def balanced_accuracy(counts: Counts) -> float:
     """The mean accuracy over the classes that have images."""
     return float(np.nanmean(class_accuracies(counts)))
+
+
+def accuracy_interval(right: ArrayLike, images: ArrayLike) -> tuple[float, float]:
+    """The 95% interval of the mean accuracy of some classes, from their counts of images.
+
+    Two right and two wrong images are shared among the classes, so that a perfect score on a few
+    is not certain (Price and Bonett, 2004). For one count that is Agresti and Coull's interval.
+    """
+    centre, variance = smoothed_accuracy(right, images)
+    reach = 1.96 * variance**0.5
+    return max(centre - reach, 0.0), min(centre + reach, 1.0)
+
+
+def smoothed_accuracy(right: ArrayLike, images: ArrayLike) -> tuple[float, float]:
+    """The centre of `accuracy_interval`, and its variance."""
+    classes = np.size(images)
+    padded = np.asarray(images) + 4 / classes
+    accuracies = (np.asarray(right) + 2 / classes) / padded
+    return float(accuracies.mean()), float(
+        (accuracies * (1 - accuracies) / padded).sum() / classes**2
+    )
 
 
 def confusion_matrix(counts: Counts, classes: int) -> NDArray[np.int64]:

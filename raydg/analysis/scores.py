@@ -21,8 +21,8 @@ CELL = ["block", "arm", "target"]
 """The columns that say in which cell of a table a score belongs."""
 CellScores: TypeAlias = Any
 """A named tuple from `cell_scores`."""
-_UNKNOWN = dict.fromkeys(["trial", "seed", "score", "per_image"], math.nan)
-_NO_SCORE = _UNKNOWN | {"counts": None, "passes": 0}
+_UNKNOWN = dict.fromkeys(["trial", "seed", "score", "per_image", "images"], math.nan)
+_NO_SCORE = _UNKNOWN | {"counts": None, "passes": 0, "name": None}
 
 
 def score_frame(
@@ -38,6 +38,9 @@ def score_frame(
     shown      Whether these runs are the ones that the cell shows.
     trial      The trial that the run belongs to.
     seed       The run's seed. It is null in a paper's row, and where there is no score.
+    name       The run's name, under which its predictions are stored. An old run has none.
+    metric     What `score` measures.
+    images     The variance that the sample of images gives a cell, once a table has asked for it.
     score      The metric in per cent. Where it is null, `note` says why.
     note       What a reader must know of these runs.
     counts     The run's confusion counts on the target, if the metric needs them.
@@ -58,6 +61,7 @@ def score_frame(
 
 def _records(study: StoredStudy, metric: Metric, methods: set[str]) -> Iterator[Record]:
     own = {"study": study, "block": study.block, "arm": study.method, "selection": study.rule.name}
+    own["metric"] = metric
     hidden = ["untuned", "search"] if study.fresh_runs else ["untuned"]
     for target in study.columns:
         for record in study.scores(target, metric):
@@ -73,23 +77,27 @@ def cell_scores(
 ) -> list[CellScores]:
     """`score_frame` with one named tuple for each cell and kind of runs.
 
-    `score` is now the runs' mean, `seeds` maps each seed to its score, and `counts` is a list.
+    `score` is now the runs' mean, `seeds` and `names` map each seed to its score and its run, and
+    `counts` is a list.
     `trial` is the latest trial, since each seed of a DomainBed sweep has a winner of its own.
     """
     groups = score_frame(studies, metric, published).groupby([*CELL, "runs"], sort=False)
-    seeds, scores, counts = (groups[name].agg(list) for name in ("seed", "score", "counts"))
+    seeds, scores, counts, names = (
+        groups[c].agg(list) for c in ("seed", "score", "counts", "name")
+    )
     cells = groups.head(1).assign(
         trial=groups.trial.max().to_numpy(),
         score=list(map(fmean, scores)),
         seeds=list(map(_by_seed, seeds, scores)),
+        names=list(map(_by_seed, seeds, names)),
         counts=[list(filter(None, runs)) for runs in counts],
     )
     return list(cells.itertuples(index=False))
 
 
-def _by_seed(seeds: list[float], scores: list[float]) -> dict[int, float]:
-    pairs = zip(seeds, scores, strict=True)
-    return {int(seed): score for seed, score in pairs if not math.isnan(seed)}
+def _by_seed(seeds: list[float], values: list[Any]) -> dict[int, Any]:
+    pairs = zip(seeds, values, strict=True)
+    return {int(seed): value for seed, value in pairs if not math.isnan(seed)}
 
 
 def shown_cells(

@@ -11,6 +11,7 @@ import typer
 
 from raydg.cli.arguments import Json, OverridesArgument
 from raydg.errors import RaydgError
+from raydg.results.files import FIT_REPORT
 from raydg.wording import aligned, printable
 
 if TYPE_CHECKING:
@@ -36,7 +37,12 @@ def fit(
     except KeyboardInterrupt:
         raise RaydgError("Stopped. Finished runs are stored; the same command resumes.") from None
     if as_json:
-        print(json.dumps(fitted._asdict() | {"model": str(fitted.model)}, indent=2))
+        estimate = fitted.estimate and fitted.estimate.model_dump()
+        print(
+            json.dumps(
+                fitted._asdict() | {"estimate": estimate, "model": str(fitted.model)}, indent=2
+            )
+        )
     else:
         print("\n".join(map(printable, _summary(fitted, Path(out), new_site))))
 
@@ -48,15 +54,18 @@ def _summary(fitted: "Fitted", out: Path, new_site: Path | None) -> Iterator[str
     if estimate := fitted.estimate:
         adapted = " and adapted to" if fitted.centred else ""
         yield f"On each domain, while that was held out{adapted}:"
-        plain = [*estimate["per_domain"].items(), ("mean", estimate["accuracy"])]
-        balanced = [*estimate["per_domain_balanced"].values(), estimate["balanced_accuracy"]]
+        plain = [*estimate.per_domain.items(), ("mean", estimate.accuracy)]
+        balanced = [*estimate.per_domain_balanced.values(), estimate.balanced_accuracy]
         rows = [[d, f"{a:.1%}", f"{b:.1%}"] for (d, a), b in zip(plain, balanced, strict=True)]
         yield from (f"  {row}" for row in aligned([["", "accuracy", "balanced"], *rows], (1, 2)))
         yield "These scores also chose the winner, and a new site can be far from their mean."
+        yield fitted.unsure
     else:
         yield "With one domain nothing can be held out, so there is no estimate for a new site."
     folder, model = (shlex.quote(str(path)) for path in (out, out / fitted.model.name))
-    yield f"The report is {out / 'report.html'}. Next:"
+    yield f"The report is {out / FIT_REPORT}. Next:"
     yield f"  raydg predict {model} NEW-IMAGES"
     yield f"  raydg export {model} --out model.onnx"
     yield f"  raydg leaderboard {folder}"
+    if fitted.estimate:
+        yield f"  raydg audit {folder}"

@@ -10,7 +10,7 @@ from raydg.cli.doctor import doctor
 from raydg.cli.fit import fit
 from raydg.cli.models import adapt, evaluate, export, predict
 from raydg.cli.plan import fetch, plan
-from raydg.cli.results import best, compare, dashboard, leaderboard, report, table
+from raydg.cli.results import audit, best, compare, dashboard, leaderboard, report, table
 from raydg.cli.running import plain_app, run_app
 from raydg.cli.search import search, status
 from raydg.cli.submit import stop, submit
@@ -19,7 +19,8 @@ from raydg.cli.train import train
 app = plain_app("Hyperparameter search for domain generalisation.")
 for command in (
     *(fit, search, plan, fetch, submit, stop, status, train, doctor),
-    *(table, leaderboard, best, compare, report, predict, evaluate, adapt, export, dashboard),
+    *(table, leaderboard, best, compare, report, audit, dashboard),
+    *(predict, evaluate, adapt, export),
 ):
     app.command()(command)
 app.add_typer(data.app, name="data")

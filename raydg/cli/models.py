@@ -6,7 +6,7 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
 
@@ -31,12 +31,17 @@ MethodFiles = Annotated[
         exists=True, dir_okay=False, help="The .py file of your own method. It is run. Repeatable."
     ),
 ]
+Accuracy = Annotated[
+    float,
+    typer.Option(help="An answer is unsure unless held-out sources promise it this accuracy."),
+]
 
 
 class _Prediction(NamedTuple):
     image: str
     name: str
     probabilities: dict[str, float]
+    unsure: bool
 
 
 @no_library_warnings()
@@ -45,11 +50,12 @@ def predict(
     images: Annotated[
         list[Path], typer.Argument(metavar="PATH", exists=True, help="Images, or folders of them.")
     ],
+    accuracy: Accuracy = 0.95,
     method_file: MethodFiles = None,
     as_json: Json = False,
     format: Annotated[Literal["text", "csv", "json"], typer.Option(case_sensitive=False)] = "text",
 ) -> None:
-    """Classify images with a saved model: prints each one's path, class and probability."""
+    """Classify images with a saved model: prints each one's class, and whether it is unsure."""
     from raydg.shipping.paths import image_files
 
     other = next((path for path in images if path.suffix == ".safetensors"), None)
@@ -59,8 +65,11 @@ def predict(
         raise InputError("Give either --json or --format csv.")
     files, unreadable = image_files(images), []
     from raydg.shipping.model import load_for_command
+    from raydg.shipping.verdicts import Judge
 
     saved = load_for_command(model, method_file)
+    judge = Judge(saved, accuracy)
+    log.info("%s", printable(" ".join(saved.card.calibration.describe(accuracy))))
 
     def decoded() -> Iterator[tuple[Path, "Pixels"]]:
         for file in files:
@@ -73,38 +82,39 @@ def predict(
     predictions = (
         _Prediction(
             str(file),
-            saved.classes[int(row.argmax())],
-            dict(zip(saved.classes, row.tolist(), strict=True)),
+            saved.classes[verdict.predicted],
+            dict(zip(saved.classes, verdict.probabilities.tolist(), strict=True)),
+            verdict.unsure,
         )
-        for file, row in saved.classified(decoded())
+        for file, verdict in judge.verdicts(decoded())
     )
     if as_json or format == "json":
         _print_json(predictions)
     elif format == "csv":
         _print_csv(predictions, saved.classes)
     else:
-        for image, name, probabilities in predictions:
-            print(f"{printable(image)}\t{printable(name)}\t{probabilities[name]:.3f}")
+        for image, name, probabilities, unsure in predictions:
+            mark = "\tunsure" if unsure else ""
+            print(f"{printable(image)}\t{printable(name)}\t{probabilities[name]:.3f}{mark}")
     if unreadable:
         raise InputError(f"Left out {counted(len(unreadable), 'file')} that could not be read.")
 
 
 def _print_json(predictions: Iterable[_Prediction]) -> None:
     print("[", end="")
-    for i, (image, name, probabilities) in enumerate(predictions):
-        entry = json.dumps({"image": image, "class": name, "probabilities": probabilities})
-        print(f", {entry}" if i else entry, end="")
+    for i, (image, name, probabilities, unsure) in enumerate(predictions):
+        entry = {"image": image, "class": name, "probabilities": probabilities, "unsure": unsure}
+        print(", " * bool(i) + json.dumps(entry), end="")
     print("]")
 
 
 def _print_csv(predictions: Iterable[_Prediction], classes: list[str]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(
-        ["image", "class", "probability", *(f"p_{printable(name)}" for name in classes)]
-    )
-    for image, name, probabilities in predictions:
+    by_class = (f"p_{printable(name)}" for name in classes)
+    writer.writerow(["image", "class", "probability", *by_class, "unsure"])
+    for image, name, probabilities, unsure in predictions:
         numbers = (f"{p:.6g}" for p in (probabilities[name], *probabilities.values()))
-        writer.writerow([csv_text(image), csv_text(name), *numbers])
+        writer.writerow([csv_text(image), csv_text(name), *numbers, json.dumps(unsure)])
 
 
 @no_library_warnings()
@@ -118,25 +128,44 @@ def evaluate(
         list[str] | None,
         typer.Argument(metavar="KEY=VALUE", help="How to read it, as in data.unreadable=skip."),
     ] = None,
+    accuracy: Accuracy = 0.95,
+    mistakes: Annotated[
+        bool, typer.Option("--mistakes", help="List the wrong answers, the most confident first.")
+    ] = False,
     method_file: MethodFiles = None,
     as_json: Json = False,
 ) -> None:
     """Score a saved model on labelled images."""
     from raydg.shipping.model import load_for_command
 
-    scores = load_for_command(model, method_file).evaluate(root, overrides or [])
+    saved = load_for_command(model, method_file)
+    scores = saved.evaluate(root, overrides or [], accuracy=accuracy, mistakes=mistakes)
     if as_json:
         print(json.dumps(scores, indent=2))
         return
-    rows = [
-        ["images", f"{scores['images']:,}"],
-        ["accuracy", f"{scores['accuracy']:.1%}"],
-        ["balanced accuracy", f"{scores['balanced_accuracy']:.1%}"],
-    ]
+    print("\n".join(aligned(list(_score_rows(scores)), right=[1])))
+    if scores.get("mistakes"):
+        rows = [
+            [one["image"], one["label"], str(one["predicted"]), f"{one['probability']:.3f}"]
+            + ["unsure"] * one["unsure"]
+            for one in scores["mistakes"]
+        ]
+        print("", *aligned([["image", "label", "predicted", "probability"], *rows]), sep="\n")
+
+
+def _score_rows(scores: dict[str, Any]) -> Iterator[list[str]]:
+    yield ["images", f"{scores['images']:,}"]
+    for name, interval in [("accuracy", "accuracy"), ("balanced accuracy", "balanced")]:
+        low, high = scores[f"{interval}_interval"]
+        score = scores[name.replace(" ", "_")]
+        yield [name, f"{score:.1%}", f"95% interval: {low:.1%} to {high:.1%}"]
+    error = f"calibration error: {100 * scores['calibration_error']:.1f} points"
+    yield ["mean confidence", f"{scores['confidence']:.1%}", error]
+    right = f"right among those: {scores['answered_accuracy']:.1%}" if scores["answered"] else ""
+    yield ["not unsure", f"{scores['answered']:.1%}", right]
     for kind in ("domain", "class"):
-        accuracies = scores[f"per_{kind}"].items()
-        rows += [[], *([f"{kind} {printable(name)}", f"{acc:.1%}"] for name, acc in accuracies)]
-    print("\n".join(aligned(rows, right=[1])))
+        yield []
+        yield from ([f"{kind} {name}", f"{acc:.1%}"] for name, acc in scores[f"per_{kind}"].items())
 
 
 @no_library_warnings()
@@ -168,6 +197,12 @@ def export(
         bool,
         typer.Option("--plain", help="Leave out a front-door model's mixture of views."),
     ] = False,
+    likeness: Annotated[
+        bool,
+        typer.Option(
+            "--likeness", help="Let a .pt2 return each image's likeness too, as ONNX does."
+        ),
+    ] = False,
     method_file: MethodFiles = None,
 ) -> None:
     """Write a model as a file that works alone: .onnx or .pt2 without raydg, or .safetensors."""
@@ -177,5 +212,5 @@ def export(
         load_model(model, method_file).save(out)
         print(printable(f"Wrote {out}."))
         return
-    about = load_model(model, method_file).export(out, plain=plain)
+    about = load_model(model, method_file).export(out, plain=plain, likeness=likeness)
     print(printable(f"Wrote {out} and {about}."))

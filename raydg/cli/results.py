@@ -24,7 +24,7 @@ Selection = Annotated[
 Spread = Annotated[
     str,
     typer.Option(
-        metavar="KIND", help="std (sample deviation), sem (standard error) or ci (95% t-interval)."
+        metavar="KIND", help="std (sample deviation), sem (standard error) or ci (95% interval)."
     ),
 ]
 Metric = Annotated[
@@ -63,11 +63,9 @@ def table(
     if per_class:
         result = ClassTables(studies, spread)
         require_counts(result.measured, "the classes")
-        tables = result.as_tables()
     else:
         result = DomainTable(studies, spread, published, metric)
-        tables = [result.as_table()]
-    show(tables, result.frame(notes=format == "json"), format)
+    show(result.as_tables(), result.frame(notes=format == "json"), format)
     if format == "csv":
         log_notes(result.measured)
 
@@ -131,6 +129,9 @@ def report(
         Path | None, typer.Option(metavar="FOLDER", help="Also write each figure here, as PDF.")
     ] = None,
     metric: Metric = "accuracy",
+    images: Annotated[
+        bool, typer.Option("--images", help="Add thumbnails of mistakes and of suspected labels.")
+    ] = False,
 ) -> None:
     """Write tables, comparisons and figures to one self-contained page."""
     from raydg.analysis.report import write_report
@@ -138,8 +139,26 @@ def report(
     from raydg.analysis.tables.domains import DomainTable
 
     table = DomainTable(load_choices(folders, selection), spread, published, metric)
-    write_report(table, out, control=control, tsne=tsne, figures=figures)
+    write_report(table, out, control=control, tsne=tsne, figures=figures, images=images)
     print(out)
+
+
+def audit(
+    folder: FolderArgument,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="KEY=VALUE", help="Where the images are now, as data.root=PATH."),
+    ] = None,
+    format: Literal["text", "markdown", "csv", "json"] = "text",
+    copies: Annotated[
+        bool, typer.Option(help="Look for near copies, which reads the images.")
+    ] = True,
+) -> None:
+    """List the images that are most likely mislabelled, and near copies across splits."""
+    from raydg.analysis.tables.formats import show
+    from raydg.shipping.auditing.audit import audit_search
+
+    show(*audit_search(folder, overrides or [], copies), format)
 
 
 def dashboard(

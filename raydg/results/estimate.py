@@ -1,40 +1,73 @@
-"""How a configuration scored on each source while that was held out, as a guide to a new site."""
+"""What a trial's held-out sources say of a new site, and writing that into its models' cards."""
 
+import json
+import math
 from collections import defaultdict
 from statistics import fmean
-from typing import TypedDict
 
 from raydg.results.folder import Folder
-from raydg.results.reading import read_runs
-from raydg.results.schema import TRIAL_KEY
-from raydg.results.trials import Trial
+from raydg.results.predictions import read_predictions
+from raydg.results.trials import OBJECTIVES, Run, Trial
+from raydg.training.calibration import Calibration, Estimate, calibrate
+
+_SIZE_BYTES = 8  # A safetensors file starts with the size of its header, which is JSON.
 
 
-class Estimate(TypedDict):
-    """Fractions. Each is a mean over the seeds, and every source counts equally."""
-
-    accuracy: float
-    balanced_accuracy: float
-    per_domain: dict[str, float]
-    per_domain_balanced: dict[str, float]
-
-
-def estimate_of(folder: Folder, method: str, target: str, trial: Trial) -> Estimate | None:
-    """The estimate of a complete trial, or None if it left no source out."""
-    runs = read_runs(folder, [*TRIAL_KEY, "seed", "holdout", "holdout_acc", "holdout_balanced"])
+def folds_of(trial: Trial) -> dict[str, list[Run]]:
+    """By source, the runs that held it out. There are none unless every seed has all of them."""
     by_source = defaultdict(list)
-    for *key, seed, holdout, accuracy, balanced in zip(*runs.values(), strict=True):
-        if holdout and key == [method, target, trial.number] and seed < trial.search.seeds:
-            by_source[holdout].append((accuracy, balanced))
-    if not by_source:
+    if trial.holdouts and trial.has(OBJECTIVES["lodo"]):
+        for run in sorted(trial.runs, key=lambda run: run.seed):
+            if run.phase == "lodo":
+                by_source[str(run.holdout)].append(run)
+    return dict(sorted(by_source.items()))
+
+
+def estimate_of(trial: Trial) -> Estimate | None:
+    folds = folds_of(trial)
+    if not folds:
         return None
-    plain, by_class = (
-        {source: fmean(run[i] for run in by_source[source]) for source in sorted(by_source)}
-        for i in range(2)
-    )
+    plain = {source: fmean(run.holdout_acc for run in runs) for source, runs in folds.items()}
+    balanced = {
+        source: fmean(
+            math.nan if run.holdout_balanced is None else run.holdout_balanced for run in runs
+        )
+        for source, runs in folds.items()
+    }
+    if any(map(math.isnan, balanced.values())):
+        balanced = {}
     return Estimate(
         accuracy=fmean(plain.values()),
-        balanced_accuracy=fmean(by_class.values()),
+        balanced_accuracy=fmean(balanced.values()) if balanced else None,
+        worst=min(plain.values()),
         per_domain=plain,
-        per_domain_balanced=by_class,
+        per_domain_balanced=balanced,
     )
+
+
+def calibrated(model: bytes, folder: Folder, trial: Trial) -> bytes:
+    """The file of one of the trial's models, with the trial's estimate, temperature and thresholds.
+
+    Only the card changes, so a model can gain them after it was trained.
+    """
+    folds, end = folds_of(trial), _SIZE_BYTES + int.from_bytes(model[:_SIZE_BYTES], "little")
+    if not folds:
+        return model
+    header = json.loads(model[_SIZE_BYTES:end])
+    card = json.loads(header["__metadata__"]["raydg"])
+    if "members" not in card:  # A file of an earlier release stays as it is.
+        return model
+    temperature, calibration = 1.0, Calibration(estimate=estimate_of(trial))
+    if all(run.run for runs in folds.values() for run in runs):
+        temperature, calibration.thresholds = calibrate(
+            {
+                source: [read_predictions(folder, str(run.run), [source]) for run in runs]
+                for source, runs in folds.items()
+            }
+        )
+    card |= calibration.model_dump()
+    card["members"] = [member | {"temperature": temperature} for member in card["members"]]
+    header["__metadata__"]["raydg"] = json.dumps(card)
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % _SIZE_BYTES)
+    return len(text).to_bytes(_SIZE_BYTES, "little") + text + model[end:]

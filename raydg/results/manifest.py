@@ -15,7 +15,7 @@ from raydg.spec.studies import StudyPlan
 
 MANIFEST = "search.json"
 FORMAT = 2
-"""Format 1 has the same files. Its runs may have the faults that `audit.py` looks for."""
+"""Format 1 has the same files. Its runs may have the faults that `old_faults.py` looks for."""
 OUT_OF_TIME = "search.max_hours left no time for it"
 
 

@@ -32,6 +32,10 @@ def write_image_paths(folder: Folder, paths: Sequence[str]) -> None:
     folder.write(IMAGES, as_parquet(pa.table({"path": paths})))
 
 
+def read_image_paths(folder: Folder) -> pa.ChunkedArray:
+    return _read(folder, IMAGES, pa.schema([("path", pa.string())]))["path"]
+
+
 def read_predictions(folder: Folder, run: str, domains: Sequence[str]) -> pa.Table:
     """A run's predictions on these domains alone. One study's target is another's source, so
     each caller says which domains it may see."""
@@ -56,8 +60,7 @@ def load_predictions(
         raise InputError(f"Predictions have no column {unknown[0]!r}. They have {known}.")
     stored = Folder(folder)
     data, runs = read_manifest(stored).data, _runs_with_predictions(stored, filters)
-    paths = _read(stored, IMAGES, pa.schema([("path", pa.string())]))["path"]
-    classes, tables = pa.array(data.classes), []
+    paths, classes, tables = read_image_paths(stored), pa.array(data.classes), []
     for run in runs:
         table = read_predictions(stored, run["run"], list(data.domains))
         predicted = pc.list_element(table["classes"], 0).to_numpy()
@@ -70,7 +73,7 @@ def load_predictions(
             "probability": np.exp(best.astype(np.float32)),
         }
         if log_probabilities:
-            dense = _over_all_classes(table, len(classes)).ravel()
+            dense = over_all_classes(table, len(classes)).ravel()
             columns["log_probabilities"] = pa.FixedSizeListArray.from_arrays(dense, len(classes))
         tables.append(_filtered(pa.table(columns), filters))
     return pa.concat_tables(tables).to_pandas()
@@ -109,7 +112,8 @@ def _filtered(table: pa.Table, filters: dict[str, Any]) -> pa.Table:
     return table
 
 
-def _over_all_classes(predictions: pa.Table, classes: int) -> NDArray[np.float32]:
+def over_all_classes(predictions: pa.Table, classes: int) -> NDArray[np.float32]:
+    """The log-probabilities as [images, classes], with NaN for a class that was not stored."""
     # `NO_CLASS` indexes the extra last column, which is dropped.
     dense = np.full((len(predictions), classes + 1), np.nan, np.float32)
     images = pc.list_parent_indices(predictions["classes"]).to_numpy()

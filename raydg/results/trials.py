@@ -59,6 +59,7 @@ class Run(NamedTuple):
     target_acc: str | None = None
     run: str | None = None
     holdout_balanced: float | None = None
+    holdout: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,9 +150,9 @@ class Trial:
 def winner(trials: Iterable[Trial], score: Score) -> Trial | None:
     """The best of the trials that are complete and have this score."""
     complete = {t.number: t for t in trials if t.state == "complete" and t.has(score)}
-    signed = {number: score.sign * trial.mean(score) for number, trial in complete.items()}
     if not complete:
         return None
+    signed = {number: score.sign * trial.mean(score) for number, trial in complete.items()}
     leader, first = complete[best_trial(signed)], complete.get(0)
     if not leader.search.cautious or score != OBJECTIVES[leader.search.objective]:
         return leader

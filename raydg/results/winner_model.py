@@ -31,11 +31,11 @@ def winner_model(models: Path) -> Path:
     if manifest.search.across and name_key(place.parent.name) == BEST:
         target = find_study(manifest.studies, methods[0], unquote(place.name)).target
         winners = {arm: own_winner(trials[arm, target]) for arm in methods}
-        for arm, trial in winners.items():
-            if trial and arm == best_arm(winners):
-                file = search / best_model_file(arm, target, trial.number)
-                if file.exists():
-                    return file
+        arm = best_arm(winners)
+        if arm and (trial := winners[arm]):
+            file = search / best_model_file(arm, target, trial.number)
+            if file.exists():
+                return file
         raise InputError(f"{models} has no model of the present winner. Finish the search.")
     method, way = _method_and_way(unquote(place.parent.name), methods)
     plan = find_study(manifest.studies, method, unquote(place.name))

@@ -13,20 +13,21 @@ from raydg.cache import cache_root, entry_path
 from raydg.data.cache.prepare import image_paths
 from raydg.errors import InputError, RaydgError
 from raydg.hashing import fingerprint_of
-from raydg.results.audit import Audit
 from raydg.results.check import check_whole_folder
 from raydg.results.files import code_file
 from raydg.results.folder import Folder, Location
 from raydg.results.lock import locked
-from raydg.results.manifest import DataRecord, Manifest, StudyRecord
+from raydg.results.manifest import OUT_OF_TIME, DataRecord, Manifest, StudyRecord
+from raydg.results.old_faults import OldFaults
 from raydg.results.predictions import write_image_paths
 from raydg.results.standing import retire_standing, with_history
 from raydg.results.writer import SearchWriter
 from raydg.search.jobs import has_work
+from raydg.search.jobs.model import calibrate_models
 from raydg.search.progress import Progress
 from raydg.search.resume import check_resumable, continuing, stored_manifest
 from raydg.search.schedule import Schedule
-from raydg.search.state import OUT_OF_TIME, SearchState
+from raydg.search.state import SearchState
 from raydg.search.under_way import UnderWayNote
 from raydg.spec.load import SpecSource, load_spec
 from raydg.spec.overrides import Overrides
@@ -93,6 +94,8 @@ def search_since(
                 skipped = set(manifest.data.skipped)
                 write_image_paths(folder, image_paths(plan.spec.data, plan.listing, skipped))
                 _run_on_ray(plan, Schedule(search), folder, address, stop_asked)
+            for study in search.studies:
+                calibrate_models(search, study)
             retire_standing(folder, writer.manifest)
     if search.problems:
         raise RaydgError(search.problems[0])
@@ -131,7 +134,7 @@ def describe_search(plan: Plan) -> Manifest:
 
 
 def _require_resumable(folder: Folder, stored: Manifest, spec: Spec, manifest: Manifest) -> None:
-    Audit(stored, spec.data.root).require_sound(stored.studies, folder)
+    OldFaults(stored, spec.data.root).require_sound(stored.studies, folder)
     check_resumable(stored, manifest, folder)
 
 

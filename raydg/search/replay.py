@@ -8,11 +8,11 @@ from raydg.data.cache.dataset import is_intact
 from raydg.data.cache.prepare import prepare_data
 from raydg.errors import InputError
 from raydg.hashing import fingerprint_of
-from raydg.results.audit import Audit
 from raydg.results.check import check_folder
 from raydg.results.files import code_file
 from raydg.results.folder import Folder
 from raydg.results.manifest import read_manifest
+from raydg.results.old_faults import OldFaults
 from raydg.results.schema import RUN_KEY
 from raydg.results.segments import RESTORE
 from raydg.spec.load import load_spec
@@ -74,7 +74,7 @@ def gather_inputs(folder: Folder, config: RunConfig, overrides: Sequence[str]) -
             raise InputError(f"{moved.data.root} is not the data that this run was trained on.")
     manifest = read_manifest(folder)
     study = find_study(manifest.studies, config.method, config.target)
-    Audit(manifest, moved.data.root).require_sound([study], folder)
+    OldFaults(manifest, moved.data.root).require_sound([study], folder)
     if wanted.weights and not is_usable(entry_path("weights", wanted.weights)):
         from raydg.models.weights import cache_weights, why_weights_differ
 

@@ -13,7 +13,7 @@ from raydg.spec.run import FIRST_CONFIRM_SEED, Slot
 from raydg.spec.schema import SearchSpec
 from raydg.spec.space import Params
 
-RUN_COLUMNS = [*TRIAL_COLUMNS, "holdout", "seconds", "finished_at"]
+RUN_COLUMNS = [*TRIAL_COLUMNS, "seconds", "finished_at"]
 
 
 class Study:

@@ -1,30 +1,43 @@
 """A saved model's accuracy on labelled images."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-from raydg.confusion import balanced_accuracy, class_accuracies
+import pandas as pd
+
+from raydg.confusion import accuracy_interval
 from raydg.data.layouts.listing import list_data
-from raydg.data.layouts.samples import SPLIT_WORDS, FileReader, ImageReader, Sample, only_labelled
+from raydg.data.layouts.samples import (
+    SPLIT_WORDS,
+    FileReader,
+    ImageReader,
+    Sample,
+    as_text,
+    only_labelled,
+)
 from raydg.data.layouts.walk import Parts, Tree, walk
 from raydg.errors import InputError, suggest
+from raydg.shipping.verdicts import Judge
 from raydg.spec.data import DataSpec
 from raydg.spec.load import load_spec
 from raydg.spec.names import match_name, name_key
 from raydg.spec.overrides import Overrides
-from raydg.training.evaluate import predicted_classes
+from raydg.training.calibration import calibration_error
 from raydg.training.saved.model import Pixels, SavedModel
 from raydg.wording import counted, printable, some_of
 
 log = logging.getLogger(__name__)
+_CLASSES = ["label", "predicted"]
 
 
-def evaluate_model(model: SavedModel, root: str, overrides: Overrides = ()) -> dict[str, Any]:
+def evaluate_model(
+    model: SavedModel, root: str, overrides: Overrides, accuracy: float, mistakes: bool
+) -> dict[str, Any]:
     """Every image counts once, whatever its split. Classes with no image are left out."""
+    judge = Judge(model, accuracy)
     data, classes = _data_at(root, model, overrides), model.card.classes
     samples, reader = _labelled_images(data, classes)
     label_of = _labels((sample.label for sample in samples), classes)
@@ -35,26 +48,39 @@ def evaluate_model(model: SavedModel, root: str, overrides: Overrides = ()) -> d
             "The model was trained on %s, so these may be images that it has seen.",
             printable(some_of(seen)),
         )
-    counts: dict[str, list[int]] = {"true": [], "predicted": []}
-    by_domain = defaultdict(list)
     images = _decoded(model, data, samples, reader)
-    for sample, probabilities in model.classified(images, lambda sample: sample.domain):
-        label = label_of[sample.label]
-        predicted = int(predicted_classes(probabilities[None]))
-        counts["true"].append(label)
-        counts["predicted"].append(predicted)
-        by_domain[sample.domain].append(predicted == label)
-    everything = [right for answers in by_domain.values() for right in answers]
-    if not everything:
+    answers = pd.DataFrame(
+        (as_text(sample.path), as_text(sample.domain), label_of[sample.label], *verdict[1:])
+        for sample, verdict in judge.verdicts(images, lambda sample: sample.domain)
+    )
+    if answers.empty:
         raise InputError(f"No image in {root} can be read.")
-    accuracies = class_accuracies(counts).tolist()
-    per_class = {classes[label]: accuracies[label] for label in sorted(set(counts["true"]))}
+    answers.columns = ["image", "domain", "label", "predicted", "probability", "unsure"]
+    scores = _scores(answers, classes) | {"estimate_holds": judge.estimate_holds}
+    if mistakes:
+        wrong = answers[answers.label != answers.predicted]
+        named = {column: wrong[column].map(dict(enumerate(classes))) for column in _CLASSES}
+        wrong = wrong.assign(**named).sort_values("probability", ascending=False, kind="stable")
+        scores["mistakes"] = wrong.to_dict("records")
+    return scores
+
+
+def _scores(answers: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+    right = answers.label == answers.predicted
+    by_class, sure = right.groupby(answers.label), right[~answers.unsure]
+    confidence = answers.probability.fillna(0).to_numpy()
     return {
-        "images": len(everything),
-        "accuracy": fmean(everything),
-        "balanced_accuracy": balanced_accuracy(counts),
-        "per_class": per_class,
-        "per_domain": {domain: fmean(by_domain[domain]) for domain in sorted(by_domain)},
+        "images": len(right),
+        "accuracy": float(right.mean()),
+        "accuracy_interval": [*accuracy_interval(right.sum(), len(right))],
+        "balanced_accuracy": float(by_class.mean().mean()),
+        "balanced_interval": [*accuracy_interval(by_class.sum(), by_class.size())],
+        "per_class": {classes[label]: mean for label, mean in by_class.mean().items()},
+        "per_domain": right.groupby(answers.domain).mean().to_dict(),
+        "confidence": float(confidence.mean()),
+        "calibration_error": calibration_error(confidence, right.to_numpy()),
+        "answered": len(sure) / len(right),
+        "answered_accuracy": float(sure.mean()) if len(sure) else None,
     }
 
 

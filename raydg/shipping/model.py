@@ -5,8 +5,9 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
 import torch
 
 from raydg.atomic import atomically
@@ -14,17 +15,16 @@ from raydg.errors import InputError
 from raydg.shipping.adaptation import adapted_members
 from raydg.shipping.evaluation import evaluate_model
 from raydg.shipping.paths import AnyPath, image_files, path_to_save
+from raydg.shipping.verdicts import Judge, Verdict
 from raydg.spec.class_file import class_file
 from raydg.spec.overrides import Overrides
+from raydg.training.calibration import DEFAULT_ACCURACY
 from raydg.training.runtime.device import claim_device, named_device
 from raydg.training.saved import SavedModel
 from raydg.training.saved.card import ModelCard
 from raydg.training.saved.members import Member
 from raydg.training.saved.saving import file_bytes
 from raydg.wording import some_of
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 AnyPaths = AnyPath | Iterable[AnyPath]
 
@@ -37,19 +37,43 @@ class Model(SavedModel):
         """The names of its classes, in the order of its probabilities."""
         return self.card.classes
 
-    def predict(self, paths: AnyPaths) -> "pd.DataFrame":
-        """Probabilities: a row per image and a column per class. A path may be a folder."""
-        import pandas as pd
+    @property
+    def estimate(self) -> dict[str, Any] | None:
+        """How its configuration scored on each source while that was held out, if any was."""
+        estimate = self.card.calibration.estimate
+        return estimate.model_dump() if estimate else None
 
+    def predict(self, paths: AnyPaths) -> pd.DataFrame:
+        """Probabilities: a row per image and a column per class. A path may be a folder."""
+        index, verdicts = self._verdicts(paths, DEFAULT_ACCURACY)
+        return pd.DataFrame([one.probabilities.numpy() for one in verdicts], index, self.classes)
+
+    def classify(self, paths: AnyPaths, accuracy: float = DEFAULT_ACCURACY) -> pd.DataFrame:
+        """A row per image: its `class`, `probability`, and whether it is `unsure` at `accuracy`."""
+        index, verdicts = self._verdicts(paths, accuracy)
+        rows = [(self.classes[one.predicted], one.confidence, one.unsure) for one in verdicts]
+        return pd.DataFrame(rows, index, ["class", "probability", "unsure"])
+
+    def _verdicts(self, paths: AnyPaths, accuracy: float) -> tuple[pd.Index, list[Verdict]]:
         files = image_files(_as_paths(paths))
-        rows = [row.numpy() for row in self.probabilities(files)]
+        found = Judge(self, accuracy).verdicts((file, self.decode(file)) for file in files)
         # The names are objects, since Arrow's strings refuse a name that is not UTF-8.
         index = pd.Index([str(file) for file in files], dtype=object, name="image")
-        return pd.DataFrame(rows, index, self.classes)
+        return index, [verdict for _, verdict in found]
 
-    def evaluate(self, root: AnyPath, overrides: Overrides = ()) -> dict[str, Any]:
-        """Accuracies on labelled images, as fractions. `overrides` are keys of `data`."""
-        return evaluate_model(self, os.fspath(root), overrides)
+    def evaluate(
+        self,
+        root: AnyPath,
+        overrides: Overrides = (),
+        *,
+        accuracy: float = DEFAULT_ACCURACY,
+        mistakes: bool = False,
+    ) -> dict[str, Any]:
+        """Accuracies on labelled images, as fractions. `overrides` are keys of `data`.
+
+        `accuracy` decides which answers are unsure, and `mistakes` adds the list of wrong ones.
+        """
+        return evaluate_model(self, os.fspath(root), overrides, accuracy, mistakes)
 
     def adapt(self, paths: AnyPaths, out: AnyPath, *, force: bool = False) -> None:
         """Save a model for one site, from its unlabelled images. It needs `train.centre: domain`.
@@ -59,11 +83,14 @@ class Model(SavedModel):
         path_to_save(out)  # A typo is refused before the images cost a pass.
         _write(out, self.card, adapted_members(self, image_files(_as_paths(paths)), force))
 
-    def export(self, out: AnyPath, *, plain: bool = False) -> Path:
-        """Write `.onnx` or `.pt2`, and return the path of the JSON file that describes it."""
+    def export(self, out: AnyPath, *, plain: bool = False, likeness: bool = False) -> Path:
+        """Write `.onnx` or `.pt2`, and return the path of the JSON file that describes it.
+
+        With `likeness`, a `.pt2` returns that beside the probabilities, as an `.onnx` always does.
+        """
         from raydg.shipping.export import export_model
 
-        return export_model(self, Path(out).expanduser(), plain=plain)
+        return export_model(self, Path(out).expanduser(), plain=plain, likeness=likeness)
 
     def save(self, out: AnyPath) -> None:
         """Write it as one `.safetensors` file that works alone, frozen backbones included."""

@@ -16,9 +16,10 @@ from raydg.cache import entry_path
 from raydg.confusion import Counts, balanced_accuracy, is_well_below
 from raydg.errors import InputError, RaydgError
 from raydg.results.details import curve_columns
+from raydg.results.estimate import calibrated
 from raydg.results.folder import Folder
 from raydg.results.manifest import MANIFEST, read_manifest
-from raydg.results.reading import read_runs
+from raydg.results.reading import TRIAL_COLUMNS, read_runs, read_trials
 from raydg.results.schema import RUN_KEY, Row, run_row
 from raydg.results.trials import score_gap
 from raydg.search.replay import gather_code, gather_inputs, stored_run
@@ -104,6 +105,7 @@ def train(
         raise InputError(f"The spec comes first, as in train(spec, MyMethod), not {source!r}.")
     if not isinstance(method, str | type | None):
         raise InputError(f"The method is a name or a class, not a {type(method).__name__}.")
+    finish: Callable[[bytes], bytes] = bytes
     if trial is not None:
         if isinstance(source, Mapping):
             raise InputError("A trial is replayed from its search folder, not from a spec.")
@@ -115,12 +117,17 @@ def train(
         gather_code(folder, config, Path(method_file).expanduser() if method_file else None)
         gather_inputs(folder, config, list(_assignments(overrides)))
         stored = _stored_scores(folder, config)
+        trials = read_trials(folder, read_runs(folder, TRIAL_COLUMNS))[1][
+            study.method, study.target
+        ]
+        if not holdout and trial < len(trials):
+            finish = partial(calibrated, folder=folder, trial=trials[trial])
     elif holdout or method_file or _is_search(source):
         raise InputError("To replay a stored run, give its --trial.")
     else:
         config, device = _first_run(source, method, target, overrides, int(seed))
         stored = {}
-    trained = _run(config, device)
+    trained = _run(config, device, finish)
     gap = score_gap(stored, trained.row)
     if gap:
         log.warning(
@@ -133,7 +140,10 @@ def train(
     return trained
 
 
-def _run(config: RunConfig, device: "torch.device | None") -> Trained:
+def _run(
+    config: RunConfig, device: "torch.device | None", finish: Callable[[bytes], bytes]
+) -> Trained:
+    """`finish` adds to the model's file what a search knows of its configuration."""
     # These are imported late, so that bad input is refused without waiting for torch.
     import pandas as pd
 
@@ -146,12 +156,12 @@ def _run(config: RunConfig, device: "torch.device | None") -> Trained:
     if outcome.method is None or outcome.curve is None:
         raise RunFailed(row)
     outcome.method.zero_grad()  # `Trained` keeps the method, but need not keep its gradients.
-    code = config.fingerprints.code
+    code, save = config.fingerprints.code, partial(model_bytes, outcome.method, outcome.measured)
     return Trained(
         _shown_scores(row, counts),
         row,
         pd.DataFrame(curve_columns(outcome.curve)),
-        partial(model_bytes, outcome.method, outcome.measured),
+        lambda: finish(save()),
         entry_path("methods", code) if code else None,
     )
 

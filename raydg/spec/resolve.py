@@ -32,9 +32,8 @@ def resolve(spec: Spec) -> Spec:
                 raise SpecError(("methods", i), f"{BEST!r} labels the winner over all arms.")
             methods.append(arm)
     data = recipe.data | spec.data.explicit_values()
-    if all(
-        method.image_size for method in methods
-    ):  # No image is decoded at a size that is unused.
+    # No image is decoded at a size that is unused.
+    if all(method.image_size for method in methods):
         data["image_size"] = methods[0].image_size
     return spec.model_copy(
         update={

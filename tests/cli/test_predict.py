@@ -92,10 +92,10 @@ def test_a_folder_gives_its_images_in_every_format(raydg, models, image):
     table = pd.read_csv(io.StringIO(raydg("predict", models, folder, "--format", "csv")[1]))
     for (_, row), result in zip(table.iterrows(), json.loads(each), strict=True):
         by_class = result.pop("probabilities")
-        assert dict(row[:2]) == result
+        assert dict(row[["image", "class", "unsure"]]) == result
         expected = {f"p_{name}": p for name, p in by_class.items()}
         expected["probability"] = max(by_class.values())
-        assert dict(row[2:]) == pytest.approx(expected, abs=1e-6)
+        assert dict(row[2:-1]) == pytest.approx(expected, abs=1e-6)
 
 
 def test_names_stay_on_one_line_and_stay_text(raydg, models, image, monkeypatch):
@@ -112,7 +112,7 @@ def test_names_stay_on_one_line_and_stay_text(raydg, models, image, monkeypatch)
     card.classes = ["-1", "+1"]
     Path("odd.safetensors").write_bytes(serialise(tensors, card.model_dump_json()))
     assert (
-        raydg("predict", "odd.safetensors", name, "--format=csv")[1].split(",")[5] in card.classes
+        raydg("predict", "odd.safetensors", name, "--format=csv")[1].split(",")[6] in card.classes
     )
 
 

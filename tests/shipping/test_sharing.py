@@ -91,7 +91,11 @@ def test_an_older_models_pixels_predict_the_same_and_stay_out_of_what_is_made_of
     combine_models([model, model], tmp_path / "both.safetensors")
     for name in ("model.pt2", "saved.safetensors", "both.safetensors"):
         assert_private(tmp_path / name, config)
-    assert (tmp_path / "saved.safetensors").read_bytes() == model_path(*kind).read_bytes()
+    (today := load_model(model_path(*kind))).members[0].likeness = None
+    today.save(tmp_path / "today.safetensors")
+    assert (
+        len({(tmp_path / f"{name}.safetensors").read_bytes() for name in ("saved", "today")}) == 1
+    )
     exported = content_of(tmp_path / "model.pt2")
     assert not [source for source in config.sources if source.encode() in exported]
 

@@ -13,7 +13,8 @@ from raydg.analysis.figures.trials import progress_figure, selection_figure
 from raydg.analysis.figures.winners import curves_figure, features_figure
 from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ORACLE
-from raydg.analysis.sources.best import BestOfArms
+from raydg.analysis.report.held_out import Gallery, held_out_items
+from raydg.analysis.sources.held_out import leaders
 from raydg.analysis.sources.search import SearchStudy, searches
 from raydg.analysis.sources.study import OVERALL, Record, StoredStudy, blocks
 from raydg.analysis.statistics.sensitivity import TRIALS_PER_PARAMETER
@@ -37,7 +38,7 @@ class Collapsed(NamedTuple):
     captioned: CaptionedFigure | Table
 
 
-Item = Table | CaptionedFigure | Collapsed | str
+Item = Table | CaptionedFigure | Gallery | Collapsed | str
 
 
 class Chapter(NamedTuple):
@@ -79,10 +80,16 @@ def answers(comparison: Comparison) -> Iterator[Record]:
         }
 
 
-def chapters(table: DomainTable, found: Sequence[Comparison], tsne: bool) -> Iterator[Chapter]:
+def chapters(
+    table: DomainTable, found: Sequence[Comparison], tsne: bool, images: bool
+) -> Iterator[Chapter]:
     """This is a generator, so that only one chapter's figures are in memory."""
     studies, own = table.studies, searches(table.studies)
+    folders = grouped(own, lambda study: str(study.folder)).values()
     yield Chapter("Accuracy", [table.as_table()])
+    yield Chapter(
+        "Mistakes", [_folded(x) for arms in folders for x in held_out_items(arms, images)]
+    )
     for question, title in [("control", "Against the control"), ("tuning", "Did tuning help?")]:
         asked = [comparison for comparison in found if comparison.question == question]
         yield Chapter(
@@ -92,12 +99,10 @@ def chapters(table: DomainTable, found: Sequence[Comparison], tsne: bool) -> Ite
     yield Chapter("Winners", [best_table(studies)])
     yield Chapter("Objectives", quality_tables(quality_frame(own)))
     yield Chapter("Learning curves", [curves_figure(searches(b)) for b in blocks(own).values()])
+    leading = [study.method for arms in folders for study in leaders(arms)]
     for name, block in blocks(studies).items():
-        arms = searches(block)
-        by_target = grouped(arms, lambda study: (str(study.folder), study.target)).values()
-        leaders = [BestOfArms(rivals).won_by for rivals in by_target if rivals[0].search.across]
-        for method, arm in grouped(arms, lambda study: study.method).items():
-            if arm[0].search.across and method not in leaders:
+        for method, arm in grouped(searches(block), lambda study: study.method).items():
+            if arm[0].search.across and method not in leading:
                 continue  # An arm that lost had few trials, and its figures would take seconds.
             title = f"{method} on {name}" if len(blocks(studies)) > 1 else method
             yield Chapter(title, _figures(arm, tsne), nested=True)
@@ -108,7 +113,16 @@ def chapters(table: DomainTable, found: Sequence[Comparison], tsne: bool) -> Ite
 def _classes(table: DomainTable) -> list[Item]:
     classes = ClassTables(table.studies, table.spread)
     tables = classes.as_tables() if any(cell.seeds for cell in classes.measured) else []
-    return [Collapsed(one) if len(one.sections[0]) > _MOST_OPEN_CLASSES else one for one in tables]
+    return [*map(_folded, tables)]
+
+
+def _folded(item: Item) -> Item:
+    """A table of many classes starts closed."""
+    return (
+        Collapsed(item)
+        if isinstance(item, Table) and len(item.sections[0]) > _MOST_OPEN_CLASSES
+        else item
+    )
 
 
 def _figures(arm: Sequence[SearchStudy], tsne: bool) -> list[Item | None]:

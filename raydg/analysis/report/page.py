@@ -9,9 +9,12 @@ import jinja2
 import raydg
 from raydg.analysis.figures.captioned import FigureFolder
 from raydg.analysis.report.contents import Collapsed, Item, answers, chapters, facts
-from raydg.analysis.tables.caption import DEMO, titled
+from raydg.analysis.report.held_out import Gallery
+from raydg.analysis.sources.search import searches
+from raydg.analysis.tables.caption import DEMO, NO_ESTIMATE, titled
 from raydg.analysis.tables.comparisons import comparisons
 from raydg.analysis.tables.domains import DomainTable
+from raydg.analysis.tables.estimates import estimate_tables
 from raydg.analysis.tables.table import Table
 from raydg.atomic import atomically
 from raydg.errors import InputError
@@ -27,8 +30,12 @@ def write_report(
     control: str | None = None,
     tsne: bool = True,
     figures: Path | None = None,
+    images: bool = False,
 ) -> None:
-    """Write the page to `out`, and each figure as a PDF into `figures` if that is given."""
+    """Write the page to `out`, and each figure as a PDF into `figures` if that is given.
+
+    A report is often shared, so it holds some of the data's images only with `images`.
+    """
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is one .html file, which {out} is not.")
     if figures and figures.is_file():
@@ -37,9 +44,13 @@ def write_report(
     pdfs = FigureFolder(figures) if figures else None
     shown = [
         chapter._asdict() | {"items": [_shown(item, pdfs) for item in chapter.items if item]}
-        for chapter in chapters(table, found, tsne)
+        for chapter in chapters(table, found, tsne, images)
         if any(chapter.items)
     ]
+    warnings = {
+        DEMO: all(study.demo for study in studies),
+        NO_ESTIMATE: any(not (s.scored or s.search.runs_folds) for s in searches(studies)),
+    }
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
@@ -49,7 +60,8 @@ def write_report(
     )
     page = templates.get_template("page.html").render(
         title=titled(listed(study.dataset for study in studies), studies),
-        warning=DEMO if all(study.demo for study in studies) else "",
+        warnings=[text for text, applies in warnings.items() if applies],
+        estimates=list(estimate_tables(studies, table.metric)),
         facts=facts(studies),
         comparisons=[(comparison, answers(comparison)) for comparison in found],
         sections=shown,
@@ -61,6 +73,8 @@ def write_report(
 
 def _shown(item: Item, pdfs: FigureFolder | None) -> dict[str, Any]:
     captioned = item.captioned if isinstance(item, Collapsed) else item
+    if isinstance(captioned, Gallery):
+        return {"gallery": captioned}
     if isinstance(captioned, Table | str):
         kind = "table" if isinstance(captioned, Table) else "remark"
         return {kind: captioned, "collapsed": isinstance(item, Collapsed)}

@@ -13,18 +13,21 @@ import pandas as pd
 from raydg.analysis import measures
 from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ORACLE, SOURCE, Metric, Rule
+from raydg.analysis.sources.answers import StoredAnswers
 from raydg.analysis.sources.study import Record, StoredStudy, joined
 from raydg.confusion import class_accuracies, counts_of
-from raydg.results.audit import Audit
 from raydg.results.details import Details
+from raydg.results.estimate import estimate_of
 from raydg.results.folder import Folder
 from raydg.results.manifest import OUT_OF_TIME, Manifest, StudyRecord
+from raydg.results.old_faults import OldFaults
 from raydg.results.reading import TRIAL_COLUMNS
 from raydg.results.standing import awaiting_note, read_standing
 from raydg.results.trials import OBJECTIVES, Run, State, Trial, winner
 from raydg.spec.data import DataSpec
 from raydg.spec.methods import TRAIN_PARAMS
 from raydg.spec.resolve import BEST
+from raydg.training.calibration import Estimate
 from raydg.wording import counted, settings
 
 log = logging.getLogger(__name__)
@@ -47,10 +50,11 @@ class SearchStudy(StoredStudy):
         plan: StudyRecord,
         trials: Sequence[Trial],
         details: Details,
-        audit: Audit,
+        old_faults: OldFaults,
+        answers: StoredAnswers,
     ) -> None:
         self.folder, self.manifest, self.plan = folder, manifest, plan
-        self.details, self.audit = details, audit
+        self.details, self.old_faults, self._answers = details, old_faults, answers
         self.trials = {trial.number: trial for trial in trials}
         self.search = plan.adapted_search(manifest.search)
         self.rule = self.own_rule = measures.RULE_OF_SCORE[OBJECTIVES[self.search.objective]]
@@ -126,6 +130,13 @@ class SearchStudy(StoredStudy):
         runs = [run for run in self.winner.confirmations if run.status == "ok"]
         return runs if len(runs) == self.search.confirm_seeds else []
 
+    def answers(self, run: str | None, target: str) -> pd.DataFrame | None:
+        return self._answers.of_run(run, [target] if target else self.plan.sources)
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return estimate_of(self.winner) if self.winner else None
+
     def is_provisional(self) -> bool:
         return bool(self.winner and self._progress())
 
@@ -193,7 +204,7 @@ class SearchStudy(StoredStudy):
             score = json.loads(row["target_acc"])[target]
         else:
             score = row["test_acc" if target else "val_acc"]
-        return {"seed": row["seed"], "score": 100 * score, "counts": counts}
+        return {"seed": row["seed"], "score": 100 * score, "counts": counts, "name": row["run"]}
 
     def _combination(self, way: str, target: str, metric: Metric) -> Record:
         """The present winner's ensemble or soup, which is one value in an arm of its own."""
@@ -237,7 +248,7 @@ class SearchStudy(StoredStudy):
     @cached_property
     def _warnings(self) -> str:
         """The warnings that all of this study's results carry."""
-        faults = joined(*self.audit.faults(self.plan))
+        faults = joined(*self.old_faults.faults(self.plan))
         batches = "predicts from batches of one domain" if self.plan.predicts_from_batch else ""
         adapted = _ADAPTED if self.plan.train.centre == "domain" and self.scored else ""
         return joined(faults and f"do not rely on this: {faults}", batches, adapted)
@@ -280,9 +291,9 @@ def search_studies(folder: Folder, runs: pd.DataFrame) -> list[SearchStudy]:
     manifest, trials = read_standing(folder, {name: runs[name].tolist() for name in TRIAL_COLUMNS})
     if runs.shift_version.nunique() > 1:
         log.warning("%s mixes versions of shifted validation.", folder)
-    details, audit = Details(folder), Audit(manifest)
+    shared = Details(folder), OldFaults(manifest), StoredAnswers(folder)
     studies = [
-        SearchStudy(folder, manifest, plan, trials[plan.method, plan.target], details, audit)
+        SearchStudy(folder, manifest, plan, trials[plan.method, plan.target], *shared)
         for plan in manifest.studies
     ]
     if manifest.search.across:

@@ -11,6 +11,7 @@ from raydg.analysis.measures import ACCURACY, Metric, Rule
 from raydg.errors import InputError
 from raydg.results.folder import Folder
 from raydg.results.trials import Run
+from raydg.training.calibration import Estimate
 
 Record = dict[str, Any]
 """One row of a frame."""
@@ -74,6 +75,15 @@ class StoredStudy(ABC):
     def is_provisional(self) -> bool:
         """Whether runs that are still due may change the winner."""
 
+    def answers(self, run: str | None, target: str) -> pd.DataFrame | None:
+        """Each image's `label` and whether the run got it `right`, if that was stored."""
+        return None
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """How the winner scored on each source while that was held out."""
+        return None
+
     @property
     def fresh_runs(self) -> list[Run]:
         """The winner's runs on fresh seeds, if the tables are to show those."""
@@ -95,14 +105,16 @@ class StoredStudy(ABC):
     @property
     def block(self) -> str:
         """The name of the data set and the sources. Only the studies of one block are compared."""
-        trained = f" from {'+'.join(self.sources)}" if self.sources else ""
-        return self.dataset + trained + ("" if self.scored else " with no target")
+        names = "+".join(self.sources)
+        if not self.scored:
+            return f"the sources {names}{names and ' '}of {self.dataset}"
+        return f"{self.dataset} from {names}" if names else self.dataset
 
     def measure(self, metric: Metric = ACCURACY) -> str:
         return f"{'target' if self.scored else 'validation'} {metric.title}"
 
     def heading(self, target: str) -> str:
-        return target or ("Average" if self.scored else "Validation")
+        return target or ("Average" if self.scored else "Source validation")
 
     def target_name(self, target: str) -> str:
         """A target as CSV and JSON name it, where `average` always means the average."""

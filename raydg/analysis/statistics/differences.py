@@ -13,7 +13,7 @@ import pandas as pd
 from raydg.analysis.grouping import grouped
 from raydg.analysis.scores import CellScores, why_dropped
 from raydg.analysis.sources.study import OVERALL, Record, joined, targets_of
-from raydg.analysis.statistics import paired
+from raydg.analysis.statistics import images, paired
 from raydg.wording import listed
 
 COSTS = ["passes_per_image", "against_passes_per_image", "image_size", "against_image_size"]
@@ -66,13 +66,17 @@ def _over_control(cell: CellScores, control: CellScores) -> Record:
     if cell.passes or control.passes:
         gap = {0: cell.score - control.score} if cell.seeds and control.seeds else {}
         return _gaps(gap, note, provisional, tested=False) | _costs(cell, control)
-    return _gaps(paired.gaps(cell.seeds, control.seeds), note, provisional) | _costs(cell, control)
+    return _between(cell, control, note, provisional)
 
 
 def _over_trial_0(winner: CellScores, first: CellScores) -> Record:
     note = joined(winner.note, first.note, "trial 0 won" if winner.trial == 0 else "")
-    gaps = paired.gaps(winner.seeds, first.seeds)
-    return _gaps(gaps, note, winner.study.is_provisional()) | _costs(winner, first)
+    return _between(winner, first, note, winner.study.is_provisional())
+
+
+def _between(cell: CellScores, other: CellScores, note: str, provisional: bool) -> Record:
+    record = _gaps(paired.gaps(cell.seeds, other.seeds), note, provisional) | _costs(cell, other)
+    return record | {"images": images.of_gap(cell, other)}
 
 
 def _costs(cell: CellScores, other: CellScores) -> Record:
@@ -84,7 +88,7 @@ def _costs(cell: CellScores, other: CellScores) -> Record:
 def _gaps(gaps: paired.BySeed, note: str, provisional: bool = False, tested: bool = True) -> Record:
     note = note or ("" if gaps else "no seed in common")
     record = {"gaps": gaps, "note": note, "provisional": provisional, "tested": tested}
-    return record | dict.fromkeys(COSTS, math.nan)
+    return record | dict.fromkeys([*COSTS, "images"], math.nan)
 
 
 def _average(cells: dict[str, Record], dropped: str) -> Record:
@@ -97,7 +101,8 @@ def _average(cells: dict[str, Record], dropped: str) -> Record:
     if any(len(cell["gaps"]) != len(averages) for cell in cells.values()):
         note = joined(note, f"the targets have only {len(averages)} of their seeds in common")
     costs = {name: fmean(cell[name] for cell in cells.values()) for name in COSTS}
-    return _gaps(averages, note, provisional, all(c["tested"] for c in cells.values())) | costs
+    average = _gaps(averages, note, provisional, all(c["tested"] for c in cells.values())) | costs
+    return average | {"images": images.of_average([cell["images"] for cell in cells.values()])}
 
 
 def _tested(gaps: dict[str, dict[str, Record]], block: Sequence[CellScores]) -> pd.DataFrame:
@@ -123,7 +128,8 @@ def _tested(gaps: dict[str, dict[str, Record]], block: Sequence[CellScores]) -> 
         r["target"] == OVERALL for r in tests if (r["arm"], r["target"]) not in repeats
     )
     for record in records:
-        test = paired.t_test(record.pop("gaps"), family_sizes[record["target"] == OVERALL] or 1)
+        family = family_sizes[record["target"] == OVERALL] or 1
+        test = paired.t_test(record.pop("gaps"), family, record["images"])
         verdict = "unclear" if test.n else "missing"
         if test.is_clear:
             verdict = "better" if test.mean > 0 else "worse"

@@ -1,4 +1,7 @@
-"""Spreads and paired tests over seeds. SciPy is imported late, since a plain table needs none."""
+"""Spreads and paired tests over seeds. SciPy is imported late, since a plain table needs none.
+
+`images` is always a variance from `statistics/images.py`, or NaN where that is not known.
+"""
 
 import math
 from collections.abc import Collection, Sequence
@@ -33,8 +36,8 @@ class Difference(NamedTuple):
         return self.n >= FEWEST_SEEDS and self.p < LEVEL
 
 
-def spread(values: Collection[float], kind: str = "std") -> float:
-    """One of `SPREADS`, or NaN where there is none."""
+def spread(values: Collection[float], kind: str = "std", images: float = math.nan) -> float:
+    """One of `SPREADS`, or NaN where there is none. Only an interval covers the images."""
     if len(values) < 2 or not all(map(math.isfinite, values)):
         return math.nan
     if kind == "std":
@@ -44,7 +47,16 @@ def spread(values: Collection[float], kind: str = "std") -> float:
         return error
     from scipy.special import stdtrit
 
-    return error * float(stdtrit(len(values) - 1, 1 - LEVEL / 2))
+    error, freedom = _with_images(error, len(values), images)
+    return error * float(stdtrit(freedom, 1 - LEVEL / 2))
+
+
+def _with_images(error: float, seeds: int, images: float) -> tuple[float, float]:
+    """The standard error, and its degrees of freedom by Satterthwaite. The images have many."""
+    if not images > 0:
+        return error, seeds - 1
+    variance = error**2 + images
+    return math.sqrt(variance), (seeds - 1) * min(variance / (error**2 or 1e-300), 1e3) ** 2
 
 
 def shared_seeds(samples: Sequence[BySeed]) -> list[int]:
@@ -60,7 +72,7 @@ def gaps(first: BySeed, second: BySeed) -> BySeed:
     return {seed: first[seed] - second[seed] for seed in shared_seeds([first, second])}
 
 
-def t_test(differences: BySeed, comparisons: int = 1) -> Difference:
+def t_test(differences: BySeed, comparisons: int = 1, images: float = math.nan) -> Difference:
     """A two-sided test of paired differences, Bonferroni-corrected for `comparisons`.
 
     `scipy.stats.ttest_1samp` gives the same, but is too slow for a search's thousands of trials.
@@ -71,12 +83,13 @@ def t_test(differences: BySeed, comparisons: int = 1) -> Difference:
     if n < 2:
         return Difference(values[0] if values else math.nan, n=n)
     # Equal gaps can still round apart in their last digit.
-    if max(values) - min(values) < 10 ** (2 - _DIGITS):
+    if max(values) - min(values) < 10 ** (2 - _DIGITS) and not images > 0:
         return _sign_test(values[0], n, comparisons)
     mean = fmean(values)
     error = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (n - 1) / n)
-    reach = error * float(stdtrit(n - 1, 1 - LEVEL / comparisons / 2))
-    p = 2 * float(stdtr(n - 1, -abs(mean) / error)) * comparisons
+    error, freedom = _with_images(error, n, images)
+    reach = error * float(stdtrit(freedom, 1 - LEVEL / comparisons / 2))
+    p = 2 * float(stdtr(freedom, -abs(mean) / error)) * comparisons
     return Difference(mean, mean - reach, mean + reach, min(p, 1.0), n)
 
 

@@ -1,5 +1,6 @@
 """The sentences that say how a table's numbers came about. An empty sentence is left out."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from statistics import fmean
@@ -18,6 +19,10 @@ from raydg.spec.fairness import left_untuned, unlike_keys
 from raydg.wording import counted, listed, some_of, span
 
 DEMO = "Demo data: these numbers show the tool, not the methods."
+NO_ESTIMATE = (
+    "No source was held out, so there is no estimate for a new site. With several sources, "
+    "search.lodo=true gives one."
+)
 _READING = {"image_size", "resize", "bit_depth", "keep_truncated", "val_fraction", "split_seed"}
 
 Studies = Sequence[StoredStudy]
@@ -27,7 +32,6 @@ def titled(title: str, studies: Studies) -> str:
     """`title`, with the labels that no reader may miss."""
     applies = {
         "oracle selection": any(study.rule == ORACLE for study in studies),
-        "validation is not target accuracy": any(not study.scored for study in studies),
         "demo data": any(study.demo for study in studies),
     }
     labels = listed(label for label in applies if applies[label])
@@ -58,6 +62,19 @@ def over_seeds(seeds: Iterable[int], spread: str, averaged: bool = False) -> str
         return "One seed, so no spread." if counts else ""
     average = "; the average's spread is that of the per-seed averages" if averaged else ""
     return f"Mean ± {SPREADS[spread]} over {span(counts, 'seed')}{average}."
+
+
+def coverage(variances: Iterable[float]) -> str:
+    """What the intervals cover, from the variances of `statistics/images.py`."""
+    known = {not math.isnan(variance) for variance in variances}
+    if True not in known:
+        return (
+            "Intervals cover the seeds alone, since the runs stored no predictions."
+            if known
+            else ""
+        )
+    but = ", except where a run stored no predictions" if False in known else ""
+    return f"Intervals cover the sampling of images too{but}."
 
 
 def combined(studies: Studies) -> str:
@@ -157,9 +174,10 @@ def _roles(studies: Sequence[SearchStudy]) -> Iterator[str]:
             yield f"Trained on {listed(study.sources)} alone{scored}."
         if not study.scored:
             yield (
-                "With no target, scores are on validation images of the domains trained on. They "
-                "are optimistic, and do not measure accuracy on a new domain."
+                "Source validation is on images of the domains trained on. It is optimistic, and "
+                "does not measure accuracy at a new site."
             )
+            yield "" if study.search.runs_folds else NO_ESTIMATE
 
 
 def _selection(studies: Studies) -> Iterator[str]:
@@ -276,7 +294,7 @@ def _images(studies: Sequence[SearchStudy]) -> Iterator[str]:
     yield _naming(
         "These runs predate raydg's guards against copies of a target's images, and {} is not here "
         "to be checked.",
-        (study.dataset for study in studies if study.audit.lacks_data),
+        (study.dataset for study in studies if study.old_faults.lacks_data),
     )
 
 

@@ -13,6 +13,7 @@ from raydg.analysis.scores import CellScores, log_notes, require_counts, shown_c
 from raydg.analysis.sources.best import with_best
 from raydg.analysis.sources.loading import Results, load_choices
 from raydg.analysis.sources.study import Record, StoredStudy, joined, marked_frame
+from raydg.analysis.statistics import images as sampling
 from raydg.analysis.statistics import paired
 from raydg.analysis.tables import caption
 from raydg.analysis.tables.table import Cell, Column, Table, number
@@ -61,6 +62,7 @@ class ClassTables:
         images = [np.bincount(counts["true"], counts["count"], size) for counts in cell.counts]
         for i, name in enumerate(study.classes):
             values = [float(run[i]) for run in accuracies if not math.isnan(run[i])]
+            variance = self._variance(cell, i)
             records[name] = {
                 "dataset": study.dataset,
                 "method": cell.arm,
@@ -71,9 +73,12 @@ class ClassTables:
                 "n": len(values),
                 "images": fmean(run[i] for run in images) if images else math.nan,
                 "selection": cell.selection,
-                self.spread: paired.spread(values, self.spread),
+                self.spread: paired.spread(values, self.spread, variance),
             } | study.marks(ACCURACY)
         return records
+
+    def _variance(self, cell: CellScores, label: int) -> float:
+        return sampling.of_cell(cell, label) if self.spread == "ci" else math.nan
 
     def _table(self, arms: Sequence[CellScores]) -> Table:
         """The table of one target, in which each of `arms` is a column."""
@@ -90,6 +95,10 @@ class ClassTables:
         headings = ["Images", *(caption.arm_label(arm.arm, [arm.passes]) for arm in arms)]
         seeds = [len(arm.seeds) for arm in arms if not arm.passes]
         sentences = [caption.over_seeds(seeds, self.spread), caption.combined(studies)]
+        if self.spread == "ci":
+            sentences.insert(
+                1, caption.coverage(sampling.of_cell(a) for a in arms if len(a.seeds) > 1)
+            )
         return Table(
             caption.titled(f"{title}: {target}" if target else title, studies),
             ["Class", *map(Column, headings)],

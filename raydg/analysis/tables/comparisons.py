@@ -23,7 +23,7 @@ from raydg.wording import listed, span
 _ANSWERS = {"better": "yes", "worse": "no, worse", "unclear": "cannot tell", "missing": "-"}
 _OVER_TARGETS = (
     "Intervals are Bonferroni-corrected, among the averages and among the other cells. "
-    "The answer is the average's; it holds for these targets and this split."
+    "The answer is the average's; it holds for these targets and these training images."
 )
 _REPORTED = ["mean", "low", "high", "p", "n", "verdict", "selection", "note"]
 
@@ -75,6 +75,7 @@ class Comparison(NamedTuple):
             sentences += [
                 "Mean ± half the 95% t-interval of the differences, paired over "
                 f"{span(tests.n, 'seed')}; a star marks an interval without zero.",
+                caption.coverage(tests.images[tests.n > 1]),
                 _OVER_TARGETS if self.studies[0].scored else "Intervals are Bonferroni-corrected.",
             ]
         elif len(tests):

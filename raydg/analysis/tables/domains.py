@@ -27,8 +27,9 @@ from raydg.analysis.sources.study import (
     marked_frame,
     targets_of,
 )
-from raydg.analysis.statistics import paired
+from raydg.analysis.statistics import images, paired
 from raydg.analysis.tables import caption
+from raydg.analysis.tables.estimates import estimate_columns, estimate_tables
 from raydg.analysis.tables.table import Cell, Column, Table, number
 from raydg.errors import InputError
 from raydg.spec.names import match_name
@@ -48,8 +49,8 @@ def domain_table(
     `load_runs` and `best_configs` give fractions instead. `selection` is source, shifted, loss,
     balanced, worst, lodo, lodo-balanced or oracle; by default, each search's own objective.
     `metric` is accuracy, balanced or worst-class. A `spread` of sem or ci adds that column, and
-    `sources`, `measure`, `passes`, `balanced` and `won_by` appear where some row needs them. Why a
-    cell is missing or provisional is logged.
+    `sources`, `measure`, `passes`, `balanced`, `won_by` and `estimate` appear where some row needs
+    them. Why a cell is missing or provisional is logged.
     """
     table = DomainTable(load_choices(results, selection), spread, published, metric)
     log_notes(table.measured)
@@ -70,11 +71,11 @@ class DomainTable:
         self.metric = metric_named(metric)
         if published and self.metric != ACCURACY:
             raise InputError(f"The published rows are plain accuracies, not {self.metric.title}.")
-        cells = _cells(choices, self.metric, published)
+        cells = _cells(choices, self.metric, self.spread, published)
         self.measured = [cell for cell in cells if cell.runs != PUBLISHED]
         self.published = [cell for cell in cells if cell.runs == PUBLISHED]
         misleads = self.metric == ACCURACY and flattered_cells(choices)
-        self.balanced = _cells(choices, BALANCED) if misleads else []
+        self.balanced = _cells(choices, BALANCED, self.spread) if misleads else []
         """The cells in balanced accuracy, where accuracy alone would mislead."""
 
     def frame(self, notes: bool = False) -> pd.DataFrame:
@@ -91,8 +92,10 @@ class DomainTable:
                 "std": paired.spread(cell.seeds.values()),
                 "n": len(cell.seeds),
                 "selection": cell.selection,
-                self.spread: paired.spread(cell.seeds.values(), self.spread),
+                self.spread: self._spread(cell),
             } | cell.study.marks(self.metric)
+            if not (cell.study.scored or cell.passes):
+                record |= estimate_columns(cell.study, self.metric)
             if combining:
                 record["passes"] = cell.passes or 1
             if competing:
@@ -105,8 +108,15 @@ class DomainTable:
             frame["balanced"] = pd.Series([cell.score for cell in self.balanced])
         return frame
 
+    def _spread(self, cell: CellScores) -> float:
+        return paired.spread(cell.seeds.values(), self.spread, cell.images)
+
+    def as_tables(self) -> list[Table]:
+        """For `show`: the estimates of searches that have no target, and then `as_table`."""
+        return [*estimate_tables(self.studies, self.metric), self.as_table()]
+
     def as_table(self) -> Table:
-        """The table with its caption and footnotes, for `show`."""
+        """The table with its caption and footnotes."""
         places = {(cell.block, cell.target): cell.study for cell in self.measured}
         names = list(blocks(self.studies))
         columns = [
@@ -133,7 +143,7 @@ class DomainTable:
             # A paper's row has one note, at its name. Its cells have neither spread nor rank.
             is_published, shown = row[0].runs == PUBLISHED, {}
             for cell in row:
-                spread = number(paired.spread(cell.seeds.values(), self.spread), missing="")
+                spread = number(self._spread(cell), missing="")
                 rank = _rank(cell, columns[cell.block, cell.target])
                 marks = () if is_published else (spread, rank, cell.note)
                 shown[cell.block, cell.target] = Cell(number(cell.score), *marks)
@@ -147,6 +157,8 @@ class DomainTable:
         averaged = any(study.scored for study in self.studies)
         sentences = [(BALANCED if self.balanced else self.metric).meaning]
         sentences.append(caption.over_seeds(seeds, self.spread, averaged))
+        if self.spread == "ci":
+            sentences.append(caption.coverage(c.images for c in winners if len(c.seeds) > 1))
         for name, block in blocks(self.studies).items():
             first, shown = block[0], len(targets_of(block))
             domains = len(first.domains) - len(first.sources)
@@ -177,11 +189,13 @@ def _rank(cell: CellScores, column: Sequence[CellScores]) -> str:
 
 
 def _cells(
-    studies: Sequence[StoredStudy], metric: Metric, published: bool = False
+    studies: Sequence[StoredStudy], metric: Metric, spread: str, published: bool = False
 ) -> list[CellScores]:
     """The table's cells, row by row, with each row's average."""
     shown, cells = shown_cells(with_best(studies), metric, published), []
     require_counts(shown, metric.title)
+    if spread == "ci":
+        shown = [cell._replace(images=images.of_cell(cell)) for cell in shown]
     for block in grouped(shown, lambda cell: cell.block).values():
         targets = targets_of(cell.study for cell in block)
         for row in grouped(block, lambda cell: cell.arm).values():
@@ -206,4 +220,5 @@ def _with_average(row: Sequence[CellScores], targets: Sequence[str]) -> list[Cel
     if any(len(cell.seeds) != len(seeds) for cell in cells):
         seeds, note = {}, joined(note, "no spread, because the targets' seeds differ")
     mean = fmean(cell.score for cell in cells)
-    return [*cells, blank._replace(score=mean, seeds=seeds, note=note)]
+    variance = images.of_average([cell.images for cell in cells])
+    return [*cells, blank._replace(score=mean, seeds=seeds, note=note, images=variance)]

@@ -7,7 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from raydg.cache import add_entry
-from raydg.results.files import best_model_file, features_file, model_file
+from raydg.results.estimate import calibrated, folds_of
+from raydg.results.files import best_model_file, combination_file, features_file, model_file
 from raydg.results.schema import Row
 from raydg.results.trials import ON_TARGET, score_gap
 from raydg.search.jobs.base import Report
@@ -58,7 +59,7 @@ class ModelJob(RunJob):
         outcome = run(self.config, device)
         if outcome.method and self.scores:
             outcome = outcome._replace(measured=self.scores)
-        report = with_model(Report(outcome.measured, fault=outcome.fault), outcome)
+        report = with_model(Report(outcome.measured, fault=outcome.fault), outcome, self.is_member)
         if self.is_member or not (outcome.method and report.product):
             return report
         sample = cache_target_sample(outcome.method)
@@ -91,6 +92,24 @@ class ModelJob(RunJob):
         keep_model(report, search, self.key)
         if self.is_member:
             self.stored(search)  # A combination is waiting to read the model from the cache.
+        else:
+            calibrate_models(search, search.study_of(config))
+
+
+def calibrate_models(search: SearchState, study: Study) -> None:
+    """Bring the cards of the winner's models up to date with its held-out sources, of which a
+    later command may have added some."""
+    if not study.winner or not folds_of(study.winner):
+        return
+    method, target, trial = study.plan.method, study.plan.target, study.winner.number
+    paths = [model_file(method, target, trial), best_model_file(method, target, trial)]
+    for way in study.search.combine:
+        paths.append(combination_file(method, way, target, trial, study.search.confirm_seeds))
+    for path in filter(search.folder.exists, paths):
+        stored = search.folder.read(path)
+        model = calibrated(stored, search.folder, study.winner)
+        if model != stored:
+            search.folder.write(path, model)
 
 
 def is_missing(search: SearchState, study: Study) -> bool:

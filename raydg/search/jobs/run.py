@@ -80,7 +80,7 @@ class RunJob(WorkerJob):
         outcome = run(self.config, device)
         predictions = outcome.predictions and as_parquet(outcome.predictions)
         report = Report(outcome.measured, outcome.curve, predictions, fault=outcome.fault)
-        return with_model(report, outcome) if self.is_member else report
+        return with_model(report, outcome, is_member=True) if self.is_member else report
 
     def store(self, report: Report, search: SearchState) -> None:
         keep_model(report, search, self.member_file)
@@ -93,7 +93,7 @@ class RunJob(WorkerJob):
         return member_file(config.method, config.target, config.trial, config.seed)
 
 
-def with_model(report: Report, outcome: "Outcome") -> Report:
+def with_model(report: Report, outcome: "Outcome", is_member: bool = False) -> Report:
     """On a worker, make the outcome's model, if it has one, the product of the report."""
     from raydg.training.runtime.global_state import fresh_globals
     from raydg.training.saved import cache_model
@@ -101,7 +101,7 @@ def with_model(report: Report, outcome: "Outcome") -> Report:
     if not outcome.method:
         return report
     with fresh_globals():
-        model, frozen_parts = cache_model(outcome.method, outcome.measured)
+        model, frozen_parts = cache_model(outcome.method, outcome.measured, is_member=is_member)
     return replace(report, product=("models", model), frozen_parts=frozen_parts)
 
 

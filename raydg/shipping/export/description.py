@@ -3,9 +3,11 @@
 from typing import Any
 
 from raydg.data.cache.decode import Decoding
-from raydg.shipping.export.formats import input_names
+from raydg.shipping.export.formats import OUTPUTS, input_names
+from raydg.training.calibration import DEFAULT_ACCURACY, Calibration
 from raydg.training.saved import SavedModel
 
+_NEVER = 2.0  # No probability reaches this, and JSON has no infinity.
 _TO_RGB = [
     "Read the first page or frame as grey or RGB, with any alpha. Ignore colour profiles.",
     "Bring it to 8 bits: round(value * 255 / white), at most 255, with the `white` of its type. "
@@ -23,8 +25,10 @@ _TO_SQUARE = {
 _TO_TENSOR = "Divide by 255, and put the channels first."
 
 
-def description(model: SavedModel, plain: bool) -> dict[str, Any]:
+def description(model: SavedModel, plain: bool, likeness: bool) -> dict[str, Any]:
     card = model.card
+    calibration = Calibration() if plain else card.calibration  # The mixture was what was scored.
+    least = calibration.least_confidence(DEFAULT_ACCURACY)
     inputs = {
         name: {
             "image_size": size,
@@ -34,10 +38,19 @@ def description(model: SavedModel, plain: bool) -> dict[str, Any]:
         for name, (size, decoding) in zip(input_names(len(card.inputs)), card.inputs, strict=True)
     }
     return {
+        "estimate": calibration.estimate.model_dump() if calibration.estimate else None,
+        "trust": calibration.describe(DEFAULT_ACCURACY),
         "classes": card.classes,
         **inputs.get("images", {}),  # A model's only input is also described at the top.
         "inputs": inputs,
         "output": f"probabilities [n, {len(card.classes)}], in the order of `classes`",
+        "outputs": OUTPUTS if likeness else OUTPUTS[:1],
+        "unsure": {
+            "when": "the highest probability is below `least_confidence`, or `likeness` is below 0",
+            "accuracy": DEFAULT_ACCURACY,
+            "least_confidence": min(least, _NEVER),
+            "thresholds": [threshold.model_dump() for threshold in calibration.thresholds],
+        },
         "plain": plain,
         "predicts_from_batch": model.predicts_from_batch,
         "adapted_on": card.adapted_on,

@@ -1,7 +1,7 @@
 """Writing a traced model in each format, with no trace of this machine, and running it again."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -10,7 +10,8 @@ from torch.export import ExportedProgram
 
 # A model takes a batch for each of its inputs.
 Batches = tuple[Tensor, ...]
-Runner = Callable[..., Tensor]
+Runner = Callable[..., Tensor | Sequence[Tensor]]
+OUTPUTS = ["probabilities", "likeness"]
 
 
 def input_names(count: int) -> list[str]:
@@ -62,7 +63,7 @@ def write_onnx(module: nn.Module, example: Batches, path: Path) -> Runner:
         module,
         example,
         input_names=names,
-        output_names=["probabilities"],
+        output_names=OUTPUTS,
         dynamic_shapes=(tuple({0: "n"} for _ in example),),
         optimize=False,  # The optimiser breaks FAGT's graph, and runtimes have their own.
         verbose=False,
@@ -77,9 +78,9 @@ def write_onnx(module: nn.Module, example: Batches, path: Path) -> Runner:
     options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
-    def run(*batches: Tensor) -> Tensor:
+    def run(*batches: Tensor) -> list[Tensor]:
         given = {name: batch.numpy() for name, batch in zip(names, batches, strict=True)}
-        return torch.from_numpy(session.run(None, given)[0])
+        return [torch.from_numpy(output) for output in session.run(None, given)]
 
     return run
 

@@ -6,7 +6,7 @@ import json
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from raydg.data.feed.images import generator_for, to_bytes, to_float
 from raydg.errors import InputError, no_library_warnings
-from raydg.methods.parts.front_door import mixtures_in, without_mixture
+from raydg.methods.parts.front_door import mixtures_in
 from raydg.shipping.export.description import description
 from raydg.shipping.export.formats import WRITERS, Batches, Runner, traced
 from raydg.training.runtime.device import CPU
@@ -30,7 +30,14 @@ TOLERANCE = 1e-3
 _TRIAL_BATCHES = [1, 4]
 
 
-def export_model(model: SavedModel, out: Path, *, plain: bool = False) -> Path:
+class _WithLikeness(WeightedMean):
+    def forward(self, *batches: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        return self.answers(*batches)[:2]
+
+
+def export_model(
+    model: SavedModel, out: Path, *, plain: bool = False, likeness: bool = False
+) -> Path:
     """Write the export and FILE.json, which describes it. Return the path of the JSON file."""
     if out.suffix.lower() not in WRITERS or out.is_dir():
         raise InputError(
@@ -41,19 +48,20 @@ def export_model(model: SavedModel, out: Path, *, plain: bool = False) -> Path:
     if plain and not mixes:
         raise InputError("--plain is for a front-door mixture, and this model has none.")
     about = out.with_name(f"{out.name}.json")
+    likeness |= out.suffix.lower() == ".onnx"
     images = tuple(_trial_images(size) for size, _ in model.card.inputs)
     # The model predicts first, since tracing needs the tables of draws that a prediction makes.
-    with without_mixture(model.network) if plain else nullcontext():
-        expected = _in_trial_batches(model.of_images, images)
+    model.answers(*images)
+    graph = _copy_to_trace(model, plain, likeness)
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".export-", dir=out.parent) as drafts:
-        fault = _write(model, plain, images, expected, Path(drafts, out.name))
+        fault = _write(graph, images, Path(drafts, out.name), model.predicts_from_batch)
         if fault:
             advice = ""
             if mixes and not plain:
                 advice = " --plain exports its classifier without the mixture."
             raise InputError(f"This model cannot be exported as {out.suffix}: {fault}.{advice}")
-        described = json.dumps(description(model, plain), indent=2)
+        described = json.dumps(description(model, plain, likeness), indent=2)
         Path(drafts, about.name).write_text(described + "\n")
         for draft in Path(drafts).iterdir():
             draft.replace(out.with_name(draft.name))
@@ -74,26 +82,38 @@ def _trial_images(size: int) -> Tensor:
 
 
 def _in_trial_batches(run: Runner, images: Batches) -> Tensor:
+    """Return all outputs side by side."""
     batches = zip(*(one.split(_TRIAL_BATCHES) for one in images), strict=True)
-    return torch.cat([run(*batch) for batch in batches])
+    outputs = (run(*batch) for batch in batches)
+    return torch.cat(
+        [one if isinstance(one, Tensor) else torch.column_stack([*one]) for one in outputs]
+    )
 
 
-def _copy_to_trace(model: SavedModel, plain: bool) -> WeightedMean:
+def _copy_to_trace(model: SavedModel, plain: bool, likeness: bool) -> WeightedMean:
     members = copy.deepcopy(model.members)
     for member in members:
         member.drop_unused_views(plain)
-    return WeightedMean(members).to(CPU).eval().requires_grad_(False)
+        if plain:  # The temperature was fitted to the mixture.
+            member.card.temperature = 1.0
+        if not likeness:
+            member.likeness = None
+        elif member.likeness:  # An export judges single images, and needs no source's mean.
+            member.likeness.sites = torch.zeros(0)
+    return (
+        (_WithLikeness if likeness else WeightedMean)(members).to(CPU).eval().requires_grad_(False)
+    )
 
 
 @fresh_globals()
 @torch.no_grad()
-def _write(model: SavedModel, plain: bool, images: Batches, expected: Tensor, path: Path) -> str:
+def _write(graph: WeightedMean, images: Batches, path: Path, predicts_from_batch: bool) -> str:
     """Write the file and try it on batches of other sizes. Return what is wrong, if anything."""
     os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"  # ONNX cannot express its assertions.
-    graph, example = _copy_to_trace(model, plain), tuple(batch[:2] for batch in images)
+    expected, example = _in_trial_batches(graph, images), tuple(batch[:2] for batch in images)
     try:
         with _silence():
-            if model.predicts_from_batch:
+            if predicts_from_batch:
                 # This raises, where ONNX's exporter would keep the example's batch size in silence.
                 traced(graph, example)
             run = WRITERS[path.suffix.lower()](graph, example, path)

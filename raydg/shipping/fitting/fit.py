@@ -9,19 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from raydg.errors import InputError, RaydgError
-from raydg.results.estimate import Estimate, estimate_of
 from raydg.results.files import FIT_MODEL, FIT_REPORT, FIT_SPEC
 from raydg.results.folder import Folder
 from raydg.results.reading import TRIAL_COLUMNS, read_runs
 from raydg.results.standing import read_standing
-from raydg.results.trials import best_arm, own_winner
+from raydg.results.trials import Trial, best_arm, own_winner
 from raydg.shipping.paths import AnyPath, image_files, path_to_save
 from raydg.spec.load import typed_values
 from raydg.spec.overrides import Overrides
 from raydg.spec.resolve import BEST
 from raydg.spec.roles import NO_TARGET
 from raydg.spec.space import Params
-from raydg.spec.studies import find_study
+from raydg.training.calibration import DEFAULT_ACCURACY, Estimate
 
 if TYPE_CHECKING:
     from raydg.shipping.model import Model
@@ -40,6 +39,8 @@ class Fitted(NamedTuple):
     estimate: Estimate | None
     centred: bool
     """Each held-out domain was centred on its own unlabelled images, as adaptation does."""
+    unsure: str
+    """Which of the model's answers are unsure, in words."""
     model: Path
 
 
@@ -107,8 +108,10 @@ def fit_since(
         values = typed_values(spec)
     search_since(started - kept, values, folder)
     planning.write_spec(folder, values)
-    fitted = _outcome(folder)
+    arm, trial = _winner(folder)
     model = load_model(folder / "models" / BEST / NO_TARGET)
+    unsure, centred = model.card.describe(DEFAULT_ACCURACY)[-1], model.card.awaits_adapting
+    fitted = Fitted(arm, trial.params, model.card.estimate, centred, unsure, folder / FIT_MODEL)
     model.save(fitted.model)
     _write_report(folder)
     if cap := values["data"].get("max_per_class"):
@@ -133,17 +136,15 @@ def _is_adapted(model: Path) -> bool:
     return model.is_file() and any(member.adapted_on for member in read_model(model).card.members)
 
 
-def _outcome(path: Path) -> Fitted:
+def _winner(path: Path) -> tuple[str, Trial]:
     folder = Folder(path)
-    manifest, trials = read_standing(folder, read_runs(folder, TRIAL_COLUMNS))
+    _, trials = read_standing(folder, read_runs(folder, TRIAL_COLUMNS))
     winners = {arm: own_winner(own) for (arm, _), own in trials.items()}
     arm = best_arm(winners)
     trial = winners[arm] if arm else None
     if not arm or not trial:
         raise RaydgError(f"No arm finished a trial. `raydg status {path}` lists the causes.")
-    centred = find_study(manifest.studies, arm, NO_TARGET).train.centre == "domain"
-    estimate = estimate_of(folder, arm, NO_TARGET, trial)
-    return Fitted(arm, trial.params, estimate, centred, path / FIT_MODEL)
+    return arm, trial
 
 
 def _write_report(folder: Path) -> None:

@@ -35,7 +35,7 @@ class Centring(NamedTuple):
 
 
 class Source(NamedTuple):
-    """One source's training images, centred on their mean."""
+    """The features of one source's training images."""
 
     features: Tensor
     labels: Tensor
@@ -44,8 +44,8 @@ class Source(NamedTuple):
 def calibrated(means: Tensor, sources: list[Source]) -> Centring:
     """Set the limit halfway, as a ratio, from a single class to the least spread of a whole source.
 
-    Each source is measured along the others' directions, as a new site will be. The two halves of a
-    single source stand in for two.
+    Each source is centred on its own mean, and is measured along the others' directions, as a new
+    site will be. The two halves of a single source stand in for two.
     """
     folds = sources
     if len(sources) == 1:

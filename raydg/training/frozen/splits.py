@@ -51,6 +51,9 @@ class FrozenSplits(RunSplits):
 
     @cached_property
     def pixels(self) -> FeatureArray:
+        return self.uncentred()
+
+    def uncentred(self) -> FeatureArray:
         return self._features(shifted=False)
 
     def _features(self, shifted: bool) -> FeatureArray:
@@ -104,7 +107,7 @@ class CentredSplits(FrozenSplits):
 
     @cached_property
     def _centred(self) -> tuple[FeatureArray, dict[str, Tensor]]:
-        features, means = self._features(shifted=False), {}
+        features, means = self.uncentred(), {}
         for domain in [*self.sources, *self.dataset.besides(self.sources)]:
             rows = self.training_rows(domain) if domain in self.sources else self.test_rows(domain)
             if len(rows):

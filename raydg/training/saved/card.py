@@ -9,6 +9,7 @@ from raydg.models.blueprint import Blueprint
 from raydg.spec.paths import is_weight_file, path_keys
 from raydg.spec.run import RunConfig
 from raydg.style.adain import Provenance
+from raydg.training.calibration import Calibration
 
 WITHHELD = "withheld"
 NOT_WHOLE = (
@@ -33,6 +34,8 @@ class MemberCard(BaseModel):
     config: RunConfig
     weight: Annotated[float, Field(gt=0, le=1)] = 1.0
     """The member's share of the model's probabilities."""
+    temperature: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
+    """The members that share a temperature are averaged first, since it was fitted to them all."""
     decoding: Decoding = ORDINARY
     blueprint: Blueprint | None = None
     adain: Provenance | None = None
@@ -53,12 +56,12 @@ class MemberCard(BaseModel):
         return MemberInput(self.config.data.image_size, self.decoding)
 
 
-class ModelCard(BaseModel):
-    """A model's classes, members and scores on source validation."""
+class ModelCard(Calibration):
+    """What held-out sources say of a model, then its classes, members and source validation."""
 
     classes: list[str]
     members: Annotated[list[MemberCard], Field(min_length=1)]
-    scores: dict[str, float] = {}
+    scores: dict[str, float] = Field(default_factory=dict)
     plain_val_acc: float | None = None
     """The accuracy of the front doors' classifiers, without their mixtures."""
 
@@ -74,6 +77,11 @@ class ModelCard(BaseModel):
     @property
     def awaits_adapting(self) -> bool:
         return any(m.config.train.centre == "domain" and not m.adapted_on for m in self.members)
+
+    @property
+    def calibration(self) -> Calibration:
+        """Held-out sources were scored as adapted, which says nothing of a model that is not."""
+        return Calibration() if self.awaits_adapting else self
 
     @property
     def inputs(self) -> list[MemberInput]:

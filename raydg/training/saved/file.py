@@ -1,8 +1,9 @@
 """Reading a model's file, which is safetensors with the card as its metadata.
 
 The tensors of member N are named `members.N.…`, and under `train.centre: domain` its means are in
-`centring.N.…`. Frozen backbones and the styles of frozen front doors are *frozen parts*, named by a
-hash of their content, so members that share one store it once.
+`centring.N.…`. What it knows of its training images is in `likeness.N.…`. Frozen backbones and the
+styles of frozen front doors are *frozen parts*, named by a hash of their content, so members that
+share one store it once.
 A part's tensors are in the file as `frozen.NAME.…`. In a search folder, whose models all share the
 parts, they are in `models/frozen.parts/NAME.safetensors` instead.
 """

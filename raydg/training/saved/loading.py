@@ -27,6 +27,7 @@ from raydg.training.frozen.parts import extraction_of, views_of
 from raydg.training.runtime.global_state import seed_on_cpu
 from raydg.training.saved.card import MemberCard
 from raydg.training.saved.file import ModelFile, below
+from raydg.training.saved.likeness import Likeness
 from raydg.training.saved.members import Member, Styles, kinds_of, style_pools
 from raydg.wording import one_line
 
@@ -48,8 +49,15 @@ def load_members(file: ModelFile, method_files: Sequence[Path]) -> list[Member]:
         method = blank_method(card, len(file.card.classes), kind, adain, width)
         restore(method, file.member(number), card)
         centring = _centring(file, number, width) if card.config.train.centre == "domain" else None
-        members.append(Member(card, method, extractor, styles, centring))
+        members.append(Member(card, method, extractor, styles, centring, _likeness(file, number)))
     return members
+
+
+def _likeness(file: ModelFile, number: int) -> Likeness | None:
+    tensors = below(f"likeness.{number}.", file.tensors)
+    if tensors and tensors.keys() != Likeness.PARTS:
+        raise InputError(f"{file.path} is damaged: it lacks some tensors of `likeness`.")
+    return Likeness(**tensors) if tensors else None
 
 
 def _centring(file: ModelFile, number: int, width: int | None) -> Centring:

@@ -17,10 +17,12 @@ from raydg.style.adain import AdaIN
 from raydg.style.draws import pixel_hashes
 from raydg.style.kinds import KINDS
 from raydg.style.views import Kind
+from raydg.training.calibration import LEAST_PROBABILITY
 from raydg.training.frozen.centring import Centring
 from raydg.training.frozen.extractor import Extractor
 from raydg.training.frozen.parts import views_of
 from raydg.training.saved.card import MemberCard
+from raydg.training.saved.likeness import Likeness
 
 
 def _pool_name(view: View) -> str:
@@ -76,6 +78,7 @@ class Member:
     extractor: Extractor | None = None
     styles: Styles | None = None
     centring: Centring | None = None
+    likeness: Likeness | None = None
 
     @property
     def stored_styles(self) -> Styles | None:
@@ -99,6 +102,16 @@ class _Column(NamedTuple):
     view: View = View()
 
 
+class Answers(NamedTuple):
+    """What a model makes of a batch of images or, without the first dimension, of one image."""
+
+    probabilities: Tensor
+    likeness: Tensor
+    """This is below 0 for an image that is unlike the training images of every member."""
+    residuals: Tensor
+    """How each image differs from its nearest class, by the first member that has a likeness."""
+
+
 class WeightedMean(nn.Module):
     """The weighted mean of the members' probabilities.
 
@@ -113,33 +126,70 @@ class WeightedMean(nn.Module):
         self.methods = nn.ModuleList(member.method for member in members)
         self.extractors, self.styles = nn.ModuleList(extractors), nn.ModuleList(styles)
         # Tracing wraps each module, so `forward` knows the shared ones by number.
-        self._plans: list[tuple[float, int, list[_Column]]] = []
-        self.means = nn.ParameterDict()
+        self._plans: list[tuple[int, list[_Column]]] = []
+        self._weights: dict[float, dict[int, float]] = {}
+        """For each temperature, the weights of its members by their places."""
+        self.means, self.likeness = nn.ParameterDict(), nn.ModuleDict()
         for place, member in enumerate(members):
             columns = [_Column(extractors.index(member.extractor))] if member.extractor else []
             if member.styles:
                 number, views = styles.index(member.styles), views_of(member.card.config)[1:]
                 columns += [_Column(columns[0].extractor, number, view) for view in views]
-            self._plans.append((member.card.weight, inputs.index(member.card.input), columns))
+            self._plans.append((inputs.index(member.card.input), columns))
+            self._weights.setdefault(member.card.temperature, {})[place] = member.card.weight
+            if member.likeness:
+                self.likeness[str(place)] = member.likeness
             if member.centring:
                 means = member.centring.means[: len(columns)].clone()
                 self.means[str(place)] = nn.Parameter(means, False)
 
     def forward(self, *batches: Tensor) -> Tensor:
-        features, shares = self.frozen_features(*batches), []
-        for place, (weight, batch, _) in enumerate(self._plans):
-            images = batches[batch]
+        return self._probabilities(batches, self.frozen_features(*batches), {})
+
+    def answers(self, *batches: Tensor) -> Answers:
+        frozen = self.frozen_features(*batches)
+        own = {
+            place: cast(Method, self.methods[place]).features(batches[self._plans[place][0]])
+            for place in map(int, self.likeness)
+            if place not in frozen
+        }
+        probabilities = self._probabilities(batches, frozen, own)
+        if not self.likeness:
+            return Answers(probabilities, 0 * probabilities[:, 0], probabilities[:, :0])
+        seen = {place: features[:, 0] for place, features in frozen.items()} | own
+        found = [one(seen[int(place)].flatten(1)) for place, one in self.likeness.items()]
+        return Answers(probabilities, torch.stack([one[0] for one in found]).amax(0), found[0][1])
+
+    def _probabilities(
+        self, batches: Sequence[Tensor], frozen: dict[int, Tensor], own: dict[int, Tensor]
+    ) -> Tensor:
+        """`own` has the features that members have already computed from the pixels."""
+
+        def of_member(place: int) -> Tensor:
+            method, images = cast(Method, self.methods[place]), batches[self._plans[place][0]]
+            if place in own and type(method).predict is Method.predict:
+                return method.classify(own[place]).log_softmax(dim=1).exp()
+            if place not in frozen:
+                return method.predict(Query(images)).exp()
+            features = frozen[place]
             if str(place) in self.means:
-                features[place] = features[place] - self.means[str(place)]
-            query = _as_if_cached(images, features[place]) if place in features else Query(images)
-            shares.append(weight * cast(Method, self.methods[place]).predict(query).exp())
+                features = features - self.means[str(place)]
+            return method.predict(_as_if_cached(images, features)).exp()
+
+        shares = []
+        for temperature, weights in self._weights.items():
+            share = torch.stack([w * of_member(place) for place, w in weights.items()]).sum(dim=0)
+            if temperature != 1:
+                log_p = (share / sum(weights.values())).clamp_min(LEAST_PROBABILITY).log()
+                share = sum(weights.values()) * (log_p / temperature).softmax(dim=1)
+            shares.append(share)
         return torch.stack(shares).sum(dim=0)
 
     def frozen_features(self, *batches: Tensor) -> dict[int, Tensor]:
         """By each frozen member's place, its [images, columns, width] before any centring."""
         features: dict[_Column, Tensor] = {}
         stacked = {}
-        for place, (_, batch, columns) in enumerate(self._plans):
+        for place, (batch, columns) in enumerate(self._plans):
             if columns:
                 if columns[0] not in features:
                     features |= self._features(columns[0].extractor, batches[batch])
@@ -149,7 +199,7 @@ class WeightedMean(nn.Module):
     def _features(self, number: int, images: Tensor) -> dict[_Column, Tensor]:
         """Compute, once each, the columns that any member reads from this extractor."""
         extractor = cast(Extractor, self.extractors[number])
-        wanted = (column for _, _, columns in self._plans for column in columns)
+        wanted = (column for _, columns in self._plans for column in columns)
         columns = dict.fromkeys(column for column in wanted if column.extractor == number)
 
         def redrawn(column: _Column, batch: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from raydg.training.runtime.global_state import fresh_globals
 from raydg.training.saved.card import NOT_WHOLE
 from raydg.training.saved.file import read_model
 from raydg.training.saved.loading import load_members
-from raydg.training.saved.members import WeightedMean
+from raydg.training.saved.members import Answers, WeightedMean
 
 log = logging.getLogger(__name__)
 Key = TypeVar("Key")
@@ -70,12 +70,13 @@ class SavedModel:
 
     def probabilities(self, paths: Iterable[Path]) -> Iterator[Tensor]:
         """Yield the probability of each class for each image file."""
-        return (row for _, row in self.classified((path, self.decode(path)) for path in paths))
+        answers = self.classified((path, self.decode(path)) for path in paths)
+        return (answer.probabilities for _, answer in answers)
 
     def classified(
         self, images: Iterator[tuple[Key, Pixels]], domain: Callable[[Key], str] = lambda _: ""
-    ) -> Iterator[tuple[Key, Tensor]]:
-        """Yield each key with its image's probabilities. Few images are in memory at a time."""
+    ) -> Iterator[tuple[Key, Answers]]:
+        """Yield each key with its image's answer. Few images are in memory at a time."""
         if self.predicts_from_batch:
             yield from self._classified_in_context(images, domain)
             return
@@ -86,7 +87,7 @@ class SavedModel:
 
     def _classified_in_context(
         self, images: Iterator[tuple[Key, Pixels]], domain: Callable[[Key], str]
-    ) -> Iterator[tuple[Key, Tensor]]:
+    ) -> Iterator[tuple[Key, Answers]]:
         """Classify shuffled batches of one domain, as a run is scored. The pixels wait on disk."""
         keys: list[Key] = []
         places_by_domain: dict[str, list[int]] = {}
@@ -102,25 +103,30 @@ class SavedModel:
                 return
             spool.flush()
             records = np.memmap(spool, record, "r")
-            rows = torch.empty(len(keys), len(self.card.classes))
+            rows: dict[int, Answers] = {}
             for places in map(torch.tensor, places_by_domain.values()):
                 for batch in shuffled_batches([len(places)], seed):
                     taken = records[places[batch].numpy()]
                     fields = [np.array(taken[name]) for name in record.names or ()]
-                    rows[places[batch]] = self._of_pixels(fields)
-        yield from zip(keys, rows, strict=True)
+                    rows.update(zip(places[batch].tolist(), self._of_pixels(fields), strict=True))
+        yield from ((key, rows[place]) for place, key in enumerate(keys))
 
-    def _of_pixels(self, batches: Sequence[RgbImage]) -> Tensor:
-        return self.of_images(*(to_float(torch.from_numpy(batch)) for batch in batches))
+    def _of_pixels(self, batches: Sequence[RgbImage]) -> list[Answers]:
+        answers = self.answers(*(to_float(torch.from_numpy(batch)) for batch in batches))
+        return [Answers(*row) for row in zip(*answers, strict=True)]
 
-    @torch.no_grad()
     def of_images(self, *batches: Tensor) -> Tensor:
         """Take a batch of [n, 3, size, size] in [0, 1] per input, and return [n, classes]."""
+        return self.answers(*batches).probabilities
+
+    @torch.no_grad()
+    def answers(self, *batches: Tensor) -> Answers:
         if self._owes_warning:  # Opening does not warn, since a model is also opened to adapt it.
             self._owes_warning = False
             log.warning(NOT_ADAPTED)
         with convolutions_in(self.device, "float32"), autocast(self.device, "float32"):
-            return self.network(*(batch.to(self.device) for batch in batches)).cpu()
+            found = self.network.answers(*(batch.to(self.device) for batch in batches))
+        return Answers(*(tensor.cpu() for tensor in found))
 
     @torch.no_grad()
     def frozen_features(self, *batches: Tensor) -> dict[int, Tensor]:

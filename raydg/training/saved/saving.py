@@ -13,7 +13,7 @@ from torch import Tensor
 
 from raydg.cache import add_entry, entry_path, is_usable
 from raydg.data.cache.usable import usable_data
-from raydg.data.feed.images import Query
+from raydg.data.feed.images import CHUNK, Query, generator_for
 from raydg.errors import machine_fault
 from raydg.hashing import fingerprint_of
 from raydg.methods import Method
@@ -28,9 +28,10 @@ from raydg.style.adain import AdaIN
 from raydg.style.kinds import KINDS
 from raydg.training.build import build_splits, method_class
 from raydg.training.evaluate import evaluate
+from raydg.training.frozen.centring import Source
 from raydg.training.frozen.extractor import Extractor, cached_extractor, style_images
 from raydg.training.frozen.parts import Extraction, extraction_of, views_of
-from raydg.training.frozen.splits import CentredSplits
+from raydg.training.frozen.splits import CentredSplits, FrozenSplits
 from raydg.training.runtime.device import CPU, autocast, device_of, place
 from raydg.training.runtime.global_state import fresh_globals, seed_everything
 from raydg.training.saved.card import (
@@ -43,12 +44,14 @@ from raydg.training.saved.card import (
 )
 from raydg.training.saved.combine import Ensemble
 from raydg.training.saved.file import prefixed
+from raydg.training.saved.likeness import likeness_of
 from raydg.training.saved.loading import blank_adain, blank_method
 from raydg.training.saved.members import Member, Styles, style_pools
 from raydg.training.splits import RunSplits
 
 log = logging.getLogger(__name__)
 FrozenPart = Extractor | Styles
+_SAMPLE, _FEWEST_OF_A_CLASS = 4096, 8
 
 # A worker saves many runs on one backbone, and hashes that only once.
 _part_names: WeakKeyDictionary[FrozenPart, str] = WeakKeyDictionary()
@@ -59,12 +62,15 @@ def model_bytes(method: Method, measured: dict[str, Any]) -> bytes:
     return file_bytes(*_as_model(method, measured))
 
 
-def cache_model(method: Method, measured: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
+def cache_model(
+    method: Method, measured: dict[str, Any], *, is_member: bool = False
+) -> tuple[str, tuple[str, ...]]:
     """Put the file and each of its frozen parts into the cache's `models`, for a search folder.
 
-    Returns the fingerprints of the file and of the parts.
+    Returns the fingerprints of the file and of the parts. A future member of a combination is
+    spared the pass over its training images that gives a model its likeness.
     """
-    card, members = _as_model(method, measured)
+    card, members = _as_model(method, measured, is_member)
     parts = _frozen_parts(members)
     for name, part in parts.items():
         if not is_usable(entry_path("models", name)):
@@ -79,6 +85,8 @@ def file_bytes(card: ModelCard, members: Sequence[Member], *, with_parts: bool =
         tensors |= prefixed(f"members.{number}.", stored_state(member.method))
         if member.centring:
             tensors |= prefixed(f"centring.{number}.", member.centring._asdict())
+        if member.likeness:
+            tensors |= member.likeness.state_dict(prefix=f"likeness.{number}.")
     if with_parts:
         for name, part in _frozen_parts(members).items():
             tensors |= prefixed(f"frozen.{name}.", _tensors_of(part))
@@ -119,10 +127,14 @@ def _tensors_of(part: FrozenPart) -> State:
 
 
 @torch.no_grad()
-def _as_model(method: Method, measured: dict[str, Any]) -> tuple[ModelCard, list[Member]]:
+def _as_model(
+    method: Method, measured: dict[str, Any], is_member: bool = False
+) -> tuple[ModelCard, list[Member]]:
     splits = build_splits(method.eval().config, device_of(method))
     methods = list(method) if isinstance(method, Ensemble) else [method]
     members = [_as_member(one, 1 / len(methods), splits) for one in methods]
+    if not is_member:
+        members[0].likeness = likeness_of(_training_features(methods[0], splits))
     card = ModelCard(
         classes=splits.dataset.classes,
         members=[member.card for member in members],
@@ -155,6 +167,26 @@ def _as_member(method: Method, weight: float, splits: RunSplits) -> Member:
         card.whole = _is_whole(method, card, splits)
     centring = splits.centring if isinstance(splits, CentredSplits) else None
     return Member(card, method, extractor, styles, centring)
+
+
+@fresh_globals()
+def _training_features(method: Method, splits: RunSplits) -> list[Source]:
+    """A sample of each source's classes, as `WeightedMean.answers` will see a new image."""
+    train, sources = splits.train(), []
+    frozen = splits.uncentred() if isinstance(splits, FrozenSplits) else None
+    most = max(_SAMPLE // (len(train.sizes) * method.class_count), _FEWEST_OF_A_CLASS)
+    seed_everything(0)  # A user's method may draw random numbers.
+    for places in torch.arange(len(train)).split(train.sizes.tolist()):
+        order = places[torch.randperm(len(places), generator=generator_for("likeness"))]
+        labels = train.labels[order]
+        sample = torch.cat([order[labels == label][:most] for label in labels.unique()])
+        with autocast(splits.device, method.config.train.precision):
+            features = [
+                frozen.take(train.rows[some]) if frozen else method.features(train.take(some))
+                for some in sample.split(CHUNK)
+            ]
+        sources.append(Source(torch.cat(features).flatten(1).float().cpu(), train.labels[sample]))
+    return sources
 
 
 @lru_cache(maxsize=1)

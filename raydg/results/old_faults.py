@@ -17,7 +17,7 @@ from raydg.wording import counted, listed
 _BUILT_ON_HOOKS = {"mixstyle", "arm"}
 
 
-class Audit:
+class OldFaults:
     """Finds the faults of a folder's studies. Faults of the images need the data to be at hand."""
 
     def __init__(self, manifest: Manifest, root: str | None = None) -> None:

@@ -1,0 +1,1 @@
+"""`raydg audit`: wrong labels and near copies among a search's images."""

@@ -1,0 +1,141 @@
+"""Whether an image, or a whole site, is like what a model was trained on.
+
+Features are scaled to unit length, and the directions in which one class varies are damped. An
+image is unlike if it then points towards no class, or lies far from every class. The first test
+tells other subjects from other styles, and the second serves where all classes look much the same.
+Only means and axes are kept, and nothing of any one image.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from raydg.training.frozen.centring import Source
+
+_UNLIKE = 0.025  # Each of the two tests fails this share of the images of held-out sources.
+_FEWEST_OF_A_MEAN = 3
+_IMAGES_PER_AXIS, _MOST_AXES = 10, 256
+_MOST_FOLDS = 5
+
+
+class Site:
+    """The running mean of how one site's images differ from their nearest classes."""
+
+    def __init__(self) -> None:
+        self.images, self._sum, self._squares = 0, torch.zeros(()), 0.0
+
+    def add(self, residuals: Tensor) -> Self:
+        self.images += len(residuals)
+        self._sum = self._sum + residuals.double().sum(dim=0)
+        self._squares += float(residuals.double().square().sum())
+        return self
+
+    @property
+    def mean(self) -> Tensor:
+        return (self._sum / self.images).float()
+
+    def distance(self, sites: Tensor) -> float:
+        """The squared distance to the nearest of `sites`, less what a small sample adds to it."""
+        variance = self._squares / self.images - float(self.mean.square().sum())
+        nearest = float((sites.cpu() - self.mean).square().sum(dim=1).min())
+        return nearest - variance / (self.images - 1)
+
+
+class Likeness(nn.Module):
+    """From features to a number that is below 0 for an image that is unlike the training images."""
+
+    PARTS = frozenset({"centre", "axes", "classes", "limits", "sites", "reach"})
+    centre: Tensor
+    axes: Tensor
+    """[axes, width]: the directions to damp, each as long as its damping asks."""
+    classes: Tensor
+    limits: Tensor
+    sites: Tensor
+    """[sources, width]: each source's `Site.mean`."""
+    reach: Tensor
+    """The furthest that a held-out source lay from the others."""
+
+    def __init__(self, **tensors: Tensor) -> None:
+        super().__init__()
+        for name in sorted(self.PARTS):
+            self.register_buffer(name, tensors[name])
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each image's likeness, and how the image differs from its nearest class."""
+        measures, residuals = self.measures(features)
+        return (measures - self.limits).amin(dim=1), residuals
+
+    def measures(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        points = _damped(F.normalize(features, dim=1) - self.centre, self.axes)
+        cosines = F.normalize(points, dim=1) @ F.normalize(self.classes, dim=1).T
+        nearest = (2 * points @ self.classes.T - self.classes.square().sum(dim=1)).argmax(dim=1)
+        residuals = points - self.classes[nearest]
+        return torch.stack([cosines.amax(dim=1), -residuals.square().sum(dim=1)], dim=1), residuals
+
+    def is_beyond_reach(self, site: Site) -> bool:
+        return site.distance(self.sites) > float(self.reach)
+
+
+def likeness_of(sources: Sequence[Source]) -> Likeness | None:
+    """Set the limits by measuring each source against the others, as a new site will be measured.
+
+    The two halves of a single source stand in for two. Too few images give None.
+    """
+    likeness, parts = _without_limits(sources), list(sources)
+    if len(sources) == 1:
+        parts = [Source(*(part[half::2] for part in sources[0])) for half in (0, 1)]
+    held_out = list(_against_the_others(parts))
+    if not likeness or not held_out:
+        return None
+    measures, distances = zip(*held_out, strict=True)
+    likeness.limits = torch.cat(measures).quantile(_UNLIKE, dim=0)
+    likeness.reach = torch.tensor(max(distances))
+    return likeness
+
+
+def _against_the_others(sources: Sequence[Source]) -> Iterator[tuple[Tensor, float]]:
+    for fold in range(min(len(sources), _MOST_FOLDS)):
+        others = _without_limits([s for i, s in enumerate(sources) if i % _MOST_FOLDS != fold])
+        for source in sources[fold::_MOST_FOLDS]:
+            if others and len(source.labels) >= _FEWEST_OF_A_MEAN:
+                measures, residuals = others.measures(source.features)
+                yield measures, Site().add(residuals).distance(others.sites)
+
+
+def _without_limits(sources: Sequence[Source]) -> Likeness | None:
+    features, labels = (torch.cat(parts) for parts in zip(*sources, strict=True))
+    is_kept = labels.bincount()[labels] >= _FEWEST_OF_A_MEAN
+    features, (kept, places) = features[is_kept], labels[is_kept].unique(return_inverse=True)
+    large = [source for source in sources if len(source.labels) >= _FEWEST_OF_A_MEAN]
+    if len(kept) < 2 or not large or not features.isfinite().all():
+        return None
+    features = F.normalize(features, dim=1)
+    means = torch.stack([features[places == place].mean(dim=0) for place in range(len(kept))])
+    axes, centre = _axes(features - means[places]), means.mean(dim=0)
+    likeness = Likeness(
+        centre=centre,
+        axes=axes,
+        classes=_damped(means - centre, axes),
+        limits=torch.zeros(2),
+        sites=torch.zeros(0),
+        reach=torch.tensor(math.inf),
+    )
+    likeness.sites = torch.stack([likeness(one.features)[1].mean(dim=0) for one in large])
+    return likeness
+
+
+def _axes(deviations: Tensor) -> Tensor:
+    """Whitening, by a covariance that is shrunk halfway to a sphere."""
+    variances, axes = torch.linalg.eigh(deviations.double().T @ deviations.double())
+    usual = variances.mean().clamp_min(1e-12)
+    damping = 1 - (usual / (variances.clamp_min(0) + usual)).sqrt()
+    count = min(max(len(deviations) // _IMAGES_PER_AXIS, 1), _MOST_AXES)
+    return (axes * damping.sqrt()).T[-count:].float().contiguous()
+
+
+def _damped(points: Tensor, axes: Tensor) -> Tensor:
+    return points - points @ axes.T @ axes

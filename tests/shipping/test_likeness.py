@@ -1,0 +1,53 @@
+"""The test of single images and of whole sites, on features whose structure is known."""
+
+import torch
+import torch.nn.functional as F
+
+from raydg.training.frozen.centring import Source
+from raydg.training.saved.likeness import Site, likeness_of
+
+WIDTH, CLASSES = 40, 4
+
+
+def site(style, images=200, shift=1.0, label=None, seed=0):
+    """Each class and each style has an axis of its own, beside one that all images share."""
+    generator = torch.Generator().manual_seed(100 * seed + style)
+    labels = torch.arange(images) % CLASSES if label is None else torch.full([images], label)
+    features = 3 * F.one_hot(labels, WIDTH) + 0.3 * torch.randn(images, WIDTH, generator=generator)
+    features[:, 10 + style] += shift
+    features[:, -1] += 5
+    return Source(features, labels)
+
+
+def unlike(likeness, source):
+    return (likeness(source.features)[0] < 0).double().mean()
+
+
+def is_far(likeness, source):
+    return likeness.is_beyond_reach(Site().add(likeness(source.features)[1]))
+
+
+def test_a_new_style_passes_and_a_new_subject_does_not():
+    likeness = likeness_of([site(style) for style in range(3)])
+    assert unlike(likeness, site(5)) < 0.1
+    assert unlike(likeness, site(0, label=7)) == 1
+
+
+def test_a_site_is_far_by_its_style_and_not_by_its_classes_or_its_size():
+    likeness = likeness_of([site(style) for style in range(7)])
+    assert is_far(likeness, site(9, shift=3))
+    assert not is_far(likeness, site(9, shift=0.5, label=2))
+    assert not any(is_far(likeness, site(1, images=2, seed=seed)) for seed in range(5))
+
+
+def test_one_source_is_judged_by_its_halves():
+    order = torch.randperm(400, generator=torch.Generator().manual_seed(0))
+    likeness = likeness_of([Source(*(part[order] for part in site(0, 400)))])
+    assert unlike(likeness, site(0, seed=1)) < 0.1 and unlike(likeness, site(0, label=7)) == 1
+
+
+def test_no_mean_is_that_of_a_single_image():
+    lone = site(3, images=1, label=8)
+    likeness = likeness_of([site(0), site(1), lone])
+    assert (len(likeness.classes), len(likeness.sites)) == (CLASSES, 2)
+    assert likeness_of([site(0, images=4), site(1, images=4)]) is None
