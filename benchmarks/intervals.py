@@ -31,7 +31,7 @@ CASES = [
 def one_study(
     random: np.random.Generator, count: int, accuracy: float, seeds: int, balanced: bool
 ) -> dict[str, bool]:
-    """Whether each interval holds its truth, and whether `compare` stars a method against itself."""
+    """Whether each interval holds its truth, and `compare` stars a method against itself."""
     groups = random.choice(len(SHARES), count, p=SHARES) if balanced else np.zeros(count, int)
     ease = norm.ppf(accuracy) * SPREAD + random.normal(0, IMAGE, count)
 

@@ -28,6 +28,10 @@ spec:
               env:
                 - {name: RAYDG_CACHE, value: /mnt/raydg/cache}
                 - {name: HF_HOME, value: /mnt/raydg/huggingface}
+                - &notice {name: RAYDG_NOTICE, value: /tmp/raydg-notice}
+              # Before a pod is deleted, its runs get this long to save their states.
+              lifecycle: &saving
+                preStop: {exec: {command: [sh, -c, 'touch "$RAYDG_NOTICE"; sleep 25']}}
               resources:
                 requests: &head {cpu: "4", memory: 16Gi}
                 limits: *head
@@ -50,6 +54,8 @@ spec:
             containers:
               - name: ray-worker
                 image: *image
+                env: [*notice]
+                lifecycle: *saving
                 resources:
                   requests: &worker {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
                   limits: *worker

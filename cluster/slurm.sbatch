@@ -15,7 +15,7 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-# A run that is longer than the time limit never ends, and would be requeued for ever.
+# A search that gets nowhere within the time limit would otherwise be requeued for ever.
 most_requeues=${RAYDG_REQUEUES:-20}
 again=
 PATH=$PATH:$SLURM_SUBMIT_DIR/.venv/bin

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 Kind = Literal[
     "data", "listings", "copies", "weights", "decoders", "methods", "models",
-    "features", "passes", "views",
+    "features", "passes", "views", "states",
 ]  # fmt: skip
 Value = TypeVar("Value")
 # RAYDG_CACHE may name a folder in which the user also keeps a `data/` or `models/` of their own.

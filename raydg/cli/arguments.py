@@ -14,3 +14,6 @@ OverridesArgument = Annotated[
 FolderArgument = Annotated[str, typer.Argument(metavar="DIR", help="A search folder or URI.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Run the failed runs again.")]
+Tensorboard = Annotated[
+    bool, typer.Option("--tensorboard", help="Write the runs' curves to DIR/tensorboard.")
+]

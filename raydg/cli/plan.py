@@ -57,7 +57,7 @@ def plan(
         size = f"{counted(study['trials'], 'trial')}, {counted(study['runs'], 'run')}"
         print(printable(f"# {study['method']} on {study['target']}: {size}, searching {searched}"))
     total = f"{counted(result['runs'], 'run')} in {counted(len(studies), 'study')}"
-    is_bound = search.racing or search.across or search.max_hours
+    is_bound = search.may_skip_runs
     print(f"# {'At most ' if is_bound else ''}{total}")
     for sentence in [] if search.across else result["unequal"]:  # Rivals need not be tuned alike.
         print(printable(f"# {sentence}"))

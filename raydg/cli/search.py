@@ -6,7 +6,13 @@ from typing import Annotated
 
 import typer
 
-from raydg.cli.arguments import FolderArgument, OverridesArgument, RetryFailed, SpecArgument
+from raydg.cli.arguments import (
+    FolderArgument,
+    OverridesArgument,
+    RetryFailed,
+    SpecArgument,
+    Tensorboard,
+)
 from raydg.cli.results import table
 from raydg.errors import RaydgError
 
@@ -21,13 +27,14 @@ def search(
         str | None, typer.Option(help="Join a Ray cluster: auto or HOST:PORT.")
     ] = None,
     retry_failed: RetryFailed = False,
+    tensorboard: Tensorboard = False,
 ) -> None:
     """Run, resume or extend a search, then print its table."""
     try:
         started = time.monotonic()
         from raydg.search.driver import search_since
 
-        search_since(started, spec, out, overrides or [], address, retry_failed)
+        search_since(started, spec, out, overrides or [], address, retry_failed, tensorboard)
     except KeyboardInterrupt:
         raise RaydgError("Stopped. Finished runs are stored; the same command resumes.") from None
     table([out])
@@ -57,23 +64,20 @@ def status(folder: FolderArgument) -> None:
     from raydg.results.trials import best_arm, own_winner
     from raydg.search.progress import failures, headline, study_table, workers_seen
     from raydg.search.study import read_studies
-    from raydg.search.under_way import read_under_way, slow_runs, unfinished
+    from raydg.search.under_way import positions, read_under_way, slow_runs, unfinished
     from raydg.wording import counted, duration, one_line
 
     studies = read_studies(Folder(folder))
-    for study in studies:
-        if study.closed and study.rivals and not study.winner:
-            study.abandon()  # Its open trial waits for a later command.
-    print(headline(studies, workers_seen(studies)))
+    under_way = unfinished(studies, read_under_way(Folder(folder)))
+    print(headline(studies, len(under_way) or workers_seen(studies), under_way))
     ends = [row["finished_at"] for study in studies for row in study.rows.values()]
     if ends:
         ago = duration((datetime.now(UTC) - max(ends)).total_seconds())
         print(f"The last run finished {ago} ago.")
-    under_way = unfinished(studies, read_under_way(Folder(folder)))
     if under_way:
         longest = duration(max(run.seconds() for run in under_way))
         print(f"{counted(len(under_way), 'run')} under way, the oldest for {longest}.")
-        for line in slow_runs(studies, under_way).values():
+        for line in [*positions(under_way), *slow_runs(studies, under_way).values()]:
             print(line)
     shown, trials = read_standing(Folder(folder), read_runs(Folder(folder), TRIAL_COLUMNS))
     # While a raised budget is unfinished, the winners are still those of the finished budget.

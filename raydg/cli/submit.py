@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from raydg.cli.arguments import OverridesArgument, RetryFailed, SpecArgument
+from raydg.cli.arguments import OverridesArgument, RetryFailed, SpecArgument, Tensorboard
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,7 @@ def submit(
     overrides: OverridesArgument = None,
     detach: Annotated[bool, typer.Option("--detach", help="Do not follow the log.")] = False,
     retry_failed: RetryFailed = False,
+    tensorboard: Tensorboard = False,
 ) -> None:
     """Run, resume or extend a search as a job on a Ray cluster, and print the job's id."""
     from raydg.cluster.submission import out_on_head
@@ -39,7 +40,9 @@ def submit(
     from raydg.cluster.job_server import JobServer
 
     jobs = JobServer(address)
-    job = jobs.submit(checked, out, retry_failed)
+    job = jobs.submit(
+        checked, out, ["--retry-failed"] * retry_failed + ["--tensorboard"] * tensorboard
+    )
     print(job, flush=True)
     log.info("Results: %s", without_secrets(out) if "://" in out else f"{out} on the head")
     log.info("Log:     ray job logs %s --follow --address %s", job, shlex.quote(jobs.url))

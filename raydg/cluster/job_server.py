@@ -6,7 +6,7 @@ import os
 import secrets
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -46,10 +46,10 @@ class JobServer:
         with self._explaining_errors(), ray_private.environment(unset):
             self._client = ray_private.job_client(self.url, timeout=_REQUEST_SECONDS)
 
-    def submit(self, spec: Spec, out: str, retry_failed: bool) -> str:
+    def submit(self, spec: Spec, out: str, flags: Sequence[str]) -> str:
         """Start `raydg search` on the head, and return the job's id."""
         with tempfile.TemporaryDirectory() as files:
-            command = entrypoint(pack(spec, Path(files)), out, retry_failed)
+            command = entrypoint(pack(spec, Path(files)), out, flags)
             with self._explaining_errors():
                 return self._client.submit_job(
                     entrypoint=command,

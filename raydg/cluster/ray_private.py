@@ -18,6 +18,7 @@ from ray._private.authentication.authentication_token_setup import Authenticatio
 from ray._private.node import Node
 from ray._raylet import Config  # type: ignore[attr-defined]
 from ray.exceptions import RayActorError, RayTaskError
+from ray.experimental import internal_kv
 
 if TYPE_CHECKING:
     from ray.actor import ActorHandle
@@ -266,3 +267,21 @@ def has_worker(controller: Any, trial: "Trial") -> bool:
 def live_workers(controller: Any) -> int:
     """How many workers Tune holds, counting the idle ones, which belong to no trial."""
     return int(controller._tune_controller._actor_manager.num_live_actors)
+
+
+# The cluster's store of small values. Tune hears from a worker only between two calls of `step`,
+# and the public way to reach a busy one is an actor, which would cost every search a process.
+
+_NAMESPACE = "raydg"
+
+
+def put_value(key: str, value: bytes) -> None:
+    internal_kv._internal_kv_put(key, value, namespace=_NAMESPACE)
+
+
+def get_value(key: str) -> bytes | None:
+    return internal_kv._internal_kv_get(key, namespace=_NAMESPACE)
+
+
+def delete_value(key: str) -> None:
+    internal_kv._internal_kv_del(key, namespace=_NAMESPACE)

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
@@ -72,11 +73,9 @@ def _add(folder: Path, files: dict[Path, bytes]) -> str:
     return f"{ON_HEAD}/{place}"
 
 
-def entrypoint(spec_on_head: str, out: str, retry_failed: bool) -> str:
+def entrypoint(spec_on_head: str, out: str, flags: Sequence[str]) -> str:
     """The job's shell command. It starts in a temporary copy of the packed files, and leaves it."""
-    search = ["raydg", "search", spec_on_head, f"--out={out}", "--address=auto"]
-    if retry_failed:
-        search.append("--retry-failed")
+    search = ["raydg", "search", spec_on_head, f"--out={out}", "--address=auto", *flags]
     return f"mkdir -p {ON_HEAD} && cp -R ./* {ON_HEAD} && cd && exec {shlex.join(search)}"
 
 

@@ -42,6 +42,21 @@ class CacheTransfer:
         else:
             self._driver.call(_pull, entry, here)
 
+    def read(self, entry: str) -> bytes:
+        """A file of the driver's cache that is needed once, so that this node keeps no copy."""
+        offsets = range(0, self._on_driver(_sizes, entry)[entry], CHUNK_BYTES)
+        return b"".join(self._on_driver(_chunk, entry, offset) for offset in offsets)
+
+    def write(self, entry: str, content: bytes) -> None:
+        """The reverse of `read`. The driver must not open the file until it is told to."""
+        for offset in range(0, len(content), CHUNK_BYTES):
+            self._on_driver(_write_chunk, entry, offset, content[offset : offset + CHUNK_BYTES])
+
+    def _on_driver(self, function: Callable[..., Any], *arguments: object) -> Any:
+        if _Cache.here() == self._driver:
+            return function(self._driver.root, *arguments)
+        return self._driver.call(function, *arguments)
+
 
 @dataclass(frozen=True)
 class _Cache:
@@ -112,6 +127,14 @@ def _chunk(root: Path, name: str, offset: int) -> bytes:
     with _inside(root, name).open("rb") as file:
         file.seek(offset)
         return file.read(CHUNK_BYTES)
+
+
+def _write_chunk(root: Path, entry: str, offset: int, chunk: bytes) -> None:
+    path = _inside(root, entry)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("r+b" if offset else "wb") as file:
+        file.seek(offset)
+        file.write(chunk)
 
 
 def _inside(root: Path, entry: str) -> Path:

@@ -21,7 +21,7 @@ _TIMES = TypeAdapter(dict[str, dict[str, FeatureTime]])
 
 def feature_times(folder: Folder, fingerprints: Fingerprints) -> dict[str, FeatureTime]:
     """One backbone's times, by the kind of view."""
-    return _read(folder).get(_backbone(fingerprints), {})
+    return _read(folder).get(fingerprints.of_features, {})
 
 
 def add_feature_time(
@@ -31,14 +31,10 @@ def add_feature_time(
     if not images:
         return
     times = _read(folder)
-    time = times.setdefault(_backbone(fingerprints), {}).setdefault(kind, FeatureTime())
+    time = times.setdefault(fingerprints.of_features, {}).setdefault(kind, FeatureTime())
     time.seconds += seconds
     time.seconds_per_image = min(seconds / images, time.seconds_per_image or seconds)
     folder.write(FILE, _TIMES.dump_json(times))
-
-
-def _backbone(fingerprints: Fingerprints) -> str:
-    return f"{fingerprints.weights}-{fingerprints.data}"
 
 
 def _read(folder: Folder) -> dict[str, dict[str, FeatureTime]]:

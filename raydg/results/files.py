@@ -1,10 +1,13 @@
 """Where a search folder keeps files other than tables."""
 
+from collections.abc import Mapping
+from typing import Any
 from urllib.parse import quote
 
 from raydg.cache import entry_name
 
 IMAGES = "images.parquet"
+TENSORBOARD = "tensorboard"
 # `fit` leaves these three beside its search, the first two before the search begins.
 FIT_SPEC, FIT_MODEL, FIT_REPORT = "spec.yaml", "model.safetensors", "report.html"
 
@@ -48,6 +51,13 @@ def combination_file(method: str, way: str, target: str, trial: int, members: in
 def frozen_file(name: str) -> str:
     """A frozen backbone or styles, which models share. No method's folder has a dot in its name."""
     return f"models/frozen.parts/{name}.safetensors"
+
+
+def board_folder(run: Mapping[str, Any]) -> str:
+    """Where TensorBoard finds the curve of the run that has this key."""
+    without = f"-without-{_quoted(run['holdout'])}" if run["holdout"] else ""
+    study = f"{TENSORBOARD}/{_quoted(run['method'])}/{_quoted(run['target'])}"
+    return f"{study}/trial-{run['trial']}/seed-{run['seed']}{without}"
 
 
 def decoder_file(key: str) -> str:

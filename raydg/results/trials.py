@@ -110,12 +110,17 @@ class Trial:
         succeeded = sum(run.phase == score.phase and run.status == "ok" for run in self.runs)
         return succeeded == self.search.seeds * (self.holdouts if score.phase == "lodo" else 1)
 
+    @property
+    def was_stopped(self) -> bool:
+        """Whether early stopping ended one of its runs."""
+        return any(run.status == "stopped" for run in self.runs)
+
     @cached_property
     def state(self) -> State:
         """A trial with a failed run is "failed" even if it was pruned, so racing hides nothing."""
-        if any(run.status != "ok" for run in self.runs):
+        if any(run.status == "failed" for run in self.runs):
             return "failed"
-        if self.pruned_after is not None:
+        if self.pruned_after is not None or self.was_stopped:
             return "pruned"
         return "open" if self.runs_missing else "complete"
 

@@ -20,8 +20,8 @@ class Clock:
         self._deadline = started + 3600 * (search.max_hours or math.inf)
         self.workers: dict[str, int] = {}
         """For each arm, how many of its runs would fill the cluster."""
-        self.seconds_per_image: dict[object, float] = {}
-        """For each frozen backbone that has been timed, by its weights and data."""
+        self.seconds_per_image: dict[str, float] = {}
+        """For each frozen backbone that has been timed, by `Fingerprints.of_features`."""
         self.parts_due: dict[str, Part] = {}
 
     def spent(self, study: Study) -> float:
@@ -47,16 +47,23 @@ class Clock:
         return time.monotonic() + work + in_turn < self._deadline
 
     def feature_seconds(self, parts: Iterable[Part]) -> float:
-        return sum(part.images * self.seconds_per_image.get(_backbone(part), 0) for part in parts)
+        return sum(
+            part.images * self.seconds_per_image.get(part.fingerprints.of_features, 0)
+            for part in parts
+        )
 
     def finish_part(self, part: Part, seconds: float, new: int) -> None:
         """Learn from a part of which most images were `new`, and so went through the backbone."""
         self.parts_due.pop(part.name, None)
-        is_timed = part.view.kind == "plain" and _backbone(part) in self.seconds_per_image
+        is_timed = (
+            part.view.kind == "plain" and part.fingerprints.of_features in self.seconds_per_image
+        )
         if 2 * new > part.images and not is_timed:
-            before = self.seconds_per_image.get(_backbone(part), seconds / new)
+            before = self.seconds_per_image.get(part.fingerprints.of_features, seconds / new)
             weight = new / (new + PART_IMAGES)
-            self.seconds_per_image[_backbone(part)] = before + weight * (seconds / new - before)
+            self.seconds_per_image[part.fingerprints.of_features] = before + weight * (
+                seconds / new - before
+            )
 
     def _workers(self, study: Study) -> int:
         return self.workers.get(study.plan.method) or 1
@@ -66,7 +73,3 @@ class Clock:
             return study.seconds / len(study.rows) + _DISPATCH_SECONDS
         alike = [s for s in self._studies if s.plan.method == study.plan.method and s.rows]
         return self._run_seconds(alike[0]) if alike else _DISPATCH_SECONDS
-
-
-def _backbone(part: Part) -> object:
-    return part.fingerprints.weights, part.fingerprints.data

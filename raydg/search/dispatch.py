@@ -5,7 +5,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from raydg.cluster.capacity import Allocation
@@ -13,6 +13,7 @@ from raydg.errors import RaydgError
 from raydg.search.jobs.base import Gpu, Report, WorkerJob
 from raydg.search.schedule import Schedule
 from raydg.search.under_way import RUN_FIELDS, StartedRun
+from raydg.training.resuming.keeper import Position
 
 log = logging.getLogger(__name__)
 
@@ -107,6 +108,11 @@ class Dispatch:
             key = sent.job.run.model_dump(include=set(RUN_FIELDS))
             sent.started = StartedRun(**key, node=node, started_at=datetime.now(UTC))
 
+    def advance(self, ticket: str, position: Position) -> None:
+        sent = self._sent.get(ticket)
+        if sent and sent.started:
+            sent.started = sent.started.model_copy(update={"position": position})
+
     def finish(self, ticket: str, report: Report) -> None:
         if ticket not in self._sent:
             return  # The job was ended as overdue a moment ago.
@@ -125,12 +131,14 @@ class Dispatch:
         self._release_workers_of(job, after_seconds=RETIRED_SECONDS)
         self._schedule.finish(job, report)
 
-    def lose(self, ticket: str, cause: str) -> None:
+    def lose(self, ticket: str, cause: str, has_saved: bool = False) -> None:
         self._retired.pop(ticket, None)
         if ticket not in self._sent:
             return
         sent = self._sent.pop(ticket)
         log.warning("A worker was lost: %s", cause)
+        if has_saved:  # A long run may be preempted any number of times, as long as it advances.
+            sent.job = replace(sent.job, losses=0)
         if sent.gpu:
             self._deaths[sent.gpu].append(sent.job.key)
         self._release_workers_of(sent.job, after_seconds=RETIRED_SECONDS)

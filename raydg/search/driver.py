@@ -21,6 +21,7 @@ from raydg.results.manifest import OUT_OF_TIME, DataRecord, Manifest, StudyRecor
 from raydg.results.old_faults import OldFaults
 from raydg.results.predictions import write_image_paths
 from raydg.results.standing import retire_standing, with_history
+from raydg.results.tensorboard import Board, require_tensorboard
 from raydg.results.writer import SearchWriter
 from raydg.search.jobs import has_work
 from raydg.search.jobs.model import calibrate_models
@@ -54,13 +55,14 @@ def run_search(
     *,
     address: str | None = None,
     retry_failed: bool = False,
+    tensorboard: bool = False,
 ) -> "pd.DataFrame":
     """Run the search to its end and return its runs, failed ones included.
 
     `spec` is a YAML file, the name of a ready spec or a mapping. `overrides` are `KEY=VALUE`
     strings, or a mapping of keys to values.
     """
-    return search_since(time.monotonic(), spec, out, overrides, address, retry_failed)
+    return search_since(time.monotonic(), spec, out, overrides, address, retry_failed, tensorboard)
 
 
 def search_since(
@@ -70,11 +72,14 @@ def search_since(
     overrides: Overrides = (),
     address: str | None = None,
     retry_failed: bool = False,
+    tensorboard: bool = False,
 ) -> "pd.DataFrame":
     """`run_search` for a command that began at the `time.monotonic()` of `started`."""
     from raydg.analysis import load_runs
 
     folder = Folder(out)
+    if tensorboard:
+        require_tensorboard()
     with _stopping_on_signals() as stop_asked:
         loaded = load_spec(spec, overrides)
         stored = stored_manifest(folder)
@@ -90,12 +95,15 @@ def search_since(
         with locked(folder), _explaining_a_full_disk(folder):
             writer = _open_writer(folder, plan.spec, manifest)
             search = SearchState(plan.spec, writer, retry_failed=retry_failed, started=started)
+            search.board = Board(folder) if tensorboard else None
             if has_work(search):
                 skipped = set(manifest.data.skipped)
                 write_image_paths(folder, image_paths(plan.spec.data, plan.listing, skipped))
                 _run_on_ray(plan, Schedule(search), folder, address, stop_asked)
             for study in search.studies:
                 calibrate_models(search, study)
+            if not has_work(search) and not search.out_of_time:
+                search.states.drop()  # These are of runs that no trial needs any more.
             retire_standing(folder, writer.manifest)
     if search.problems:
         raise RaydgError(search.problems[0])
@@ -189,7 +197,7 @@ def _run_on_ray(
             progress.show(dispatch.slots(), under_way)
             note.update(under_way)
 
-        run_jobs(dispatch, tick)
+        run_jobs(dispatch, schedule.search, tick)
         progress.show(dispatch.slots(), now=True)
 
 

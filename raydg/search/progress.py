@@ -16,10 +16,11 @@ from rich.text import Text
 
 from raydg.results.trials import Trial
 from raydg.search.study import Study
-from raydg.search.under_way import StartedRun, slow_runs
+from raydg.search.under_way import StartedRun, positions, slow_runs
 from raydg.wording import duration, listed
 
 _RECENT_RUNS = 100
+_MOST_RUNS_SHOWN = 12
 _REDRAW_SECONDS = 1
 _PLAIN_SECONDS = 15
 _REPEAT_SECONDS = 300
@@ -33,7 +34,7 @@ def seconds_per_run(studies: Sequence[Study]) -> dict[str, float]:
     """The mean time of a run, for each method that has finished one."""
     seconds: dict[str, list[float]] = {}
     for study in studies:
-        timed = [r["seconds"] for r in study.rows.values() if r["seconds"] and not r["error"]]
+        timed = [r["seconds"] for r in study.rows.values() if r["seconds"] and r["status"] == "ok"]
         seconds.setdefault(study.plan.method, []).extend(timed)
     return {method: fmean(timed) for method, timed in seconds.items() if timed}
 
@@ -50,19 +51,24 @@ def workers_seen(studies: Sequence[Study]) -> int:
     return median_high(overlaps) if overlaps else 0
 
 
-def headline(studies: Sequence[Study], workers: float) -> str:
+def headline(studies: Sequence[Study], workers: float, under_way: Sequence[StartedRun] = ()) -> str:
     done, left = sum(len(s.rows) for s in studies), sum(s.runs_left() for s in studies)
     search = studies[0].search
-    racing = left and (search.racing or search.across or search.max_hours)
+    racing = left and search.may_skip_runs
     text = f"{done} of {'at most ' if racing else ''}{done + left} runs done"
     if failed := failures(studies).total():
         text += f", {failed} failed"
-    means = seconds_per_run(studies)
+    begun = [(run.method, at) for run in under_way if (at := run.position) and at.step < at.steps]
+    # Until a method has finished a run, the pace of one that is under way stands in.
+    means = {method: at.seconds_left / (1 - at.step / at.steps) for method, at in begun}
+    means |= seconds_per_run(studies)
     if left and workers and means:
         usual = fmean(means.values())
         work = sum(s.runs_left() * means.get(s.plan.method, usual) for s in studies)
+        work -= sum(means[method] * at.step / at.steps for method, at in begun)
+        seconds = max([work / workers, *(at.seconds_left for _, at in begun)])
         is_bound = racing or search.runs_folds  # A shared run takes no time.
-        text += f"; {'at most' if is_bound else 'about'} {duration(work / workers)} left"
+        text += f"; {'at most' if is_bound else 'about'} {duration(seconds)} left"
         if any(s.runs_left() and s.plan.method not in means for s in studies):
             text += ", if the methods not yet timed are as fast"
     return text
@@ -147,11 +153,11 @@ class Progress(ExitStack):
         pause = _REDRAW_SECONDS if self._live else _PLAIN_SECONDS
         if not now and time.monotonic() - self._shown_at < pause:
             return
-        self._shown_at, line = time.monotonic(), headline(self._studies, workers)
+        self._shown_at, line = time.monotonic(), headline(self._studies, workers, under_way)
         line = "\n".join(filter(None, [line, self._features.line()]))
-        slow = slow_runs(self._studies, under_way)
+        slow, steps = slow_runs(self._studies, under_way), positions(under_way)[:_MOST_RUNS_SHOWN]
         if self._live:
-            lines = [Text(line), *map(Text, slow.values())]
+            lines = [Text(line), *map(Text, [*steps, *slow.values()])]
             table = study_table(self._studies, [study.winner for study in self._studies])
             self._live.update(Group(*lines, table), refresh=True)
             return
@@ -161,7 +167,7 @@ class Progress(ExitStack):
                 self._leaders[study], plan = leader, study.plan
                 best = f"best {study.search.objective} {leader}"
                 print(f"{plan.method} on {plan.target}: {best}", file=sys.stderr)
-        news = (line, list(slow))
+        news = (line.partition(";")[0], self._features.line(), [run.name for run in slow])
         if news != self._printed or self._shown_at - self._printed_at >= _REPEAT_SECONDS:
             self._printed, self._printed_at = news, self._shown_at
-            print(line, *slow.values(), sep="\n", file=sys.stderr, flush=True)
+            print(line, *steps, *slow.values(), sep="\n", file=sys.stderr, flush=True)

@@ -22,7 +22,15 @@ from raydg.wording import listed, some_of
 # These keys may change, because what they do to the images shows in the data's fingerprint.
 _FREE_DATA_KEYS = {"root", "unreadable", "columns", "bit_depth", "unlabelled"}
 _BACKBONE_KEYS = {"backbone", "width", "weights", "frozen"}
-_FREE_SEARCH_KEYS = {"trials", "seeds", "confirm_seeds", "max_hours", "save_models", "combine"}
+_FREE_SEARCH_KEYS = {
+    "trials",
+    "seeds",
+    "confirm_seeds",
+    "max_hours",
+    "save_models",
+    "combine",
+    "lodo",
+}
 
 
 def stored_manifest(folder: Folder) -> Manifest | None:
@@ -68,6 +76,8 @@ def check_resumable(old: Manifest, new: Manifest, folder: Folder) -> None:
 
 def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
     shared = list(_differences(_shared_settings(old), _shared_settings(new)))
+    if old.search.runs_folds and not new.search.runs_folds:  # To set it only adds runs.
+        shared.append("search.lodo was True and is now False")
     yield from shared
     if not shared and old.data.fingerprint != new.data.fingerprint:
         was = old.spec["data"].get("bit_depth", 16)  # A folder that predates the key read 16 bits.
@@ -153,9 +163,7 @@ def _shared_settings(manifest: Manifest) -> dict[str, Any]:
         "name": manifest.spec["name"],
         "recipe": manifest.spec["recipe"],
         "data": DataSpec(**manifest.spec["data"]).model_dump(exclude=_FREE_DATA_KEYS),
-        # Under `objective: lodo`, setting `search.lodo` only adds runs.
-        "search": manifest.search.model_dump(exclude=_FREE_SEARCH_KEYS)
-        | {"lodo": manifest.search.runs_folds},
+        "search": manifest.search.model_dump(exclude=_FREE_SEARCH_KEYS),
     }
 
 

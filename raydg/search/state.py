@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from raydg.results.manifest import OUT_OF_TIME
 from raydg.results.schema import Row
 from raydg.results.screens import Screen
+from raydg.results.states import SavedStates
+from raydg.results.tensorboard import Board
 from raydg.results.trials import Trial
 from raydg.results.writer import SearchWriter
 from raydg.search.clock import Clock
@@ -16,11 +18,13 @@ from raydg.search.failures import FailureWatch
 from raydg.search.progress import FeatureProgress
 from raydg.search.proposals import Proposer
 from raydg.search.sharing import StoredRuns
+from raydg.search.stopping import bars_of
 from raydg.search.study import Study, read_studies
 from raydg.spec.run import RunConfig, Slot, configure_run
 from raydg.spec.schema import Spec
 from raydg.spec.space import Params
 from raydg.training.frozen.parts import Part, parts_of
+from raydg.training.rungs import Bars
 
 
 class SearchState:
@@ -40,6 +44,8 @@ class SearchState:
         self.retry_failed = retry_failed
         self.threads = {study.plan.method: 1 for study in self.studies}
         self.features = FeatureProgress()
+        self.states = SavedStates(writer.folder)
+        self.board: Board | None = None
         self.problems: list[str] = []
         """The failures of jobs that are not runs. The search ends by raising the first."""
         self.started_or_done: set[object] = set()
@@ -69,6 +75,10 @@ class SearchState:
 
     def configure(self, study: Study, slot: Slot) -> RunConfig:
         return self._configure(study, slot, study.trials[slot.trial].params)
+
+    def bars(self, study: Study, slot: Slot) -> Bars | None:
+        """What the run in this slot must reach if it is to go on."""
+        return bars_of(study, slot, self._writer.curves.get)
 
     def first_run(self, study: Study, params: Params | None = None) -> RunConfig:
         """Seed 0 of a trial that need not exist, by default with the study's first setting."""
@@ -116,8 +126,8 @@ class SearchState:
         self.contest.screens[name] = screen
         for study in self.studies:
             if self.contest.screen_of(study) is screen:
-                read = study.plan.fingerprints
-                self.clock.seconds_per_image[read.weights, read.data] = screen.seconds_per_image
+                backbone = study.plan.fingerprints.of_features
+                self.clock.seconds_per_image[backbone] = screen.seconds_per_image
 
     def _has_time_for(self, study: Study, params: Params) -> bool:
         """However late it is, a study gets one trial, or under `across` the cheapest arm does."""
@@ -148,6 +158,8 @@ class SearchState:
     def add_run(self, row: Row, curve: Row | None, predictions: bytes | None = None) -> None:
         self._writer.add_run(row, curve, predictions)
         self._stored_runs.add(row)
+        if self.board and curve:
+            self.board.add(row, curve)
         study = self._by_name[row["method"], row["target"]]
         study.record(row)
         for arm in study.rivals or [study]:

@@ -13,7 +13,7 @@ from raydg.spec.run import FIRST_CONFIRM_SEED, Slot
 from raydg.spec.schema import SearchSpec
 from raydg.spec.space import Params
 
-RUN_COLUMNS = [*TRIAL_COLUMNS, "seconds", "finished_at"]
+RUN_COLUMNS = [*TRIAL_COLUMNS, "dataset", "seconds", "finished_at"]
 
 
 class Study:
@@ -74,7 +74,8 @@ class Study:
         run = Run(*(row[name] for name in Run._fields))
         trial = self.trials[slot.trial] = self.trials[slot.trial].with_run(run)
         # Without racing, a failed trial still runs its other seeds, so that a retry can save it.
-        if not trial.runs_missing or (trial.state == "failed" and self._is_raced(trial)):
+        is_out = trial.state == "failed" and self._is_raced(trial)
+        if not trial.runs_missing or is_out or run.status == "stopped":
             self._waiting.pop(trial.number, None)
         # If the winner's run on all sources has failed, the next best trial takes its place.
         if trial.state == "complete" or (self.winner and self.winner.number == trial.number):
@@ -92,6 +93,12 @@ class Study:
             if waiting and (ahead or waiting[0].seed <= self._last_released(self.trials[number])):
                 return self._start_one_of([waiting.pop(0)])
         return None
+
+    def may_stop(self, slot: Slot) -> bool:
+        """Only a trial's first run is judged in the middle. A trial that passes is not hopeless."""
+        first = self.plan.runs_of_a_seed(self.search)[0]
+        is_first = slot.trial > 0 and (slot.seed, slot.holdout) == (0, first)
+        return is_first and self.trials[slot.trial].state == "open"
 
     def start_for_winner(self) -> Slot | None:
         return self._start_one_of(self.left_for_winner())
@@ -188,8 +195,8 @@ class Study:
     def _last_released(self, trial: Trial) -> int:
         """The highest seed of this trial that racing lets start."""
         sets_the_bar = not self.winner and trial.number == next(iter(self._waiting))
-        raced = self._is_raced(trial) and not sets_the_bar
-        if not raced:
+        awaits_rungs = self.search.early_stopping and trial.number > 0 and not trial.scores
+        if sets_the_bar or not (self._is_raced(trial) or awaits_rungs):
             return self.search.seeds
         # Waves grow, so that a good trial finishes soon and raises the bar for the others.
         return len(trial.scores) * 3 // 2 if self.winner else 0
@@ -215,8 +222,11 @@ def read_studies(folder: Folder, *, retry_failed: bool = False) -> list[Study]:
         study = studies[row["method"], row["target"]]
         if not study.has_budget_for(row):
             continue
-        if retry_failed and row["status"] != "ok":
+        if retry_failed and row["status"] == "failed":
             study.retry(row)
         else:
             study.record(row)
+    for study in studies.values():
+        if study.closed and study.rivals and not study.winner:
+            study.abandon()  # Its open trial waits for a command that opens it again.
     return list(studies.values())

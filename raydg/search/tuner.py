@@ -20,6 +20,8 @@ from raydg.cluster import ray_private
 from raydg.cluster.capacity import REMIND_SECONDS
 from raydg.cluster.transfer import CacheTransfer
 from raydg.search.dispatch import Dispatch
+from raydg.search.state import SearchState
+from raydg.search.watch import Watch
 from raydg.search.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -43,10 +45,13 @@ class _Ended(BaseException):
     """
 
 
-def run_jobs(dispatch: Dispatch, tick: Callable[[], None]) -> None:
+def run_jobs(dispatch: Dispatch, search: SearchState, tick: Callable[[], None]) -> None:
     """Run the schedule to its end. `tick` is called several times a second."""
-    searcher = _JobSearcher(dispatch, tick)
+    transfer = CacheTransfer()
+    watch = Watch(search, transfer)
+    searcher = _JobSearcher(dispatch, transfer, watch, tick)
     with (
+        watch,
         tempfile.TemporaryDirectory(prefix="raydg-tune-") as scratch,
         ray_private.environment(_TUNE_SETTINGS),
         ray_private.any_error_loses_one_worker(),
@@ -82,10 +87,12 @@ def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
 class _JobSearcher(Searcher):
     """Hands Tune one job at a time and reports back. A Tune trial's id is its job's ticket."""
 
-    def __init__(self, dispatch: Dispatch, tick: Callable[[], None]) -> None:
+    def __init__(
+        self, dispatch: Dispatch, transfer: CacheTransfer, watch: Watch, tick: Callable[[], None]
+    ) -> None:
         super().__init__(metric="done", mode="max")
         self.dispatch, self._tick = dispatch, tick
-        self._transfer = CacheTransfer()
+        self._transfer, self._watch = transfer, watch
         self.trials: dict[str, Trial] = {}
         self.error: Exception | None = None
 
@@ -95,9 +102,12 @@ class _JobSearcher(Searcher):
 
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
         with self._guarded():
+            for ticket, position in self._watch.positions():
+                self.dispatch.advance(ticket, position)
             self._tick()
             self.dispatch.end_workers(self._kill)
             job = self.dispatch.next_job(trial_id)
+            job = job and self._watch.connect(trial_id, job)
         if job is None:
             if self.dispatch.is_idle:
                 raise _Ended
@@ -111,6 +121,7 @@ class _JobSearcher(Searcher):
             log.warning("%s", warning)
         with self._guarded():
             if "report" in result:
+                self._watch.disconnect(trial_id, may_resume=bool(result["report"].fault))
                 self.dispatch.finish(trial_id, result["report"])
             elif "node" in result:
                 self.dispatch.start(trial_id, result["node"])
@@ -130,9 +141,10 @@ class _JobSearcher(Searcher):
 
     def lose(self, trial_id: str, cause: str) -> None:
         with self._guarded():
-            self.dispatch.lose(trial_id, cause)
+            self.dispatch.lose(trial_id, cause, has_saved=self._watch.disconnect(trial_id))
 
     def _kill(self, trial_id: str) -> None:
+        self._watch.disconnect(trial_id)
         if actor := ray_private.actor_of(self.trials[trial_id]):
             ray.kill(actor)
 

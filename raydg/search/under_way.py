@@ -11,6 +11,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from raydg.results.folder import Folder
 from raydg.search.study import Study
+from raydg.training.resuming.keeper import Position
 from raydg.wording import duration, printable
 
 _FILE = ".under-way.json"
@@ -32,6 +33,13 @@ class StartedRun(BaseModel, frozen=True):
     holdout: str | None
     node: str
     started_at: AwareDatetime
+    position: Position | None = None
+    """This is known once the run has trained for a few seconds."""
+
+    @property
+    def name(self) -> str:
+        without = f", without {self.holdout}" if self.holdout else ""
+        return f"{self.method} on {self.target}, trial {self.trial}, seed {self.seed}{without}"
 
     def seconds(self) -> float:
         return (datetime.now(UTC) - self.started_at).total_seconds()
@@ -88,6 +96,17 @@ def unfinished(studies: Sequence[Study], runs: Sequence[StartedRun]) -> list[Sta
     return [run for run in runs if not is_stored(run)]
 
 
+def positions(runs: Sequence[StartedRun]) -> list[str]:
+    """A line for each run that has said how far it is, the oldest first."""
+    lines = []
+    for run in sorted(runs, key=lambda run: run.started_at):
+        if at := run.position:
+            score = "" if at.val_acc is None else f", validation {at.val_acc:.1%}"
+            left = f"about {duration(at.seconds_left)} left"
+            lines.append(printable(f"{run.name}: step {at.step:,} of {at.steps:,}{score}, {left}"))
+    return lines
+
+
 def slow_runs(studies: Sequence[Study], runs: Sequence[StartedRun]) -> dict[StartedRun, str]:
     """A line for each run that has taken four times as long as is usual."""
     lines = {}
@@ -96,8 +115,8 @@ def slow_runs(studies: Sequence[Study], runs: Sequence[StartedRun]) -> dict[Star
         usual = _usual_seconds(studies, run) if taken > _LEAST_DELAY_SECONDS else None
         if usual is not None and taken > _SLOW_FACTOR * usual:
             lines[run] = printable(
-                f"Slow: {run.method} on {run.target}, trial {run.trial}, seed {run.seed}, has run "
-                f"for {duration(taken)} on {run.node}; similar runs took {duration(usual)}."
+                f"Slow: {run.name}, has run for {duration(taken)} on {run.node}; "
+                f"similar runs took {duration(usual)}."
             )
     return dict(list(lines.items())[:_MOST_SHOWN])
 
@@ -109,7 +128,7 @@ def _usual_seconds(studies: Sequence[Study], run: StartedRun) -> float | None:
         for study in studies
         if study.plan.method == run.method
         for row in study.rows.values()
-        if not row["error"]
+        if row["status"] == "ok"
     ]
     own = [row for row in rows if (row["target"], row["trial"]) == (run.target, run.trial)]
     return median(row["seconds"] for row in own or rows) if rows else None

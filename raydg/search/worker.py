@@ -37,9 +37,10 @@ class Worker(tune.Trainable):
         else:
             # Ray leaves every GPU visible to a worker that was given none.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        # A worker's log reaches only Ray's log file, so the cache's warnings go to the driver.
+        # A worker's log reaches only Ray's log file, so these warnings go to the driver.
         self._repairs = BufferingHandler(capacity=1000)
-        logging.getLogger("raydg.cache").addHandler(self._repairs)
+        for name in ("raydg.cache", "raydg.training.resuming"):
+            logging.getLogger(name).addHandler(self._repairs)
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:

@@ -23,13 +23,16 @@ from raydg.results.reading import TRIAL_COLUMNS, read_runs, read_trials
 from raydg.results.schema import RUN_KEY, Row, run_row
 from raydg.results.trials import score_gap
 from raydg.search.replay import gather_code, gather_inputs, stored_run
+from raydg.shipping.keeping import keeping_beside
 from raydg.shipping.paths import path_to_save
 from raydg.spec.load import SpecSource, load_spec, name_of_class
 from raydg.spec.names import match_name
 from raydg.spec.overrides import Overrides
 from raydg.spec.run import RunConfig
+from raydg.spec.schema import ResourceSpec
 from raydg.spec.studies import StudyPlan, find_study
 from raydg.training.prepare.inputs import make_plan
+from raydg.training.resuming.keeper import Keeper
 from raydg.wording import listed
 
 if TYPE_CHECKING:
@@ -94,7 +97,8 @@ def train(
     """Train a study's first configuration or, with `trial`, a search folder's stored run again.
 
     `method` is a label from the spec, or a subclass of `Method`, which the spec need not list.
-    `method` and `target` can be left out where there is one. `save` is a `.safetensors` file.
+    `method` and `target` can be left out where there is one. `save` is a `.safetensors` file;
+    with it, a run that was interrupted resumes.
     `method_file` names the code of a stored run's own method, if you have not run it before.
     Returns a `Trained`; a failed run raises.
     """
@@ -117,6 +121,7 @@ def train(
         gather_code(folder, config, Path(method_file).expanduser() if method_file else None)
         gather_inputs(folder, config, list(_assignments(overrides)))
         stored = _stored_scores(folder, config)
+        resources = ResourceSpec(**read_manifest(folder).spec["resources"])
         trials = read_trials(folder, read_runs(folder, TRIAL_COLUMNS))[1][
             study.method, study.target
         ]
@@ -125,9 +130,14 @@ def train(
     elif holdout or method_file or _is_search(source):
         raise InputError("To replay a stored run, give its --trial.")
     else:
-        config, device = _first_run(source, method, target, overrides, int(seed))
+        config, device, resources = _first_run(source, method, target, overrides, int(seed))
         stored = {}
-    trained = _run(config, device, finish)
+    if out:
+        with keeping_beside(out, config, resources.checkpoint_minutes) as keeper:
+            trained = _run(config, device, finish, keeper)
+            _save(trained, out)
+    else:
+        trained = _run(config, device, finish)
     gap = score_gap(stored, trained.row)
     if gap:
         log.warning(
@@ -135,13 +145,14 @@ def train(
             "library versions can cause that, as can a method's own unseeded randomness.",
             gap,
         )
-    if out:
-        _save(trained, out)
     return trained
 
 
 def _run(
-    config: RunConfig, device: "torch.device | None", finish: Callable[[bytes], bytes]
+    config: RunConfig,
+    device: "torch.device | None",
+    finish: Callable[[bytes], bytes],
+    keeper: Keeper | None = None,
 ) -> Trained:
     """`finish` adds to the model's file what a search knows of its configuration."""
     # These are imported late, so that bad input is refused without waiting for torch.
@@ -150,7 +161,7 @@ def _run(
     from raydg.training.run import run
     from raydg.training.saved import model_bytes
 
-    outcome = run(config, device)
+    outcome = run(config, device, keeper=keeper)
     row = run_row(config, outcome.measured)
     counts = row.pop("counts", [])
     if outcome.method is None or outcome.curve is None:
@@ -219,7 +230,7 @@ def _first_run(
     target: str | None,
     overrides: Overrides,
     seed: int,
-) -> tuple[RunConfig, "torch.device"]:
+) -> tuple[RunConfig, "torch.device", ResourceSpec]:
     if isinstance(method, type):
         plan = make_plan(load_spec(source, overrides, method=method))
         of_class = [study for study in plan.studies if study.algorithm == name_of_class(method)]
@@ -230,7 +241,7 @@ def _first_run(
     from raydg.training.prepare.single import first_run, local_device
 
     device = local_device(plan.spec, study)
-    return first_run(plan, study, seed), device
+    return first_run(plan, study, seed), device, plan.spec.resources
 
 
 def _assignments(overrides: Overrides, above: str = "") -> Iterator[str]:

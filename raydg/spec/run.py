@@ -49,6 +49,11 @@ class Fingerprints(Section):
     decoder: str | None = None
     code: str | None = None
 
+    @property
+    def of_features(self) -> str:
+        """A frozen backbone at one image size, by which the time of its passes is kept."""
+        return f"{self.weights}-{self.data}"
+
     def cache_entries(self) -> list[str]:
         kinds: dict[Kind, str | None] = {
             "data": self.data,

@@ -269,6 +269,8 @@ class SearchSpec(Section):
     select by any rule."""
     racing: bool = False
     """Stop a losing trial before all its seeds have run."""
+    early_stopping: bool = False
+    """Stop a trial in the middle of its first run, if its validation accuracy there is hopeless."""
     across: bool = False
     """The arms of a target compete: backbones are weeded out on a sample, trials race, and arms
     that trail get fewer. The table gains the row `best`, whose model is always saved."""
@@ -293,6 +295,11 @@ class SearchSpec(Section):
         return self.lodo or self.objective.startswith("lodo")
 
     @property
+    def may_skip_runs(self) -> bool:
+        """Whether the budget is only an upper bound on the runs."""
+        return bool(self.racing or self.early_stopping or self.across or self.max_hours)
+
+    @property
     def runs_only_folds(self) -> bool:
         """A trial is judged by its folds alone, and only the winner trains on all sources."""
         return self.objective.startswith("lodo") and not self.lodo
@@ -301,7 +308,7 @@ class SearchSpec(Section):
 class ResourceSpec(Section):
     """`resources`: what a run gets, and how many run at a time."""
 
-    # None stands for `auto`, except in `max_run_minutes`, where it means that there is no limit.
+    # None stands for `auto`, except in the keys of minutes, where it means never.
     max_concurrent: Annotated[Count | None, Auto] = None
     """The most runs at a time. `auto` is as many as fit."""
     cpus_per_run: Cores = None
@@ -312,12 +319,16 @@ class ResourceSpec(Section):
     `convnet` or is frozen, and has no `vgg19` encoder. They then share its memory, with no limit on
     each. 0 trains on the CPUs of all nodes."""
     retries: Annotated[Whole, Field(ge=0, le=MAX_RETRIES)] = 3
-    """How often a run is tried again after its worker or node is lost."""
+    """How often a run is tried again after its worker or node is lost, counted from its latest
+    saved state."""
     view_cache_gb: Positive = 50.0
     """The disk space that reused views may take on each node."""
     max_run_minutes: Positive | None = None
     """A search ends a run that takes longer, as a failed row. Fetching its inputs and training a
     decoder do not count."""
+    checkpoint_minutes: Positive | None = 10.0
+    """How often a run saves its whole state, from which it resumes if it is interrupted. `null`
+    saves none."""
     recompute: Annotated[bool | None, Auto] = None
     """Trade time for memory, with the same gradients: `true`, `false`, or `auto` for runs that do
     not fit their GPU otherwise."""

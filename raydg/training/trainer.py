@@ -1,13 +1,14 @@
 """A run's steps: its batches, its schedule, and the method's updates."""
 
 import math
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
-from raydg.data.feed.batches import steps_per_epoch, training_steps
-from raydg.data.feed.images import ImageSet
+from raydg.data.feed.batches import Batch, steps_per_epoch, training_steps
+from raydg.data.feed.images import ImageSet, generator_for
 from raydg.methods import Method, Optimizers
 from raydg.methods.parts.base import one_number
 from raydg.methods.parts.optimizers import ParameterGroup
@@ -40,10 +41,7 @@ class Trainer:
         self.total_steps, usual = training_length(self.settings, self.steps_per_epoch)
         self.eval_every = method.validation_interval(self.total_steps, usual)
         self.steps_done = 0
-        declared, seed = method.declares, method.config.seed
-        self._batches = training_steps(
-            train, self.settings, declared.single_domain_batches, seed, declared.balanced_batches
-        )
+        self._train, self.augmenting = train, generator_for("augment", method.config.seed)
         scaling = half_type(self.device, self.settings.precision) == torch.float16
         self.optimizers = Optimizers(
             {name: _with_head_lr(own, method) for name, own in method.optimizer_groups().items()},
@@ -51,6 +49,14 @@ class Trainer:
             partial(autocast, self.device, self.settings.precision),
             torch.GradScaler(self.device.type, enabled=scaling),
         )
+
+    @cached_property
+    def _batches(self) -> Iterator[list[Batch]]:
+        """These begin at the first step that this trainer takes, which may follow a saved one."""
+        declared, seed = self.method.declares, self.method.config.seed
+        single, balanced = declared.single_domain_batches, declared.balanced_batches
+        resumed = self.steps_done, self.augmenting
+        return training_steps(self._train, self.settings, single, seed, balanced, resumed)
 
     def step(self) -> Tensor:
         """Take one step and return its loss, without waiting for the device."""

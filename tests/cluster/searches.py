@@ -53,6 +53,7 @@ class Search:
         self.folder, self.out, self.spec = folder, folder / "out", folder / "spec.yaml"
         self.spec.write_text(yaml.safe_dump(SPEC))
         (folder / "starts").touch()
+        (folder / "steps").touch()
         self.set_faults({})
         self.driver = None
 
@@ -69,6 +70,11 @@ class Search:
     def starts(self):
         lines = (self.folder / "starts").read_text().split("\n")[:-1]
         return [json.loads(line) for line in lines]
+
+    def steps(self):
+        """The seed and the number of each step that a long run has begun."""
+        lines = (self.folder / "steps").read_text().split("\n")[:-1]
+        return [tuple(map(int, line.split())) for line in lines]
 
     def runs(self):
         if not list(self.out.glob("runs/*.parquet")):

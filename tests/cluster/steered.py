@@ -2,7 +2,7 @@
 
 Its folder, $RAYDG_STEERED, may hold `faults.json` (a fault by seed) and `hold` (runs of this seed
 and later ones wait for the file to go). On a node with $RAYDG_STEERED_BROKEN, every run meets a
-device error, or with the value `fatally` loses its worker.
+device error, or with the value `fatally` loses its worker. A `long` run logs each of its steps.
 """
 
 import json
@@ -19,6 +19,7 @@ import torch.nn.functional as F
 from raydg.methods import Declaration, Method, Param
 
 FOLDER = Path(os.environ["RAYDG_STEERED"])
+STEP_SECONDS = 0.05
 
 
 class Steered(Method):
@@ -42,7 +43,8 @@ class Steered(Method):
         with suppress(FileNotFoundError):
             while int((FOLDER / "hold").read_text()) <= run.seed:
                 time.sleep(0.05)
-        match json.loads((FOLDER / "faults.json").read_text()).get(str(run.seed)):
+        self.fault = json.loads((FOLDER / "faults.json").read_text()).get(str(run.seed))
+        match self.fault:
             case "out of memory":
                 raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 9 GiB.")
             case "broken cuda":
@@ -57,5 +59,9 @@ class Steered(Method):
                 time.sleep(0.1)
 
     def loss(self, batch):
+        if self.fault == "long":
+            time.sleep(STEP_SECONDS)
+            with (FOLDER / "steps").open("a") as steps:
+                print(self.config.seed, round(self.progress * self.config.train.steps), file=steps)
         logits = self.network(batch.images)
         return F.cross_entropy(logits, batch.labels, label_smoothing=self.params["smoothing"])

@@ -25,6 +25,7 @@ from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.air.execution._internal.tracked_actor import TrackedActor
 from ray.air.execution._internal.tracked_actor_task import TrackedActorTask
 from ray.exceptions import OutOfMemoryError, RayActorError
+from ray.experimental import internal_kv
 from ray.job_submission import JobSubmissionClient
 from ray.tune.execution.tune_controller import TrialRunnerWrapper, TuneController
 from ray.tune.experiment import Trial
@@ -44,6 +45,9 @@ PARAMETERS = {
     RayActorManager._actor_task_failed: "self tracked_actor_task exception",
     RayActorManager.is_actor_started: "self tracked_actor",
     TuneController.is_finished: "self",
+    internal_kv._internal_kv_put: "key value overwrite namespace",
+    internal_kv._internal_kv_get: "key namespace",
+    internal_kv._internal_kv_del: "key del_by_prefix namespace",
 }
 # What we rely on and cannot see without starting Ray: a function of Ray's, and words in its source.
 USES = [

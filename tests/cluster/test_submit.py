@@ -29,8 +29,8 @@ def run_as_job(tmp_path, monkeypatch):
     )
     (head / "raydg").chmod(0o755)
 
-    def run(spec, out="results", retry_failed=False):
-        command = submission.entrypoint(submission.pack(spec, tmp_path / "job"), out, retry_failed)
+    def run(spec, out="results", flags=()):
+        command = submission.entrypoint(submission.pack(spec, tmp_path / "job"), out, flags)
         monkeypatch.setenv("HOME", str(head))
         monkeypatch.setenv("PATH", f"{head}:{os.environ['PATH']}")
         return json.loads(subprocess.check_output(command, shell=True, cwd=tmp_path / "job"))
@@ -40,7 +40,7 @@ def run_as_job(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("out", ["~/a b", "~/it's; touch x", "/$HOME/`id`", "s3://b/k?a=1&b=2"])
 def test_the_job_leaves_its_temporary_folder_and_text_stays_text(run_as_job, out):
-    folder, _, _, *options = run_as_job(load_spec(SPEC), out, retry_failed=True)
+    folder, _, _, *options = run_as_job(load_spec(SPEC), out, ["--retry-failed"])
     assert Path(folder) == Path.home()
     assert options == [f"--out={out}", "--address=auto", "--retry-failed"]
 

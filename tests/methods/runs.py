@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.testing import assert_close
 
 from raydg.cache import add_entry, entry_path
 from raydg.data.feed.batches import training_steps
@@ -16,6 +17,8 @@ from raydg.spec.methods import BUILT_IN
 from raydg.training.build import build_method, build_splits, method_class
 from raydg.training.prepare.inputs import make_plan
 from raydg.training.prepare.single import first_run
+from raydg.training.resuming.keeper import Keeper
+from raydg.training.run import run
 from raydg.training.saved import model_bytes
 from raydg.training.trainer import Trainer
 
@@ -102,6 +105,33 @@ def trained(config):
 def trained_once(method, *overrides):
     """For all the tests that only read a trained method. None of them may change it."""
     return trained(configured(method, *overrides))
+
+
+class Kept(Keeper):
+    """Keeps the state after every step, and gives the run one of an earlier run's."""
+
+    def __init__(self, start=None):
+        super().__init__(minutes=1e-9)
+        self.start, self.states = start, {}
+
+    def earlier(self):
+        return self.start
+
+    def keep(self, step, state):
+        self.states[step] = state
+
+
+def assert_resumes(config, steps):
+    """From each of these steps, the run takes only the rest, and ends as if it had not stopped."""
+    whole = run(config, CPU, keeper=(kept := Kept()))
+    assert whole.measured.get("error") is None
+    for step in steps:
+        resumed = run(config, CPU, keeper=(later := Kept(kept.states[step])))
+        assert [*later.states] == [one for one in kept.states if one > step], resumed.measured
+        costs = dict.fromkeys(["seconds", "predict_seconds"])
+        assert resumed.measured | costs == whole.measured | costs
+        assert (repr(resumed.curve), resumed.predictions) == (repr(whole.curve), whole.predictions)
+        assert_close(resumed.method.state_dict(), whole.method.state_dict(), rtol=0, atol=0)
 
 
 def file_of(method, measured=None):

@@ -19,6 +19,7 @@ from tests.methods.exceptions import INERT, SLOW
 from tests.methods.runs import (
     BATCH_NORM,
     METHODS,
+    assert_resumes,
     configured,
     first_batch,
     keys,
@@ -133,6 +134,13 @@ def test_scrambling_the_target_changes_neither_decoder_nor_validation(name, copi
     assert whole.fingerprints.decoder == scrambled.fingerprints.decoder
     before, after = measured(whole), measured(scrambled)
     assert [after[key] for key in SOURCE_SCORES] == [before[key] for key in SOURCE_SCORES]
+
+
+@every_method
+def test_a_resumed_run_ends_bit_for_bit_as_an_uninterrupted_one(name):
+    """Step 3 lies between two validations, and dropout draws from torch's own stream."""
+    settings = keys("train", eval_every=2, dropout=0.1, checkpoint="best", width=8)
+    assert_resumes(configured(name, *settings), steps=[3])
 
 
 @methods_where(lambda declared: declared.min_sources > 1)

@@ -119,7 +119,7 @@ def test_auto_is_decided_for_each_arm_and_a_method_overrides_its_backbone_and_th
 def test_jobs_get_the_cores_of_their_arm_which_may_change_on_resume(tmp_path, monkeypatch):
     given, one_node = [], SimpleNamespace(send=lambda entry: None)
 
-    def run_jobs(dispatch, tick):
+    def run_jobs(dispatch, search, tick):
         for ticket in map(str, count()):
             tick()
             if not (job := dispatch.next_job(ticket)):

@@ -25,7 +25,7 @@ def progress_figure(arm: Sequence[SearchStudy]) -> CaptionedFigure | None:
     figure, stacks = captioned.panels([study.place for study in studies])
     keys = {"best so far": _BEST, "trial": DOT}
     for study, (axes,) in zip(studies, stacks, strict=True):
-        complete, pruned = study.having("complete"), study.having("pruned")
+        complete, pruned = study.having("complete"), study.stopped(rule)
         numbers, scores = [trial.number for trial in complete], means(complete, rule)
         best = list(accumulate(scores, max if rule.score.sign > 0 else min))
         axes.plot([*numbers, max(study.trials)], [*best, best[-1]], **_BEST)

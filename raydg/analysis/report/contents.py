@@ -62,7 +62,7 @@ def facts(studies: Sequence[StoredStudy]) -> list[str]:
         "target": len({(study.dataset, target) for study in studies for target in study.scored}),
         f"{whose}trial": sum(len(study.trials) for study in own),
         f"{whose}run": len(runs) - shared,
-        "failed run": sum(row.status != "ok" for _, row in runs),
+        "failed run": sum(row.status == "failed" for _, row in runs),
     }
     return [counted(count, noun) for noun, count in counts.items() if count]
 
@@ -151,7 +151,7 @@ def _failures(studies: Sequence[SearchStudy]) -> Table | None:
         (study.block, study.method, study.target, run.error or "no reason")
         for study in studies
         for run in study.runs
-        if run.status != "ok"
+        if run.status == "failed"
     )
     columns: list[Column | str] = ["Data set", "Method", "Target", "Error", Column("Runs")]
     rows = [[*cause, str(runs)] for cause, runs in sorted(causes.items())]

@@ -277,7 +277,7 @@ class SearchStudy(StoredStudy):
         failed = self.having("failed")
         if not failed:
             return ""
-        error = _first_error([run.error for run in failed[0].runs if run.status != "ok"])
+        error = _first_error([run.error for run in failed[0].runs if run.status == "failed"])
         return f"{len(failed)} of {counted(self.budget, 'trial')} failed and cannot win ({error})"
 
     def _moved_off_the_paper(self, first: Trial) -> str:

@@ -30,7 +30,7 @@ def parameter_effects(results: Results) -> pd.DataFrame:
     if any(study.having("pruned") for study in studies):
         raise InputError(
             "Racing stopped the trials that did badly, which would hide what harms. "
-            "Search with search.racing=false search.sampler=random."
+            "Search with search.sampler=random, and without racing or early stopping."
         )
     if not find_spec("statsmodels"):
         raise RaydgError("The effects are fitted by statsmodels. Install raydg's `effects` extra.")

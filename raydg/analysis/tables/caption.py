@@ -311,7 +311,9 @@ def _training(studies: Sequence[SearchStudy], all_studies: int) -> Iterator[str]
     stopped = sum(len(study.having("pruned")) for study in studies)
     if stopped:
         total = sum(len(study.trials) for study in studies)
-        yield f"Racing stopped {stopped} of {total} trials early; those cannot win."
+        in_mid_run = any(trial.was_stopped for study in studies for trial in study.trials.values())
+        by = "Racing or early stopping ended" if in_mid_run else "Racing stopped"
+        yield f"{by} {stopped} of {total} trials early; those cannot win."
     plans = [(study.method, study.plan) for study in studies]
     frozen = [study for study in studies if study.plan.train.frozen]
     unsaid = [study for study in frozen if "frozen" not in study.backbone_label]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import cycle, islice
 
 import torch
 from torch import Tensor
@@ -34,10 +34,19 @@ def steps_per_epoch(train: ImageSet, settings: TrainSpec) -> int:
 
 
 def training_steps(
-    train: ImageSet, settings: TrainSpec, single_domain: bool, seed: int, balanced: bool = False
+    train: ImageSet,
+    settings: TrainSpec,
+    single_domain: bool,
+    seed: int,
+    balanced: bool = False,
+    resumed: tuple[int, torch.Generator] | None = None,
 ) -> Iterator[list[Batch]]:
-    """Yield each step's batches, without end. Each batch makes one update."""
-    generator, device = generator_for("augment", seed), train.pixels.device
+    """Yield each step's batches, without end. Each batch makes one update.
+
+    `resumed` is the number of steps to pass over, and the generator of augmentations after those.
+    """
+    first, generator = resumed or (0, generator_for("augment", seed))
+    device = train.pixels.device
     policy, size = POLICIES[settings.augment], train.pixels.array.shape[1]
 
     def batch(index: Tensor) -> Batch:
@@ -53,7 +62,7 @@ def training_steps(
     if balanced and settings.batching == "pooled":
         share = settings.batch_size // len(train.sizes)
         settings = settings.model_copy(update={"batching": "per_domain", "batch_size": share})
-    for indices in _step_indices(train, settings, single_domain, seed):
+    for indices in islice(_step_indices(train, settings, single_domain, seed), first, None):
         yield [batch(index) for index in indices]
 
 

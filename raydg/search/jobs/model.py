@@ -56,7 +56,7 @@ class ModelJob(RunJob):
         from raydg.training.saved.combine import score_model
         from raydg.training.saved.target_sample import cache_target_sample
 
-        outcome = run(self.config, device)
+        outcome = run(self.config, device, keeper=self.keeper)
         if outcome.method and self.scores:
             outcome = outcome._replace(measured=self.scores)
         report = with_model(Report(outcome.measured, fault=outcome.fault), outcome, self.is_member)
@@ -72,6 +72,10 @@ class ModelJob(RunJob):
         return replace(report, by_product=("models", sample)) if sample else report
 
     def store(self, report: Report, search: SearchState) -> None:
+        self._store_model(report, search)
+        search.states.drop(self.state_name)
+
+    def _store_model(self, report: Report, search: SearchState) -> None:
         config = self.config
         if not report.product:
             if not self.is_member:  # A member's failure is reported by its combination.

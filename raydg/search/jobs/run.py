@@ -17,6 +17,8 @@ from raydg.search.state import SearchState
 from raydg.search.study import Study
 from raydg.spec.run import RunConfig, Slot, configure_decoder, with_decoder
 from raydg.training.frozen.parts import parts_of
+from raydg.training.resuming.keeper import Keeper
+from raydg.training.rungs import Bars
 
 if TYPE_CHECKING:
     import torch
@@ -33,6 +35,14 @@ class RunJob(WorkerJob):
     has_features: bool = False
     is_member: bool = False
     """The run's model is kept, to become a member of an ensemble or a soup."""
+    bars: Bars | None = None
+    keeper: Keeper | None = None
+    """The run's line to the driver, which it gets as it is sent."""
+
+    @property
+    def state_name(self) -> str:
+        """Studies that share a run share its saved state, whichever of them resumes it."""
+        return self.name or fingerprint_of([run_name(self.config), self.key])
 
     @property
     def key(self) -> object:
@@ -77,7 +87,7 @@ class RunJob(WorkerJob):
     def perform(self, device: "torch.device | None") -> Report:
         from raydg.training.run import run
 
-        outcome = run(self.config, device)
+        outcome = run(self.config, device, keeper=self.keeper, bars=self.bars)
         predictions = outcome.predictions and as_parquet(outcome.predictions)
         report = Report(outcome.measured, outcome.curve, predictions, fault=outcome.fault)
         return with_model(report, outcome, is_member=True) if self.is_member else report
@@ -86,6 +96,7 @@ class RunJob(WorkerJob):
         keep_model(report, search, self.member_file)
         row = run_row(self.config, report.measured | {"run": self.name})
         search.add_run(row, report.curve, report.predictions)
+        search.states.drop(self.state_name)
 
     @property
     def member_file(self) -> str:
@@ -145,4 +156,4 @@ def _job(search: SearchState, study: Study, slot: Slot | None) -> RunJob | None:
     name = run_name(config)
     if is_member:  # Each study keeps its own members' models, so it has to train them itself.
         name = fingerprint_of([name, config.method])
-    return RunJob(config, name=name, is_member=is_member)
+    return RunJob(config, name=name, is_member=is_member, bars=search.bars(study, slot))

@@ -1,0 +1,1 @@
+"""Saving a run in mid-training, and carrying on from there."""
