@@ -53,9 +53,9 @@ def smoothed_accuracy(right: ArrayLike, images: ArrayLike) -> tuple[float, float
     classes = np.size(images)
     padded = np.asarray(images) + 4 / classes
     accuracies = (np.asarray(right) + 2 / classes) / padded
-    return float(accuracies.mean()), float(
-        (accuracies * (1 - accuracies) / padded).sum() / classes**2
-    )
+    # A small class understates its own variance, and none can have more than a coin's.
+    variances = np.minimum(accuracies * (1 - accuracies) / (padded - 1), 0.25 / np.asarray(images))
+    return float(accuracies.mean()), float(variances.sum() / classes**2)
 
 
 def confusion_matrix(counts: Counts, classes: int) -> NDArray[np.int64]:

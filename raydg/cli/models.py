@@ -5,6 +5,7 @@ import json
 import logging
 import sys
 from collections.abc import Iterable, Iterator
+from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
@@ -82,7 +83,7 @@ def predict(
     predictions = (
         _Prediction(
             str(file),
-            saved.classes[verdict.predicted],
+            verdict.name or "",
             dict(zip(saved.classes, verdict.probabilities.tolist(), strict=True)),
             verdict.unsure,
         )
@@ -95,7 +96,9 @@ def predict(
     else:
         for image, name, probabilities, unsure in predictions:
             mark = "\tunsure" if unsure else ""
-            print(f"{printable(image)}\t{printable(name)}\t{probabilities[name]:.3f}{mark}")
+            print(
+                f"{printable(image)}\t{printable(name)}\t{probabilities.get(name, nan):.3f}{mark}"
+            )
     if unreadable:
         raise InputError(f"Left out {counted(len(unreadable), 'file')} that could not be read.")
 
@@ -113,7 +116,7 @@ def _print_csv(predictions: Iterable[_Prediction], classes: list[str]) -> None:
     by_class = (f"p_{printable(name)}" for name in classes)
     writer.writerow(["image", "class", "probability", *by_class, "unsure"])
     for image, name, probabilities, unsure in predictions:
-        numbers = (f"{p:.6g}" for p in (probabilities[name], *probabilities.values()))
+        numbers = (f"{p:.6g}" for p in (probabilities.get(name, nan), *probabilities.values()))
         writer.writerow([csv_text(image), csv_text(name), *numbers, json.dumps(unsure)])
 
 
@@ -146,7 +149,7 @@ def evaluate(
     print("\n".join(aligned(list(_score_rows(scores)), right=[1])))
     if scores.get("mistakes"):
         rows = [
-            [one["image"], one["label"], str(one["predicted"]), f"{one['probability']:.3f}"]
+            [one["image"], one["label"], str(one["predicted"]), f"{one['probability'] or nan:.3f}"]
             + ["unsure"] * one["unsure"]
             for one in scores["mistakes"]
         ]

@@ -17,5 +17,5 @@ def bars_of(study: Study, slot: Slot, curve_of: Callable[[Row], Row | None]) -> 
     curve = curve_of(study.rows[slot._replace(trial=study.winner.number)])
     if not curve:
         return None
-    levels = {r: level_at(r, curve["step"], curve["val_acc"], curve["step"][-1]) for r in RUNGS}
+    levels = {r: level_at(r, curve, curve["step"][-1]) for r in RUNGS}
     return {rung: level - MARGIN for rung, level in levels.items() if level is not None}

@@ -30,7 +30,6 @@ from raydg.training.saved.model import Pixels, SavedModel
 from raydg.wording import counted, printable, some_of
 
 log = logging.getLogger(__name__)
-_CLASSES = ["label", "predicted"]
 
 
 def evaluate_model(
@@ -55,13 +54,15 @@ def evaluate_model(
     )
     if answers.empty:
         raise InputError(f"No image in {root} can be read.")
-    answers.columns = ["image", "domain", "label", "predicted", "probability", "unsure"]
+    answers.columns = ["image", "domain", "label", "predicted", "name", "probability", "unsure"]
     scores = _scores(answers, classes) | {"estimate_holds": judge.estimate_holds}
     if mistakes:
         wrong = answers[answers.label != answers.predicted]
-        named = {column: wrong[column].map(dict(enumerate(classes))) for column in _CLASSES}
-        wrong = wrong.assign(**named).sort_values("probability", ascending=False, kind="stable")
-        scores["mistakes"] = wrong.to_dict("records")
+        wrong = wrong.assign(label=[classes[label] for label in wrong.label], predicted=wrong.name)
+        wrong = wrong.drop(columns="name").sort_values(
+            "probability", ascending=False, kind="stable"
+        )
+        scores["mistakes"] = wrong.astype(object).where(wrong.notna(), None).to_dict("records")
     return scores
 
 

@@ -51,7 +51,7 @@ class Model(SavedModel):
     def classify(self, paths: AnyPaths, accuracy: float = DEFAULT_ACCURACY) -> pd.DataFrame:
         """A row per image: its `class`, `probability`, and whether it is `unsure` at `accuracy`."""
         index, verdicts = self._verdicts(paths, accuracy)
-        rows = [(self.classes[one.predicted], one.confidence, one.unsure) for one in verdicts]
+        rows = [(one.name, one.confidence, one.unsure) for one in verdicts]
         return pd.DataFrame(rows, index, ["class", "probability", "unsure"])
 
     def _verdicts(self, paths: AnyPaths, accuracy: float) -> tuple[pd.Index, list[Verdict]]:

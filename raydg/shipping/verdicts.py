@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from raydg.training.evaluate import predicted_classes
+from raydg.training.predictions import NO_CLASS
 from raydg.training.saved.likeness import Site
 from raydg.training.saved.model import Key, Pixels, SavedModel
 from raydg.wording import printable, some_of
@@ -21,6 +22,8 @@ class Verdict(NamedTuple):
 
     probabilities: Tensor
     predicted: int
+    name: str | None
+    """The predicted class's name, or None if the probabilities are not numbers."""
     confidence: float
     unsure: bool
 
@@ -40,7 +43,8 @@ class Judge:
             predicted = int(predicted_classes(probabilities[None]))
             confidence = float(probabilities[predicted])
             is_sure = confidence >= self._least_confidence and float(likeness) >= 0
-            yield key, Verdict(probabilities, predicted, confidence, not is_sure)
+            name = None if predicted == NO_CLASS else self._model.card.classes[predicted]
+            yield key, Verdict(probabilities, predicted, name, confidence, not is_sure)
         if far := self._far_sites():
             which = f"The images of {some_of(far)}" if any(far) else "These images"
             log.warning(

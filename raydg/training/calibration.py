@@ -20,6 +20,7 @@ LEAST_PROBABILITY = 1e-30
 """A temperature acts on probabilities no lower than this, which float32 still holds."""
 NO_ESTIMATE = "There is no estimate for a new site, since no held-out source scored this model."
 _TEMPERATURES = (0.1, 50.0)
+_ENOUGH_CLASSES = 24
 _CONFIDENCES = [step / 100 for step in range(100)] + [0.995, 0.999, 0.9999]
 Floats = NDArray[np.float64]
 
@@ -130,7 +131,9 @@ def calibrate(by_source: Mapping[str, Sequence[pa.Table]]) -> tuple[float, list[
         return float(-weights @ (targets * np.log(p) + (1 - targets) * np.log1p(-p)))
 
     best = minimize_scalar(loss, bounds=tuple(np.log(_TEMPERATURES)), method="bounded")
-    temperature = round(math.exp(best.x), 6)
+    # A temperature lifts the unlikely classes, so it cannot be judged where few were stored.
+    is_known = all(not fold.repeats[-1] or len(fold.repeats) > _ENOUGH_CLASSES for fold in folds)
+    temperature = round(math.exp(best.x), 6) if is_known else 1.0
     return temperature, _thresholds(confidence(temperature), right, weights)
 
 
@@ -148,7 +151,7 @@ def _fold(predictions: pa.Table) -> _Fold:
     log_p = np.nan_to_num(log_p.astype(np.float64)).clip(math.log(LEAST_PROBABILITY))
     unstored = len(np.unique(classes)) - classes.shape[1]
     rest = (1 - np.exp(log_p).sum(axis=1)).clip(LEAST_PROBABILITY) / max(unstored, 1)
-    log_p = np.column_stack([log_p, np.minimum(np.log(rest), log_p[:, -1])])
+    log_p = np.column_stack([log_p, np.log(rest)])
     repeats = np.append(np.ones(classes.shape[1]), max(unstored, 0))
     return _Fold(log_p - log_p[:, :1], repeats, classes[:, 0] == predictions["label"].to_numpy())
 

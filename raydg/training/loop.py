@@ -5,7 +5,6 @@ import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from operator import itemgetter
 from typing import Any
 
 import torch
@@ -96,7 +95,7 @@ class Loop:
             self._step()
             if progress.steps == trainer.eval_every or trainer.steps_done == total:
                 self._validate()
-                if bars and is_hopeless(bars, *itemgetter("step", "val_acc")(self.curve()), total):
+                if bars and is_hopeless(bars, self.curve(), total):
                     raise Stopped
             timer.after_step(trainer.steps_done, self.curve, self.state)
         return self._choose()

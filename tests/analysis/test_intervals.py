@@ -60,3 +60,10 @@ def test_a_comparison_is_paired_by_image(out, right):
 def test_one_models_interval_is_agresti_and_coulls(right):
     expected = proportion_confint(right, 140, method="agresti_coull")
     assert accuracy_interval(right, 140) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("images", [1, 2, 5])
+def test_balanced_accuracy_is_covered_with_many_tiny_classes(images):
+    draws = np.random.default_rng(0).binomial(images, 0.7, (1000, 31))
+    low, high = np.array([accuracy_interval(right, [images] * 31) for right in draws]).T
+    assert 0.93 < ((low <= 0.7) & (high >= 0.7)).mean() < 0.99

@@ -159,6 +159,16 @@ def test_evaluate_lists_what_predict_gets_wrong(root, model, raydg):
     assert all(one["image"] in raydg(*words)[1] for one in scores["mistakes"][:1])
 
 
+def test_an_answer_that_is_no_number_names_no_class(root, model):
+    (broken := load_model(model)).members[0].method.network.classifier.bias.data.fill_(np.nan)
+    answers = broken.classify(root / "photos/val/9")
+    assert answers["class"].isna().all() and answers.unsure.all()
+    scores = json.loads(
+        json.dumps(broken.evaluate(root / "photos/val", mistakes=True), allow_nan=False)
+    )
+    assert scores["accuracy"] == 0 and scores["mistakes"][0]["predicted"] is None
+
+
 def test_an_accuracy_in_per_cent_is_refused(root, model, raydg):
     status, out, errors = raydg("predict", model, root, "--accuracy", 95)
     assert (status, out) == (2, "") and "such as 0.95" in errors

@@ -34,10 +34,19 @@ def test_the_temperature_undoes_a_known_overconfidence(times):
 
 
 def test_it_does_so_where_only_the_likeliest_classes_were_stored(monkeypatch):
-    monkeypatch.setattr(predictions, "VALUES_PER_DOMAIN", 3000 * 10)
-    stored = table(*overconfident(2, classes=30))
-    assert len(stored["classes"][0]) == 10
+    monkeypatch.setattr(predictions, "VALUES_PER_DOMAIN", 3000 * 30)
+    stored = table(*overconfident(2, classes=100))
+    assert len(stored["classes"][0]) == 30
     assert calibrate({"a": [stored]})[0] == pytest.approx(2, rel=0.1)
+
+
+def test_where_too_few_were_stored_the_thresholds_are_still_right(monkeypatch):
+    monkeypatch.setattr(predictions, "VALUES_PER_DOMAIN", 1)
+    log_p, labels = overconfident(2, classes=100)
+    temperature, thresholds = calibrate({"a": [table(log_p, labels)]})
+    threshold = Calibration(thresholds=thresholds).threshold_for(0.8)
+    right = (log_p.argmax(axis=1) == labels)[np.exp(log_p.max(axis=1)) >= threshold.confidence]
+    assert temperature == 1 and right.mean() == pytest.approx(threshold.accuracy, abs=0.01)
 
 
 @pytest.mark.parametrize("accuracy", [0.85, 0.95])

@@ -12,6 +12,7 @@ from PIL import Image
 from raydg.analysis.sources.held_out import HeldOut, held_out_answers, stored_images
 from raydg.analysis.sources.search import SearchStudy
 from raydg.analysis.statistics.labels import suspected_labels
+from raydg.analysis.tables.caption import titled
 from raydg.analysis.tables.table import Cell, Column, Table, number
 from raydg.data.cache.dataset import Dataset
 from raydg.errors import InputError
@@ -82,11 +83,12 @@ def _grid(answers: Sequence[HeldOut]) -> Table:
         for label, name in enumerate(study.classes)
     ]
     arms = listed(one.study.method for one in answers)
+    title = f"Accuracy (%) on each class of {study.dataset}, while its domain was held out"
     return Table(
-        f"Accuracy (%) on each class of {study.dataset}, while its domain was held out",
+        titled(title, [one.study for one in answers]),
         ["Class", *(Column(one.domain) for one in answers)],
         [rows],
-        [f"Darker is worse. These are the winners of {arms}, which led on the sources."],
+        [f"Darker is worse. These are the winners of {arms}, which led by {study.rule.title}."],
     )
 
 

@@ -33,9 +33,10 @@ class HeldOut(NamedTuple):
 
 
 def leaders(studies: Sequence[SearchStudy]) -> list[SearchStudy]:
-    """For each target of one folder, the arm that is best by its objective."""
+    """For each target of one folder, the arm that is best by its rule."""
     by_target = grouped(studies, lambda study: study.target).values()
-    return [*filter(None, (best_arm({arm: arm.winner for arm in arms}) for arms in by_target))]
+    best = (best_arm({arm: arm.winner for arm in arms}, arms[0].rule.score) for arms in by_target)
+    return [*filter(None, best)]
 
 
 def held_out_answers(studies: Sequence[SearchStudy]) -> list[HeldOut]:

@@ -53,7 +53,7 @@ def _copies(
     except InputError as error:
         advice = "Give data.root=PATH, or --no-copies for the labels alone."
         raise InputError(f"Cannot look for copies: {error} {advice}") from None
-    pairs = near_copies(data, frozen_features(studies, overrides))
+    pairs = near_copies(data, frozen_features(studies, overrides), manifest.spec["data"]["split"])
     rows, twins = ([row for pair in pairs for row in pair[::way]] for way in (1, -1))
     paths = read_image_paths(studies[0].folder).to_numpy()
     columns = {"image": paths[rows], "copy_of": paths[twins], "label": data.labels[rows]}

@@ -25,7 +25,7 @@ _THUMBNAIL = 16
 _BY_PIXELS, _BY_FEATURES = 0.2, 0.4
 
 
-def near_copies(data: Dataset, features: Vectors | None) -> list[tuple[int, int]]:
+def near_copies(data: Dataset, features: Vectors | None, split: str) -> list[tuple[int, int]]:
     """The pairs of rows that lie in different splits or domains, the closest first.
 
     Thumbnails find an image that was resized or compressed, and features also one that was cropped,
@@ -34,7 +34,10 @@ def near_copies(data: Dataset, features: Vectors | None) -> list[tuple[int, int]
     pairs = _close_pairs(np.stack([*map(_thumbnail, data.images)]), _BY_PIXELS)
     if features is not None:
         pairs = _close_pairs(features, _BY_FEATURES) | pairs
-    part = 2 * data.domain_ids + data.is_val
+    # DomainBed's split is drawn anew for each seed, so any two images may be parted.
+    part = (
+        np.arange(len(data.labels)) if split == "domainbed" else 2 * data.domain_ids + data.is_val
+    )
     return [(a, b) for a, b in sorted(pairs, key=pairs.__getitem__) if part[a] != part[b]]
 
 

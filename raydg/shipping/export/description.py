@@ -8,6 +8,10 @@ from raydg.training.calibration import DEFAULT_ACCURACY, Calibration
 from raydg.training.saved import SavedModel
 
 _NEVER = 2.0  # No probability reaches this, and JSON has no infinity.
+_UNLIKE = {
+    True: ", or `likeness` is below 0",
+    False: ". To mark images that are unlike the training images too, export with --likeness",
+}
 _TO_RGB = [
     "Read the first page or frame as grey or RGB, with any alpha. Ignore colour profiles.",
     "Bring it to 8 bits: round(value * 255 / white), at most 255, with the `white` of its type. "
@@ -46,7 +50,7 @@ def description(model: SavedModel, plain: bool, likeness: bool) -> dict[str, Any
         "output": f"probabilities [n, {len(card.classes)}], in the order of `classes`",
         "outputs": OUTPUTS if likeness else OUTPUTS[:1],
         "unsure": {
-            "when": "the highest probability is below `least_confidence`, or `likeness` is below 0",
+            "when": f"the highest probability is below `least_confidence`{_UNLIKE[likeness]}",
             "accuracy": DEFAULT_ACCURACY,
             "least_confidence": min(least, _NEVER),
             "thresholds": [threshold.model_dump() for threshold in calibration.thresholds],

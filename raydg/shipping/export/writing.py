@@ -65,6 +65,8 @@ def export_model(
         Path(drafts, about.name).write_text(described + "\n")
         for draft in Path(drafts).iterdir():
             draft.replace(out.with_name(draft.name))
+    if not likeness and model.card.calibration.estimate:
+        log.info("With --likeness, the file can also tell an image that is unlike its sources.")
     if plain:
         log.info(
             "This is the plain classifier. Its validation accuracy is %s; the mixture's is %s.",
