@@ -131,13 +131,13 @@ class Dispatch:
         self._release_workers_of(job, after_seconds=RETIRED_SECONDS)
         self._schedule.finish(job, report)
 
-    def lose(self, ticket: str, cause: str, has_saved: bool = False) -> None:
+    def lose(self, ticket: str, cause: str, has_advanced: bool = False) -> None:
         self._retired.pop(ticket, None)
         if ticket not in self._sent:
             return
         sent = self._sent.pop(ticket)
         log.warning("A worker was lost: %s", cause)
-        if has_saved:  # A long run may be preempted any number of times, as long as it advances.
+        if has_advanced:  # A run that gets further each time may be preempted any number of times.
             sent.job = replace(sent.job, losses=0)
         if sent.gpu:
             self._deaths[sent.gpu].append(sent.job.key)

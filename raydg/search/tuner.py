@@ -141,7 +141,7 @@ class _JobSearcher(Searcher):
 
     def lose(self, trial_id: str, cause: str) -> None:
         with self._guarded():
-            self.dispatch.lose(trial_id, cause, has_saved=self._watch.disconnect(trial_id))
+            self.dispatch.lose(trial_id, cause, has_advanced=self._watch.disconnect(trial_id))
 
     def _kill(self, trial_id: str) -> None:
         self._watch.disconnect(trial_id)

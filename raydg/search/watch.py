@@ -15,12 +15,13 @@ from pydantic import BaseModel, ConfigDict
 from raydg.cache import cache_root, entry_name
 from raydg.cluster import ray_private
 from raydg.cluster.transfer import CacheTransfer
+from raydg.errors import RaydgError
 from raydg.hashing import fingerprint_of
 from raydg.search.jobs.base import WorkerJob
 from raydg.search.jobs.run import RunJob
 from raydg.search.state import SearchState
 from raydg.training.resuming.keeper import Keeper, Position, node_has_notice
-from raydg.wording import counted
+from raydg.wording import counted, one_line
 
 log = logging.getLogger(__name__)
 NOTICE_SECONDS = 20
@@ -83,6 +84,7 @@ class _Watched:
     job: RunJob
     line: _Line
     heard: _Message = field(default_factory=_Message)
+    has_advanced: bool = False
 
 
 class Watch:
@@ -93,6 +95,7 @@ class Watch:
         _remove_entries(f"{fingerprint_of(str(search.folder))}-*")  # A killed driver left these.
         self._notice_key = f"{fingerprint_of(str(search.folder))}-{uuid4().hex[:8]}"
         self._watched: dict[str, _Watched] = {}
+        self._furthest: dict[str, int] = {}
         self._polled, self._gives_notice = -math.inf, False
 
     def __enter__(self) -> Self:
@@ -130,14 +133,14 @@ class Watch:
                     yield ticket, watched.heard.position
 
     def disconnect(self, ticket: str, *, may_resume: bool = True) -> bool:
-        """Take a run's last message, and return whether it has saved a state since it was sent."""
+        """Take a run's last message, and return whether it saved a later step than ever before."""
         watched = self._watched.pop(ticket, None)
         if not watched:
             return False
         if self._listen(watched, stores=may_resume):
             ray_private.delete_value(watched.line.key)
         _remove_entries(f"{watched.line.key}-*")
-        return bool(watched.heard.saved)
+        return watched.has_advanced
 
     def _save_all(self) -> None:
         """Have the runs save before the search stops. One that has only just begun is left."""
@@ -172,13 +175,24 @@ class Watch:
             return False
         message = _Message.model_validate_json(posted)
         if stores and message.saved != watched.heard.saved:
-            content = self._transfer.read(watched.line.entry(message.saved))
-            self._search.states.put(watched.job.state_name, message.saved, content)
+            self._store(watched, message.saved)
             _remove_entries(f"{watched.line.key}-[0-9]*", up_to=message.saved)
         if self._search.board and message.curve and watched.job.name:
-            self._search.board.add(watched.job.config.model_dump(), message.curve)
+            with suppress(OSError):  # The points are written again with the next message.
+                self._search.board.add(watched.job.config.model_dump(), message.curve)
         watched.heard = message
         return True
+
+    def _store(self, watched: _Watched, step: int) -> None:
+        try:
+            content = self._transfer.read(watched.line.entry(step))
+            self._search.states.put(watched.job.state_name, step, content)
+        except (OSError, RaydgError) as error:
+            log.warning("A run's state could not be stored: %s", one_line(error))
+            return
+        watched.has_advanced |= step > self._furthest.get(watched.job.state_name, 0)
+        if watched.has_advanced:
+            self._furthest[watched.job.state_name] = step
 
 
 def _remove_entries(pattern: str, up_to: int | None = None) -> None:

@@ -103,7 +103,7 @@ class Loop:
     def curve(self) -> dict[str, Any]:
         return curve_of(self.progress.history)
 
-    def state(self) -> bytes | None:
+    def state(self) -> bytes:
         seconds = self.earlier_seconds + time.perf_counter() - self._began
         return state_bytes(self._objects(), self.method.config, self._trainer.device, seconds)
 

@@ -20,7 +20,6 @@ from raydg.spec.run import RunConfig
 from raydg.training.build import build_method, build_splits
 from raydg.training.loop import Loop, Stopped
 from raydg.training.resuming.keeper import Keeper
-from raydg.training.resuming.objects import Unsaveable
 from raydg.training.resuming.state import State, warn_of_fresh_start
 from raydg.training.rungs import Bars
 from raydg.training.runtime.device import claim_device, device_name, release_memory
@@ -111,16 +110,19 @@ def _fresh(config: RunConfig, splits: RunSplits) -> Loop:
 
 
 def _resumed(keeper: Keeper, config: RunConfig, splits: RunSplits) -> Loop | None:
-    content = keeper.earlier()
-    if not content:
-        return None
-    state = State(content)
-    if state.recomputes and config.recompute is None:  # It had not fitted its GPU otherwise.
-        config = config.model_copy(update={"recompute": True})
-    loop = _fresh(config, splits)
+    """Only a fault of the device or the machine fails a run that could start from step 0."""
     try:
+        content = keeper.earlier()
+        if not content:
+            return None
+        state = State(content)
+        if state.recomputes and config.recompute is None:  # It had not fitted its GPU otherwise.
+            config = config.model_copy(update={"recompute": True})
+        loop = _fresh(config, splits)
         loop.resume(state)
-    except Unsaveable as error:
+    except Exception as error:
+        if fault_of(error):
+            raise
         warn_of_fresh_start(config, error)
         return None
     return loop

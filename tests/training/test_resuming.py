@@ -12,7 +12,7 @@ import raydg
 from raydg.results.folder import Folder
 from raydg.results.states import SavedStates
 from raydg.training.resuming import keeper as keeping
-from raydg.training.resuming.objects import Restorer, Snapshot
+from raydg.training.resuming.objects import Restorer, Snapshot, Unsaveable
 from raydg.training.resuming.state import State, state_bytes
 from raydg.training.run import run
 from raydg.training.trainer import Trainer
@@ -20,7 +20,7 @@ from tests.methods.runs import BATCH_NORM, CPU, Kept, assert_resumes, configured
 from tests.search.searches import SPEC
 
 HEAD = """
-import copy, itertools, random
+import copy, enum, itertools, random
 from collections import defaultdict, deque
 from dataclasses import dataclass
 import numpy as np, torch, torch.nn.functional as F
@@ -34,6 +34,8 @@ BUSY = """
         super().__init__(setup)
         self.noise, self.recent = np.random.default_rng(1), deque(maxlen=2)
         self.first = self.latest = torch.zeros(())
+        self.slow, self.phase = self.network.classifier.weight.detach(), Phase.EARLY
+        self.mixing, self.wide = torch.distributions.Beta(1.0, 1.0), torch.zeros(1).expand(3)
         self.seen, self.teacher, self.steps = defaultdict(int), None, np.zeros(1, np.int16)
 
     def step_optimizers(self, batch, optimizers):
@@ -41,7 +43,12 @@ BUSY = """
             self.teacher = copy.deepcopy(self.network).eval()
             self.own = torch.optim.Adam(self.network.parameters(), 0.01)
             self.decay = torch.optim.lr_scheduler.ExponentialLR(self.own, 0.5)
+        if self.steps[0] == 2:  # A copy replaces a view of the weights, and a new view is taken.
+            self.slow, self.bias = self.slow.clone(), self.network.classifier.bias.detach()
+            self.phase, self.mixing = Phase.LATE, torch.distributions.Beta(9.0, 2.0)
         self.steps += 1
+        self.wide = self.wide + self.mixing.sample() + self.phase.value + self.slow.sum()
+        self.log("all", self.wide.sum() + getattr(self, "bias", self.slow).sum())
         self.seen[int(batch.labels[0])] += 1
         weight = self.noise.random() + random.random() + np.random.rand() + len(self.seen)
         logits = self.network(batch.images)
@@ -56,6 +63,9 @@ BUSY = """
         if self.teacher and self.steps[0] % 2 == 0:  # Gradients add up over two steps.
             self.own.step(), self.own.zero_grad(), self.decay.step()
         return loss
+
+class Phase(enum.Enum):
+    EARLY, LATE = 1, 2
 
 @dataclass(frozen=True)
 class Seen:
@@ -84,6 +94,7 @@ def test_a_users_method_resumes_with_no_code_for_that(tmp_path):
         ("fagt-ccm", ["train.frozen=true", "style.alphas=[1.0]", "train.balance_classes=true"]),
         ("erm", ["train.head_init=probe", "train.keep_probe=true", "train.checkpoint=best"]),
         ("erm", [*BATCH_NORM, "resources.recompute=true"]),
+        ("miro", ["train.backbone=test_vit", "train.weights=none"]),
     ],
 )
 def test_it_resumes_under_other_settings(name, overrides):
@@ -93,8 +104,9 @@ def test_it_resumes_under_other_settings(name, overrides):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ("self.count = itertools.count()", "cannot resume, because method.count is a count"),
+        ("self.count = itertools.count()", "save its state, because method.count is a count"),
         ("self.squash = torch.tanh", "starts again from step 0, because method.squash became"),
+        ("self.network.register_forward_hook(lambda *_: None)", "Network gained or lost a hook"),
     ],
 )
 def test_what_cannot_be_saved_is_named_and_spoils_no_run(tmp_path, caplog, change, said):
@@ -102,6 +114,33 @@ def test_what_cannot_be_saved_is_named_and_spoils_no_run(tmp_path, caplog, chang
     whole = run(config, CPU, keeper=(kept := Kept()))
     again = run(config, CPU, keeper=Kept(kept.states.get(3)))
     assert said in caplog.text and again.measured["val_loss"] == whole.measured["val_loss"]
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+def test_it_resumes_on_a_transformers_backbone(tmp_path, recompute):
+    from transformers import Dinov2Config, Dinov2Model
+
+    shape = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "patch_size": 4}
+    Dinov2Model(Dinov2Config(image_size=16, **shape)).save_pretrained(tmp_path)
+    words = [f"train.backbone={tmp_path}", "train.weights=pretrained"]
+    assert_resumes(configured("erm", *words, f"resources.recompute={recompute}"), steps=[2])
+
+
+def test_a_save_that_fails_or_a_state_that_is_nonsense_spoils_no_run(caplog):
+    whole, kept = run(configured("erm"), CPU), Kept(b"nonsense")
+    with patch.object(kept, "keep", side_effect=OSError(28, "No space left on device")):
+        assert run(configured("erm"), CPU, keeper=kept).predictions == whole.predictions
+    assert caplog.text.count("No space left") == caplog.text.count("from step 0") == 1
+
+
+def test_a_state_cannot_rewrite_a_configuration():
+    (holder := nn.Module()).config = configured("erm")
+    snapshot = Snapshot(holder)
+    forged = {"kind": "object", "class": "raydg.spec.run:RunConfig", "items": [], "hooks": 0}
+    snapshot.tree["items"][-1][1] |= forged
+    with pytest.raises(Unsaveable):
+        Restorer(snapshot.tensors, CPU).restore(snapshot.tree, holder)
+    assert holder.config.algorithm == "erm"
 
 
 def test_a_run_that_is_shorter_than_the_interval_saves_nothing():

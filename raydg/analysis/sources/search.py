@@ -93,9 +93,14 @@ class SearchStudy(StoredStudy):
     def having(self, *states: State) -> list[Trial]:
         return [trial for trial in self.trials.values() if trial.state in states]
 
+    @property
+    def scored_trials(self) -> list[Trial]:
+        """The complete trials and those that racing stopped, which all have their first seeds."""
+        return [trial for trial in self.having("complete", "pruned") if not trial.was_stopped]
+
     def stopped(self, rule: Rule) -> list[Trial]:
         """The trials that racing stopped, if they have the rule's score on any seed."""
-        return [trial for trial in self.having("pruned") if trial.by_seed(rule.score)]
+        return [t for t in self.scored_trials if t.state == "pruned" and t.by_seed(rule.score)]
 
     def lacks(self, rule: Rule) -> str:
         if rule.score.phase == "lodo" and not self.search.runs_folds:

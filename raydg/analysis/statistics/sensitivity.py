@@ -66,7 +66,7 @@ def importance(study: SearchStudy) -> dict[str, float]:
     This is empty where there is one parameter, too few trials, or no variance.
     """
     space, score = study.plan.space, study.own_rule.score
-    complete, trials = study.having("complete"), study.having("complete", "pruned")
+    complete, trials = study.having("complete"), study.scored_trials
     if len(space) < 2 or not complete or len(trials) < TRIALS_PER_PARAMETER * len(space):
         return {}
     # A trial is set against the complete ones on its own seeds, or a lucky seed would bias it.

@@ -54,7 +54,7 @@ def quality_frame(studies: Sequence[StoredStudy]) -> pd.DataFrame:
     records: list[Record] = []
     for study in searches(studies):
         records += _records(study, "complete", study.having("complete"))
-        records += _records(study, "all", study.having("complete", "pruned"))
+        records += _records(study, "all", study.scored_trials)
     return marked_frame(records)
 
 

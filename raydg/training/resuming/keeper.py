@@ -1,15 +1,20 @@
 """When a run saves its state and says how far it is. The driver uses this, so it needs no torch."""
 
+import logging
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
+from raydg.wording import one_line
+
+log = logging.getLogger(__name__)
 REPORT_SECONDS = 2.0
 
 
@@ -60,27 +65,39 @@ class Timer:
         self._keeper, self._first_step, self._steps = keeper, first_step, steps
         self._interval = 60 * keeper.minutes if keeper.minutes else math.inf
         self._began = self._reported = self._saved = time.monotonic()
-        self._has_notice = False
+        self._has_notice, self._failed = False, set[str]()
 
     def after_step(
-        self, step: int, curve: Callable[[], dict[str, Any]], state: Callable[[], bytes | None]
+        self, step: int, curve: Callable[[], dict[str, Any]], state: Callable[[], bytes]
     ) -> None:
         now, is_new_notice = time.monotonic(), False
         is_last_of_many = step == self._steps and self._reported > self._began
         if now - self._reported >= REPORT_SECONDS or is_last_of_many:
-            self._reported, points = now, curve()
-            left = (self._steps - step) * (now - self._began) / (step - self._first_step)
-            latest = points["val_acc"][-1] if points["val_acc"] else None
-            self._keeper.report(
-                Position(step=step, steps=self._steps, seconds_left=left, val_acc=latest), points
-            )
-            had_notice, self._has_notice = self._has_notice, self._keeper.has_notice()
+            self._reported, had_notice = now, self._has_notice
+            with self._sparing_the_run("say how far it is"):
+                self._report(step, curve())
+                self._has_notice = self._keeper.has_notice()
             is_new_notice = self._has_notice and not had_notice
         if now - self._saved >= self._interval or (is_new_notice and self._interval < math.inf):
-            if content := state():
-                self._keeper.keep(step, content)
-            else:
-                self._interval = math.inf
+            with self._sparing_the_run("save its state"):
+                self._keeper.keep(step, state())
             self._saved = time.monotonic()
         if is_new_notice:
-            self._keeper.answer_notice()
+            with self._sparing_the_run("say how far it is"):
+                self._keeper.answer_notice()
+
+    def _report(self, step: int, curve: dict[str, Any]) -> None:
+        left = (self._steps - step) * (self._reported - self._began) / (step - self._first_step)
+        latest = curve["val_acc"][-1] if curve["val_acc"] else None
+        position = Position(step=step, steps=self._steps, seconds_left=left, val_acc=latest)
+        self._keeper.report(position, curve)
+
+    @contextmanager
+    def _sparing_the_run(self, task: str) -> Iterator[None]:
+        """A run that cannot do these things can still end well, so it only warns, and once."""
+        try:
+            yield
+        except Exception as error:
+            if task not in self._failed:
+                log.warning("A run could not %s, because %s.", task, one_line(error))
+            self._failed.add(task)

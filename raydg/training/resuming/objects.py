@@ -10,14 +10,16 @@ import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import is_dataclass
+from enum import Enum
 from functools import reduce
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
+from torch.distributions import Distribution
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
@@ -29,12 +31,13 @@ Node = Any
 """A number, text, None, or a dictionary whose `kind` says what it stands for."""
 
 _INPUTS = (ImageSet, ImageArray, FeatureArray, np.memmap)
-_HOLDERS = (nn.Module, Optimizer, LRScheduler, torch.GradScaler, SimpleNamespace)
+_HOLDERS = (nn.Module, Optimizer, LRScheduler, torch.GradScaler, Distribution, SimpleNamespace)
 _OF_AN_OPTIMIZER = {"defaults", "state", "param_groups"}
 _OF_A_MODULE = set(vars(nn.Module()))
 _HOOKS = {name for name in _OF_A_MODULE if "hook" in name}
 _CONTAINERS = {k.__name__: k for k in (dict, OrderedDict, defaultdict, Counter, list, deque, set)}
 _FACTORIES = {kind.__name__: kind for kind in (dict, list, set, int, float)}
+_DTYPES = {str(one): one for one in vars(torch).values() if isinstance(one, torch.dtype)}
 _STREAMS: dict[type, tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]] = {
     torch.Generator: (torch.Generator.get_state, torch.Generator.set_state),
     random.Random: (random.Random.getstate, random.Random.setstate),
@@ -51,11 +54,12 @@ class Unsaveable(RaydgError):
 
 
 class Snapshot:
-    """`tree` describes the graph, and names its `tensors` by number."""
+    """`tree` describes the graph, and names its `tensors` of bytes by number."""
 
     def __init__(self, root: object) -> None:
         self.tensors: dict[str, Tensor] = {}
         self._seen: dict[int, tuple[int, object]] = {}  # An object that is held keeps its id.
+        self._memories: dict[object, str] = {}
         self.tree = self._node(root, "")
 
     def _node(self, value: Any, path: str) -> Node:
@@ -71,10 +75,12 @@ class Snapshot:
         if isinstance(value, Iterator) or (isinstance(value, Tensor) and value.is_sparse):
             raise Unsaveable(f"{path[1:]} is a {type(value).__name__}, which cannot be saved")
         if isinstance(value, Tensor):
-            self.tensors[number] = value.detach()
+            memory = self._memories.setdefault(_address(value), number)
+            self.tensors[memory] = _memory_of(value)
             return {
                 "kind": "tensor",
-                "strides": torch.empty_like(value.detach(), device="meta").stride(),
+                "memory": memory,
+                "layout": _layout(value),
                 "on_cpu": value.device.type == "cpu",
                 "is_parameter": isinstance(value, nn.Parameter),
                 "learns": value.requires_grad and value.is_leaf,
@@ -86,6 +92,8 @@ class Snapshot:
             return {"kind": kind, "dtype": value.dtype.str, "shape": value.shape}
         if type(value) in _STREAMS:
             return {"kind": "stream", "state": self._node(_STREAMS[type(value)][0](value), path)}
+        if isinstance(value, Enum):
+            return {"kind": "enum", "class": _name(type(value)), "name": value.name}
         if isinstance(value, range):
             return {"kind": "range", "ends": [value.start, value.stop, value.step]}
         if isinstance(value, tuple):
@@ -97,8 +105,8 @@ class Snapshot:
             most = getattr(value, "maxlen", None)
             return {"kind": type(value).__name__, "items": items, "factory": factory, "most": most}
         if _holds_state(type(value)) and hasattr(value, "__dict__"):
-            items = self._entries(value, vars(value), path)
-            return {"kind": "object", "class": _name(type(value)), "items": items}
+            items, hooks = self._entries(value, vars(value), path), {"hooks": _hooks_of(value)}
+            return {"kind": "object", "class": _name(type(value)), "items": items} | hooks
         return {"kind": "fixed", "name": _name(value), "path": path[1:]}
 
     def _each(self, values: Any, path: str) -> list[Node]:
@@ -118,8 +126,9 @@ class Restorer:
     def __init__(self, tensors: dict[str, Tensor], device: torch.device) -> None:
         self._tensors, self._device = tensors, device
         self._made: dict[int, Any] = {}
+        self._memories: dict[str, Tensor] = {}
         self._filled: dict[object, object] = {}
-        """What has been filled already, by its id or its storage, and cannot hold more."""
+        """What has been filled already, by its id or its address, and cannot hold more."""
 
     def restore(self, node: Node, present: Any = None) -> Any:
         if not isinstance(node, dict):
@@ -134,10 +143,12 @@ class Restorer:
             if _name(present) != node["name"]:
                 raise Unsaveable(f"{node['path']} became a {node['name']}, which cannot be saved")
             return present
+        if kind == "enum":
+            return _class(node["class"], Enum)[node["name"]]
         if kind == "range":
             return range(*node["ends"])
         if kind == "tuple":
-            named, items = _class(node["class"]), self._each(node["items"], present)
+            named, items = _class(node["class"], tuple), self._each(node["items"], present)
             return torch.Size(items) if named is torch.Size else tuple.__new__(named, items)
         if kind in ("array", "scalar"):
             content = self._tensors[str(node["number"])].numpy().tobytes()
@@ -156,32 +167,31 @@ class Restorer:
         return self._object(node, present) if kind == "object" else self._container(node, present)
 
     def _tensor(self, node: Node, present: Any) -> Tensor:
+        """Tensors that shared memory share it again, and those that did not stop doing so."""
         device = torch.device("cpu") if node["on_cpu"] else self._device
-        stored = self._tensors[str(node["number"])].to(device)
-        tensor = present if self._could_fill(present, stored) else None
-        if tensor is None:
-            # A fused optimiser pairs a parameter with its moments by address, so strides matter.
-            tensor = stored.new_empty_strided(stored.shape, node["strides"]).copy_(stored)
+        fits = isinstance(present, Tensor) and _layout(present) == node["layout"]
+        memory = self._memories.get(node["memory"])
+        if memory is None:
+            stored = self._tensors[node["memory"]].to(device)
+            memory = _memory_of(present) if fits else None
+            if (
+                memory is None
+                or _address(memory) in self._filled
+                or (memory.shape, memory.device) != (stored.shape, stored.device)
+            ):
+                memory = stored.clone()
+            elif not memory.equal(stored):
+                memory.copy_(stored)
+            self._memories[node["memory"]] = self._filled[_address(memory)] = memory
+        tensor = present
+        if not fits or _address(present) != _address(memory):
+            dtype, *place = node["layout"]
+            tensor = torch.empty(0, dtype=_DTYPES[dtype], device=device)
+            tensor.set_(memory.untyped_storage(), *place)
             tensor = nn.Parameter(tensor, False) if node["is_parameter"] else tensor
         if tensor.is_leaf:
             tensor.requires_grad_(node["learns"]).grad = self.restore(node["grad"])
         return tensor
-
-    def _could_fill(self, present: Any, stored: Tensor) -> bool:
-        """Fill `present`, unless it is of another form or is a view of what was filled before."""
-        form = stored.shape, stored.dtype, stored.device.type
-        if (
-            not isinstance(present, Tensor)
-            or (present.shape, present.dtype, present.device.type) != form
-        ):
-            return False
-        storage = ("storage", present.untyped_storage().data_ptr())
-        if not present.equal(stored):
-            if storage in self._filled:
-                return False
-            present.detach().copy_(stored)
-        self._filled[storage] = present
-        return True
 
     def _container(self, node: Node, present: Any) -> Any:
         kind = _CONTAINERS[node["kind"]]
@@ -199,12 +209,14 @@ class Restorer:
         return present
 
     def _object(self, node: Node, present: Any) -> Any:
-        is_new = _name(type(present)) != node["class"]
+        is_new = _name(type(present)) != node["class"] or not _holds_state(type(present))
         if is_new:
             kind = _class(node["class"])
             present = kind.__new__(kind)
             if isinstance(present, nn.Module):
                 nn.Module.__init__(present)
+        if _hooks_of(present) != node["hooks"]:
+            raise Unsaveable(f"a {type(present).__name__} gained or lost a hook in mid-run")
         self._made[node["number"]] = present
         self._fill(present, vars(present), node["items"])
         if is_new and isinstance(present, Optimizer):
@@ -224,6 +236,25 @@ class Restorer:
             filled[key] = self.restore(node, entries.get(key))
         entries.clear()
         entries.update(filled)
+
+
+def _memory_of(tensor: Tensor) -> Tensor:
+    """All the bytes of which the tensor is a view."""
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+
+
+def _address(tensor: Tensor) -> object:
+    return tensor.device, tensor.untyped_storage().data_ptr(), tensor.untyped_storage().nbytes()
+
+
+def _layout(tensor: Tensor) -> list[Any]:
+    """A fused optimiser pairs a parameter with its moments by address, so even strides matter."""
+    return [str(tensor.dtype), tensor.storage_offset(), [*tensor.shape], [*tensor.stride()]]
+
+
+def _hooks_of(value: object) -> int:
+    hooks = (getattr(value, name, None) for name in _HOOKS) if isinstance(value, nn.Module) else ()
+    return sum(len(one) for one in hooks if isinstance(one, dict))
 
 
 def _is_rebuilt(owner: object, key: object, value: object) -> bool:
@@ -247,15 +278,16 @@ def _below(path: str, key: object) -> str:
 def _name(value: Any) -> str:
     """The name of a class or a function, or else of the value's class."""
     named = value if hasattr(value, "__qualname__") else type(value)
-    return f"{getattr(named, '__module__', '')}:{named.__qualname__}"
+    line = f" of line {named.__code__.co_firstlineno}" if isinstance(named, FunctionType) else ""
+    return f"{getattr(named, '__module__', '')}:{named.__qualname__}{line}"
 
 
-def _class(name: str) -> Any:
+def _class(name: str, base: type | None = None) -> Any:
     """Nothing is imported, and no code of the class is run, so a stranger's state runs nothing."""
     module, _, path = name.partition(":")
     found: Any = reduce(
         lambda owner, part: getattr(owner, part, None), path.split("."), sys.modules.get(module)
     )
-    if isinstance(found, type) and (issubclass(found, tuple) or _holds_state(found)):
+    if isinstance(found, type) and (issubclass(found, base) if base else _holds_state(found)):
         return found
     raise Unsaveable(f"{name} was made in mid-run, and cannot be made again")

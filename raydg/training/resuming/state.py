@@ -13,6 +13,7 @@ import raydg
 from raydg.models.weights import serialise
 from raydg.spec.run import RunConfig
 from raydg.training.resuming.objects import Restorer, Snapshot, Unsaveable
+from raydg.wording import one_line
 
 log = logging.getLogger(__name__)
 _ABOUT = "about"
@@ -20,16 +21,12 @@ _ABOUT = "about"
 
 def state_bytes(
     objects: dict[str, Any], config: RunConfig, device: torch.device, seconds: float
-) -> bytes | None:
-    """`seconds` is the time that the run has taken so far. A state that cannot be saved is None."""
+) -> bytes:
+    """`seconds` is the time that the run has taken so far."""
     streams = [random.getstate(), np.random.get_state(), torch.get_rng_state()]
     if device.type != "cpu":
         streams.append(torch.get_device_module(device).get_rng_state(device))
-    try:
-        snapshot = Snapshot(objects | {"streams": streams})
-    except Unsaveable as error:
-        log.warning("A run of %s cannot resume, because %s.", config.method, error)
-        return None
+    snapshot = Snapshot(objects | {"streams": streams})
     about = {"setting": _setting(config, device), "seconds": seconds, "tree": snapshot.tree}
     text = torch.frombuffer(bytearray(json.dumps(about).encode()), dtype=torch.uint8)
     return serialise(snapshot.tensors | {_ABOUT: text})
@@ -58,8 +55,8 @@ class State:
             torch.get_device_module(device).set_rng_state(stream, device)
 
 
-def warn_of_fresh_start(config: RunConfig, error: Unsaveable) -> None:
-    log.warning("A run of %s starts again from step 0, because %s.", config.method, error)
+def warn_of_fresh_start(config: RunConfig, error: Exception) -> None:
+    log.warning("A run of %s starts again from step 0, because %s.", config.method, one_line(error))
 
 
 def _setting(config: RunConfig, device: torch.device) -> dict[str, Any]:
