@@ -54,7 +54,7 @@ def smoothed_accuracy(right: ArrayLike, images: ArrayLike) -> tuple[float, float
     padded = np.asarray(images) + 4 / classes
     accuracies = (np.asarray(right) + 2 / classes) / padded
     # A small class understates its own variance, and none can have more than a coin's.
-    variances = np.minimum(accuracies * (1 - accuracies) / (padded - 1), 0.25 / np.asarray(images))
+    variances = np.minimum(accuracies * (1 - accuracies) / (padded - 1), 0.25)
     return float(accuracies.mean()), float(variances.sum() / classes**2)
 
 

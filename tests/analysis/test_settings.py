@@ -65,7 +65,7 @@ def test_other_sources_get_columns_and_tests_of_their_own(tmp_path, raydg):
     assert list(gaps["mean"]) == pytest.approx([0, 0, 0, 30])
     page = raydg("table", *folders, "--format", "markdown")[1]
     assert "| toy: c | toy: Average | toy from a: c |" in page
-    assert "toy with no target: Validation" in page and "is not target accuracy)**" in page
+    assert "the sources of toy: Source validation" in page and "It is optimistic" in page
     titles = [table.title for table in quality_tables(objective_quality(folders))]
     assert len(titles) == 3 and "toy from b" in titles[2]
 
@@ -81,7 +81,8 @@ def test_without_a_target_every_output_says_validation(tmp_path, raydg):
     Search(validation, targets="none", search={"confirm_seeds": 0}).write(tmp_path)
     for command in ("table", "best", "compare"):
         status, out, _ = raydg(command, tmp_path)
-        assert status == 0 and "not target accuracy" in out.splitlines()[0]
+        assert status == 0 and "on the sources of toy" in out.splitlines()[0]
+        assert "no estimate for a new site" in " ".join(out.split())
         assert "optimistic" in out and "Average" not in out
     frame = pd.read_csv(io.StringIO(raydg("table", tmp_path, "--format", "csv")[1]))
     assert list(frame["mean"]) == pytest.approx([51, 81]) and set(frame.target) == {"none"}

@@ -62,7 +62,9 @@ def test_on_a_gpu_its_convolutions_are_in_full_float32(request, monkeypatch):
 
 def test_the_predict_command_takes_the_gpu_that_it_finds(raydg, request, tmp_path, monkeypatch):
     path, image, devices = model_path("erm"), write_image(tmp_path / "new.png"), []
-    monkeypatch.setattr(SavedModel, "classified", lambda self, _: devices.append(self.device) or [])
+    monkeypatch.setattr(
+        SavedModel, "classified", lambda self, *_: devices.append(self.device) or []
+    )
     with request.getfixturevalue("card"):
         assert raydg("predict", path, image)[0] == 0
     assert [device.type for device in devices] == ["cuda"]

@@ -37,15 +37,16 @@ def test_it_counts_predicts_answers(evaluated, raydg, root):
     right = answers == [Path(image).parent.name for image in answers.index]
     per_class = right.groupby(lambda image: Path(image).parent.name).mean()
     assert right.mean() != per_class.mean()
-    assert evaluated(root) == {
+    expected = {
         "images": 103,
         "accuracy": pytest.approx(right.mean()),
         "balanced_accuracy": pytest.approx(per_class.mean()),
         "per_class": pytest.approx(dict(per_class)),
         "per_domain": pytest.approx(dict(right.groupby(lambda i: Path(i).parts[-3]).mean())),
     }
+    assert expected == {name: score for name, score in evaluated(root).items() if name in expected}
     _, out, err = raydg("evaluate", MODEL, root)
-    assert out.splitlines()[1].split() == ["accuracy", f"{right.mean():.1%}"]
+    assert out.splitlines()[1].split()[:2] == ["accuracy", f"{right.mean():.1%}"]
     assert "trained on green, red" in err
 
 
