@@ -77,9 +77,9 @@ def test_no_target_reaches_sources_the_probe_or_a_combination(tmp_path, combinin
 @pytest.fixture(scope="module")
 def combined(tmp_path_factory, combining):
     out = tmp_path_factory.mktemp("combined")
-    with patch.object(training, "fit", wraps=training.fit) as fit:
+    with patch.object(training, "Loop", wraps=training.Loop) as loops:
         assert len(search_here(out, *combining, "methods=erm")) == 3
-    assert fit.call_count == 3, "combining trains nothing more"
+    assert loops.call_count == 3, "combining trains nothing more"
     return out
 
 
@@ -94,9 +94,9 @@ def assert_same_combinations(out, combined):
 def test_combinations_survive_a_kill(tmp_path, combining, combined, jobs):
     search_here(tmp_path, *combining, "methods=erm", jobs=jobs)
     shutil.rmtree(cache_root() / "models")
-    with patch.object(training, "fit", wraps=training.fit) as fit:
+    with patch.object(training, "Loop", wraps=training.Loop) as loops:
         search_here(tmp_path, *combining, "methods=erm")
-    assert fit.call_count == max(0, 3 - jobs)
+    assert loops.call_count == max(0, 3 - jobs)
     assert_same_combinations(tmp_path, combined)
     assert not list(cache_root().glob("models/*.safetensors"))
 

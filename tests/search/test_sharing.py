@@ -53,7 +53,7 @@ def trainings():
     full configuration, so a study's own run is never answered with another study's."""
     configs = []
 
-    def counting(config, device=None, real=training.run):
+    def counting(config, device=None, real=training.run, **_):
         configs.append(config)
         key = config.model_dump_json()
         if key not in OUTCOMES:

@@ -47,7 +47,7 @@ def test_a_run_with_several_targets_shows_each(raydg, spec):
 )
 def test_bad_input_is_refused_before_training(raydg, spec, monkeypatch, words, said):
     monkeypatch.chdir(spec.parent)
-    monkeypatch.setattr("raydg.training.run.run", lambda *_: pytest.fail("It trained"))
+    monkeypatch.setattr("raydg.training.run.run", lambda *_, **__: pytest.fail("It trained"))
     status, _, err = raydg("train", spec, *words)
     assert status == 2 and said in err
 

@@ -122,14 +122,14 @@ def test_a_failing_clean_up_hides_neither_result_nor_error(card, failure, monkey
     config = configured("erm")
     monkeypatch.setattr(torch.cuda, "empty_cache", raising(RuntimeError("CUDA error: unknown")))
     if failure:
-        monkeypatch.setattr("raydg.training.run.fit", raising(failure))
+        monkeypatch.setattr("raydg.training.run.Loop", raising(failure))
     with card:
         assert run(config, CUDA).measured.get("error") == (failure and describe(failure))
 
 
 @pytest.mark.parametrize(("setting", "attempts"), [("auto", [None, True]), ("false", [False])])
 def test_a_run_that_does_not_fit_starts_again_recomputing(card, setting, attempts, monkeypatch):  # noqa: F811
-    from raydg.training.loop import fit
+    from raydg.training.loop import Loop
 
     config, seen = configured("erm", f"resources.recompute={setting}"), []
 
@@ -137,9 +137,9 @@ def test_a_run_that_does_not_fit_starts_again_recomputing(card, setting, attempt
         seen.append(method.config.recompute)
         if not method.config.recompute:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return fit(method, *images)
+        return Loop(method, *images)
 
-    monkeypatch.setattr("raydg.training.run.fit", on_a_small_card)
+    monkeypatch.setattr("raydg.training.run.Loop", on_a_small_card)
     with card:
         outcome = run(config, CUDA)
     assert (seen, outcome.fault) == (attempts, None if setting == "auto" else "memory")
