@@ -35,8 +35,8 @@ def one_study(
     groups = random.choice(len(SHARES), count, p=SHARES) if balanced else np.zeros(count, int)
     ease = norm.ppf(accuracy) * SPREAD + random.normal(0, IMAGE, count)
 
-    def runs(taste: np.ndarray) -> images.BySeed:
-        drawn = random.normal(0, SEED, (seeds, 1)) + random.normal(0, NOISE, (seeds, count))
+    def runs(taste: np.ndarray, skills: np.ndarray) -> images.BySeed:
+        drawn = skills[:, None] + random.normal(0, NOISE, (seeds, count))
         right = enumerate(ease + taste + drawn > 0)
         return {seed: pd.DataFrame({"right": row, "group": groups}) for seed, row in right}
 
@@ -48,7 +48,10 @@ def one_study(
         return {seed: float(np.divide(*counts(run)).mean()) for seed, run in method.items()}
 
     taste, other_taste = random.normal(0, TASTE, (2, count))
-    method, again, other = runs(taste), runs(taste), runs(other_taste)
+    skills = random.normal(0, SEED, (3, seeds))
+    method, again, other = map(runs, [taste, taste, other_taste], skills)
+    # `evaluate` speaks of one model, whose truth includes its seed's skill.
+    of_first = norm.cdf((norm.ppf(accuracy) * SPREAD + skills[0, 0]) / np.sqrt(SPREAD**2 - SEED**2))
     own = scores(method)
     miss, gaps = abs(fmean(own.values()) - accuracy), paired.gaps(own, scores(other))
     low, high = accuracy_interval(*counts(method[0]))
@@ -58,7 +61,7 @@ def one_study(
         "table_by_seeds": miss <= paired.spread(own.values(), "ci"),
         "compare": not paired.t_test(gaps, 1, images.of_difference(method, other)).is_clear,
         "compare_by_seeds": not paired.t_test(gaps).is_clear,
-        "evaluate": low <= accuracy <= high,
+        "evaluate": low <= of_first <= high,
         "stars_itself": paired.t_test(with_itself, 1, images.of_difference(method, again)).is_clear,
     }
 

@@ -23,8 +23,8 @@ from raydg.search.study import Study, read_studies
 from raydg.training.rungs import is_hopeless
 
 ORDERS = 100
-RUNGS = [(0.1, 0.3, 0.5), (0.2, 0.4, 0.6), (0.3, 0.5, 0.7), (0.5, 0.7)]
-MARGINS = [0.0, 0.02, 0.05, 0.1]
+RUNGS = [(0.1, 0.3, 0.5), (0.2, 0.4, 0.6), (0.3, 0.5, 0.7)]
+MARGINS = [1.0, 2.0, 3.0, 4.0]
 
 
 class Recorded(NamedTuple):

@@ -12,7 +12,9 @@ def level_at(rung: float, curve: Mapping[str, Any], total: int) -> float | None:
 
     This is None if the run has not come so far, or if that validation is its last.
     """
-    reached = next((i for i, step in enumerate(curve["step"]) if step / total >= rung), None)
+    reached = next(
+        (i for i, step in enumerate(curve["step"]) if step >= round(rung * total, 6)), None
+    )
     if reached is None or curve["step"][reached] >= total:
         return None
     return float(max(curve["val_acc"][: reached + 1]))

@@ -31,7 +31,7 @@ def right(out):
 
 
 def test_in_simulation_they_cover_about_95_per_cent_where_the_seeds_alone_do_not():
-    found = rates(200, 140, 0.87, 5, False)
+    found = rates(250, 140, 0.87, 5, False)
     assert all(91 <= found[name] <= 99 for name in ("table", "compare", "evaluate")), found
     assert 1 <= found.stars_itself <= 9 and found.table_by_seeds < 70, found
 
