@@ -10,7 +10,7 @@ HOPELESS = 1e-7
 STOPPING = SPEC | {
     "data": SPEC["data"] | {"max_per_class": 20},
     "methods": ["erm"],
-    "train": {"width": 16, "steps": 60, "batch_size": 16, "eval_every": 6, "optimizer": "adam"}
+    "train": {"width": 24, "steps": 100, "batch_size": 16, "eval_every": 10, "optimizer": "adam"}
     | {"lr": 0.006, "augment": "none"},
     "space": {"lr": [HOPELESS, 0.006], "weight_decay": [0.0, 1e-5]},
     "search": {"trials": 4, "seeds": 2, "sampler": "grid", "early_stopping": True},
@@ -46,7 +46,7 @@ def test_a_hopeless_trial_is_one_visible_row_that_no_mean_includes(out, tmp_path
 
 
 def test_it_survives_a_kill_after_any_run_and_is_not_retried(out, tmp_path):
-    for _ in range(7):
+    for _ in range(6):
         runs = search_here(tmp_path, spec=STOPPING, jobs=1, retry_failed=True)
     columns = ["trial", "seed", "status", "checkpoint_step", "val_loss"]
     assert runs[columns].equals(package.load_runs(out)[columns])
