@@ -150,6 +150,7 @@ def chosen(images, minutes, per_image=0.01, has_gpu=False):
 def test_the_portfolio_grows_with_the_time_and_the_machine():
     assert chosen(1000, 1) == {(SMALL, 112, True)}
     assert chosen(1000, 3) == {(SMALL, 112, True), (SMALL, 224, True), (LARGE, 112, True)}
+    assert chosen(600, 1) == {(SMALL, 112, True), (SMALL, 224, True)}
     assert chosen(300, 3) == chosen(1000, 3)  # DINOv2-B's pass at 224 px fits, but not all screens.
     assert chosen(1000, 15) - chosen(1000, 3) == {(LARGE, 224, True)}
     assert chosen(1000, 240) - chosen(1000, 15) == {(SMALL, 112, False)}

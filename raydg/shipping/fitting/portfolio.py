@@ -90,8 +90,10 @@ def further_backbones(first: Values, means: Means, sizes: Sequence[int] = SIZES)
     chosen, screened = [], 1.0
     for cost, name, size in by_cost[1:]:
         screened += cost
-        # Every backbone is screened, though only the best make a full pass.
-        passes = max(2 * cost * means.images, 4 * screened * min(means.images, SAMPLE))
+        # Every backbone is screened, though only the best make a full pass. The first one at a
+        # larger size usually is the best, and its screen then counts towards that pass.
+        screens = 0 if name == first["backbone"] else 4 * screened * min(means.images, SAMPLE)
+        passes = max(2 * cost * means.images, screens)
         if passes * means.seconds_per_image <= means.seconds:
             chosen.append(first | {"backbone": name, "image_size": size})
     return chosen
