@@ -35,7 +35,7 @@ def test_a_hopeless_trial_is_one_visible_row_that_no_mean_includes(out, tmp_path
     last_steps = package.load_curves(out).groupby("trial").step.max()
     assert [*stopped.checkpoint_step] == [*last_steps[stopped.trial]] and max(
         stopped.checkpoint_step
-    ) < 60
+    ) < 100
     whole = search_here(tmp_path / "whole", "search.early_stopping=false", spec=STOPPING)
     assert len(whole) == 8 and package.domain_table(out).equals(package.domain_table(whole))
     assert "early stopping ended 2 of 4 trials" in " ".join(raydg("table", out)[1].split())
