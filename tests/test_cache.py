@@ -142,7 +142,7 @@ def test_the_driver_repeats_what_a_worker_repaired(root, monkeypatch, caplog):
     add_entry("weights", CONTENT)
     caplog.clear()
     for _ in range(2):
-        _JobSearcher(None, None).on_trial_result("ticket", worker.step())
+        _JobSearcher(*[None] * 4).on_trial_result("ticket", worker.step())
     (warning,) = caplog.messages
     assert warning.startswith("On ") and "was damaged" in warning
 

@@ -40,9 +40,8 @@ def test_a_model_holds_its_checkpoints_names_and_predicts_as_it_did(kind, tmp_pa
     assert card.members[0].transformers_version == hf.__version__
     names = {key for key in load_file(tmp_path / "model.safetensors") if "classifier" not in key}
     assert below("members.0.average.network.backbone.model.", tensors).keys() == names
-    assert (tensors.keys() == method.state_dict(prefix="members.0.").keys()) == (
-        kind == "classifier"
-    )
+    own = {key for key in tensors if key.startswith("members.")}
+    assert (own == method.state_dict(prefix="members.0.").keys()) == (kind == "classifier")
     assert_close(load_model(path).of_images(SMALL_IMAGES), predicted(method, SMALL_IMAGES).exp())
 
 
