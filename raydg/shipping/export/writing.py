@@ -51,11 +51,13 @@ def export_model(
     likeness |= out.suffix.lower() == ".onnx"
     images = tuple(_trial_images(size) for size, _ in model.card.inputs)
     # The model predicts first, since tracing needs the tables of draws that a prediction makes.
-    model.answers(*images)
+    expected = _in_trial_batches(lambda *batch: model.answers(*batch)[: 1 + likeness], images)
     graph = _copy_to_trace(model, plain, likeness)
+    if plain:  # The plain classifier has neither the model's mixture nor its temperature.
+        expected = _in_trial_batches(graph, images)
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".export-", dir=out.parent) as drafts:
-        fault = _write(graph, images, Path(drafts, out.name), model.predicts_from_batch)
+        fault = _write(graph, images, expected, Path(drafts, out.name), model.predicts_from_batch)
         if fault:
             advice = ""
             if mixes and not plain:
@@ -109,10 +111,12 @@ def _copy_to_trace(model: SavedModel, plain: bool, likeness: bool) -> WeightedMe
 
 @fresh_globals()
 @torch.no_grad()
-def _write(graph: WeightedMean, images: Batches, path: Path, predicts_from_batch: bool) -> str:
+def _write(
+    graph: WeightedMean, images: Batches, expected: Tensor, path: Path, predicts_from_batch: bool
+) -> str:
     """Write the file and try it on batches of other sizes. Return what is wrong, if anything."""
     os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"  # ONNX cannot express its assertions.
-    expected, example = _in_trial_batches(graph, images), tuple(batch[:2] for batch in images)
+    example = tuple(batch[:2] for batch in images)
     try:
         with _silence():
             if predicts_from_batch:
