@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from raydg.confusion import accuracy_interval
+from raydg.confusion import accuracy_interval, balanced_accuracy
 from raydg.data.layouts.listing import list_data
 from raydg.data.layouts.samples import (
     SPLIT_WORDS,
@@ -74,7 +74,9 @@ def _scores(answers: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
         "images": len(right),
         "accuracy": float(right.mean()),
         "accuracy_interval": [*accuracy_interval(right.sum(), len(right))],
-        "balanced_accuracy": float(by_class.mean().mean()),
+        "balanced_accuracy": balanced_accuracy(
+            {"true": answers.label, "predicted": answers.predicted}
+        ),
         "balanced_interval": [*accuracy_interval(by_class.sum(), by_class.size())],
         "per_class": {classes[label]: mean for label, mean in by_class.mean().items()},
         "per_domain": right.groupby(answers.domain).mean().to_dict(),

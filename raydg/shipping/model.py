@@ -5,15 +5,13 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import torch
 
 from raydg.atomic import atomically
 from raydg.errors import InputError
 from raydg.shipping.adaptation import adapted_members
-from raydg.shipping.evaluation import evaluate_model
 from raydg.shipping.paths import AnyPath, image_files, path_to_save
 from raydg.shipping.verdicts import Judge, Verdict
 from raydg.spec.class_file import class_file
@@ -25,6 +23,9 @@ from raydg.training.saved.card import ModelCard
 from raydg.training.saved.members import Member
 from raydg.training.saved.saving import file_bytes
 from raydg.wording import some_of
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 AnyPaths = AnyPath | Iterable[AnyPath]
 
@@ -43,18 +44,24 @@ class Model(SavedModel):
         estimate = self.card.calibration.estimate
         return estimate.model_dump() if estimate else None
 
-    def predict(self, paths: AnyPaths) -> pd.DataFrame:
+    def predict(self, paths: AnyPaths) -> "pd.DataFrame":
         """Probabilities: a row per image and a column per class. A path may be a folder."""
+        import pandas as pd
+
         index, verdicts = self._verdicts(paths, DEFAULT_ACCURACY)
         return pd.DataFrame([one.probabilities.numpy() for one in verdicts], index, self.classes)
 
-    def classify(self, paths: AnyPaths, accuracy: float = DEFAULT_ACCURACY) -> pd.DataFrame:
+    def classify(self, paths: AnyPaths, accuracy: float = DEFAULT_ACCURACY) -> "pd.DataFrame":
         """A row per image: its `class`, `probability`, and whether it is `unsure` at `accuracy`."""
+        import pandas as pd
+
         index, verdicts = self._verdicts(paths, accuracy)
         rows = [(one.name, one.confidence, one.unsure) for one in verdicts]
         return pd.DataFrame(rows, index, ["class", "probability", "unsure"])
 
-    def _verdicts(self, paths: AnyPaths, accuracy: float) -> tuple[pd.Index, list[Verdict]]:
+    def _verdicts(self, paths: AnyPaths, accuracy: float) -> tuple["pd.Index", list[Verdict]]:
+        import pandas as pd
+
         files = image_files(_as_paths(paths))
         found = Judge(self, accuracy).verdicts((file, self.decode(file)) for file in files)
         # The names are objects, since Arrow's strings refuse a name that is not UTF-8.
@@ -73,6 +80,8 @@ class Model(SavedModel):
 
         `accuracy` decides which answers are unsure, and `mistakes` adds the list of wrong ones.
         """
+        from raydg.shipping.evaluation import evaluate_model
+
         return evaluate_model(self, os.fspath(root), overrides, accuracy, mistakes)
 
     def adapt(self, paths: AnyPaths, out: AnyPath, *, force: bool = False) -> None:

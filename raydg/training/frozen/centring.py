@@ -6,6 +6,7 @@ one class differ little along the directions in which classes differ.
 """
 
 import math
+from collections.abc import Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -41,16 +42,20 @@ class Source(NamedTuple):
     labels: Tensor
 
 
+def at_least_two(sources: Sequence[Source]) -> list[Source]:
+    """The two halves of a single source stand in for two."""
+    if len(sources) > 1:
+        return list(sources)
+    return [Source(*(part[half::2] for part in sources[0])) for half in (0, 1)]
+
+
 def calibrated(means: Tensor, sources: list[Source]) -> Centring:
     """Set the limit halfway, as a ratio, from a single class to the least spread of a whole source.
 
     Each source is centred on its own mean, and is measured along the others' directions, as a new
-    site will be. The two halves of a single source stand in for two.
+    site will be.
     """
-    folds = sources
-    if len(sources) == 1:
-        folds = [Source(*(part[half::2] for part in sources[0])) for half in (0, 1)]
-    wholes, singles = [], []
+    folds, wholes, singles = at_least_two(sources), [], []
     for source in folds:
         directions = _directions([other for other in folds if other is not source])
         wholes.append(spread(source.features, directions))

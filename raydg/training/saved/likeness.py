@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from raydg.training.frozen.centring import Source
+from raydg.training.frozen.centring import Source, at_least_two
 
 _UNLIKE = 0.025  # Each of the two tests fails this share of the images of held-out sources.
 _FEWEST_OF_A_MEAN = 3
@@ -83,12 +83,9 @@ class Likeness(nn.Module):
 def likeness_of(sources: Sequence[Source]) -> Likeness | None:
     """Set the limits by measuring each source against the others, as a new site will be measured.
 
-    The two halves of a single source stand in for two. Too few images give None.
+    Too few images give None.
     """
-    likeness, parts = _without_limits(sources), list(sources)
-    if len(sources) == 1:
-        parts = [Source(*(part[half::2] for part in sources[0])) for half in (0, 1)]
-    held_out = list(_against_the_others(parts))
+    likeness, held_out = _without_limits(sources), list(_against_the_others(at_least_two(sources)))
     if not likeness or not held_out:
         return None
     measures, distances = zip(*held_out, strict=True)
