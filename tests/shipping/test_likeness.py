@@ -33,6 +33,19 @@ def test_a_new_style_passes_and_a_new_subject_does_not():
     assert unlike(likeness, site(0, label=7)) == 1
 
 
+def test_a_class_that_one_source_shows_otherwise_does_not_let_other_subjects_pass():
+    """Held out, that source's odd images point nowhere, as PACS's photographs of faces do."""
+    odd = site(2)
+    odd.features[odd.labels == 0] += 3 * (torch.eye(WIDTH)[30] - torch.eye(WIDTH)[0])
+    likeness = likeness_of([site(0), site(1), odd])
+    assert unlike(likeness, site(0, label=7)) == 1 and unlike(likeness, site(5)) < 0.1
+
+
+def test_where_sources_are_much_alike_few_of_their_images_fail():
+    likeness = likeness_of([site(0, seed=seed) for seed in range(3)])
+    assert unlike(likeness, site(0, images=1000, seed=9)) < 0.03
+
+
 def test_a_site_is_far_by_its_style_and_not_by_its_classes_or_its_size():
     likeness = likeness_of([site(style) for style in range(7)])
     assert is_far(likeness, site(9, shift=3))

@@ -4,6 +4,11 @@ Features are scaled to unit length, and the directions in which one class varies
 image is unlike if it then points towards no class, or lies far from every class. The first test
 tells other subjects from other styles, and the second serves where all classes look much the same.
 Only means and axes are kept, and nothing of any one image.
+
+Each source is measured against the others. Of its images that point to their own class, at most a
+tenth fail the first test and a hundredth the second. A fine-tuned network has seen all its sources,
+so its limits are likely to be strict at a new site. A site of 20 images or more is far if it lies
+further from the sources than any of them lay from the others.
 """
 
 import math
@@ -16,7 +21,8 @@ from torch import Tensor, nn
 
 from raydg.training.frozen.centring import Source, at_least_two
 
-_UNLIKE = 0.025  # Each of the two tests fails this share of the images of held-out sources.
+# Of the images of held-out sources that point to their own class, each test may fail so many.
+_TURNED_AWAY, _FAR_AWAY = 0.1, 0.01
 _FEWEST_OF_A_MEAN = 3
 _IMAGES_PER_AXIS, _MOST_AXES = 10, 256
 _MOST_FOLDS = 5
@@ -70,14 +76,24 @@ class Likeness(nn.Module):
         return (measures - self.limits).amin(dim=1), residuals
 
     def measures(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        points = _damped(F.normalize(features, dim=1) - self.centre, self.axes)
-        cosines = F.normalize(points, dim=1) @ F.normalize(self.classes, dim=1).T
+        points = self._points(features)
         nearest = (2 * points @ self.classes.T - self.classes.square().sum(dim=1)).argmax(dim=1)
         residuals = points - self.classes[nearest]
-        return torch.stack([cosines.amax(dim=1), -residuals.square().sum(dim=1)], dim=1), residuals
+        cosine = self._cosines(points).amax(dim=1)
+        return torch.stack([cosine, -residuals.square().sum(dim=1)], dim=1), residuals
+
+    def pointed_to(self, features: Tensor) -> Tensor:
+        """For each image, the row of `classes` that it points towards."""
+        return self._cosines(self._points(features)).argmax(dim=1)
 
     def is_beyond_reach(self, site: Site) -> bool:
         return site.distance(self.sites) > float(self.reach)
+
+    def _points(self, features: Tensor) -> Tensor:
+        return _damped(F.normalize(features, dim=1) - self.centre, self.axes)
+
+    def _cosines(self, points: Tensor) -> Tensor:
+        return F.normalize(points, dim=1) @ F.normalize(self.classes, dim=1).T
 
 
 def likeness_of(sources: Sequence[Source]) -> Likeness | None:
@@ -86,26 +102,42 @@ def likeness_of(sources: Sequence[Source]) -> Likeness | None:
     Too few images give None.
     """
     likeness, held_out = _without_limits(sources), list(_against_the_others(at_least_two(sources)))
-    if not likeness or not held_out:
+    if not likeness or not any(len(measures) for measures, _ in held_out):
         return None
-    measures, distances = zip(*held_out, strict=True)
-    likeness.limits = torch.cat(measures).quantile(_UNLIKE, dim=0)
-    likeness.reach = torch.tensor(max(distances))
+    cosines, nearness = torch.cat([measures for measures, _ in held_out]).T
+    # Where sources are much alike, even their lowest cosines are high, and those need not fail.
+    least_cosine = cosines.quantile(_TURNED_AWAY).minimum(cosines.median() / 2)
+    likeness.limits = torch.stack([least_cosine, nearness.quantile(_FAR_AWAY)])
+    likeness.reach = torch.tensor(max(distance for _, distance in held_out))
     return likeness
 
 
 def _against_the_others(sources: Sequence[Source]) -> Iterator[tuple[Tensor, float]]:
+    """For each source, the measures of its rightly placed images, and its distance as a site.
+
+    The other images would get wrong answers, so they must not widen the limits.
+    """
     for fold in range(min(len(sources), _MOST_FOLDS)):
-        others = _without_limits([s for i, s in enumerate(sources) if i % _MOST_FOLDS != fold])
+        rest = [source for i, source in enumerate(sources) if i % _MOST_FOLDS != fold]
+        others = _without_limits(rest)
         for source in sources[fold::_MOST_FOLDS]:
             if others and len(source.labels) >= _FEWEST_OF_A_MEAN:
                 measures, residuals = others.measures(source.features)
-                yield measures, Site().add(residuals).distance(others.sites)
+                placed = _classes_with_a_mean(rest)[others.pointed_to(source.features)]
+                yield (
+                    measures[placed == source.labels],
+                    Site().add(residuals).distance(others.sites),
+                )
+
+
+def _classes_with_a_mean(sources: Sequence[Source]) -> Tensor:
+    counts = torch.cat([source.labels for source in sources]).bincount()
+    return (counts >= _FEWEST_OF_A_MEAN).nonzero()[:, 0]
 
 
 def _without_limits(sources: Sequence[Source]) -> Likeness | None:
     features, labels = (torch.cat(parts) for parts in zip(*sources, strict=True))
-    is_kept = labels.bincount()[labels] >= _FEWEST_OF_A_MEAN
+    is_kept = torch.isin(labels, _classes_with_a_mean(sources))
     features, (kept, places) = features[is_kept], labels[is_kept].unique(return_inverse=True)
     large = [source for source in sources if len(source.labels) >= _FEWEST_OF_A_MEAN]
     if len(kept) < 2 or not large or not features.isfinite().all():
