@@ -4,7 +4,7 @@ from raydg.analysis import domain_table, objective_quality
 from raydg.analysis.tables.formats import as_text
 from raydg.analysis.tables.objectives import quality_tables
 from raydg.errors import InputError
-from tests.analysis.folders import Search
+from tests.analysis.folders import Search, counts
 
 PROPOSALS = [{"beta": n / 10} for n in range(3)]
 
@@ -37,6 +37,26 @@ def test_correlation_and_regret_by_hand(tmp_path):
     assert rows.regret.to_dict() == pytest.approx(expected)
 
 
+def test_the_gain_counts_each_target_once_and_follows_the_metric(tmp_path):
+    def score(run):
+        """Trial 1 validates best, and gains on the rare class while it loses on the common one."""
+        right = [90, 2] if run.trial == 0 else [80, {"a": 6, "b": 7, "c": 8}[run.target]]
+        matrix = [[right[0], 90 - right[0]], [10 - right[1], right[1]]]
+        own = {"test_acc": sum(right) / 100, "counts": [counts(run.target, matrix)]}
+        return own | {"val_acc": 0.5 + run.trial / 10}
+
+    Search(score, methods=["faft", "fast"], proposals=PROPOSALS[:1]).write(tmp_path)
+    assert list(measured(tmp_path, "complete").gain["source"]) == pytest.approx([-6, -5, -4] * 2)
+    text = " ".join(as_text(*quality_tables(objective_quality(tmp_path, "balanced"))).split())
+    # The gains are 14.4, 19.4 and 24.4, and t is 4.303 with two degrees of freedom.
+    assert "all methods source validation accuracy 6 - 79.4 0.00 +19.44 ± 12.42" in text
+
+
+def test_a_metric_needs_the_counts(tmp_path):
+    with pytest.raises(InputError, match="no confusion counts"):
+        objective_quality(four_trials().write(tmp_path), "balanced")
+
+
 def test_pruned_trials_are_compared_on_the_seeds_that_all_share(tmp_path):
     four_trials().prune(1, after=1).prune(3, after=2).write(tmp_path)
     everything, complete = measured(tmp_path, "all"), measured(tmp_path, "complete")
@@ -46,7 +66,7 @@ def test_pruned_trials_are_compared_on_the_seeds_that_all_share(tmp_path):
     assert (set(complete.trials), set(complete.seeds)) == ({2}, {3})
     assert complete.spearman.isna().all() and complete.regret["source"] == pytest.approx(4)
     text = " ".join(as_text(*quality_tables(objective_quality(tmp_path))).split())
-    assert "source validation accuracy 1 - 60.0 4.00 1 -1.00 70.0 10.00" in text
+    assert "source validation accuracy 1 - 60.0 4.00 +0.00 1 -1.00 70.0 10.00 +0.00" in text
     assert "All trials, shared seeds: 4 trials on 1 seed" in text
 
 

@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from statistics import fmean
-from typing import Any
 
 import pandas as pd
 
@@ -14,8 +13,10 @@ from raydg.analysis import measures
 from raydg.analysis.grouping import grouped
 from raydg.analysis.measures import ORACLE, SOURCE, Metric, Rule
 from raydg.analysis.sources.answers import StoredAnswers
+from raydg.analysis.sources.protocol import protocol_and_variant
 from raydg.analysis.sources.study import Record, StoredStudy, joined
 from raydg.confusion import class_accuracies, counts_of
+from raydg.errors import InputError
 from raydg.results.details import Details
 from raydg.results.estimate import estimate_of
 from raydg.results.folder import Folder
@@ -24,8 +25,6 @@ from raydg.results.old_faults import OldFaults
 from raydg.results.reading import TRIAL_COLUMNS
 from raydg.results.standing import awaiting_note, read_standing
 from raydg.results.trials import OBJECTIVES, Run, State, Trial, winner
-from raydg.spec.data import DataSpec
-from raydg.spec.methods import TRAIN_PARAMS
 from raydg.spec.resolve import BEST
 from raydg.training.calibration import Estimate
 from raydg.wording import counted, settings
@@ -66,7 +65,7 @@ class SearchStudy(StoredStudy):
         self.domains, self.classes = list(manifest.data.domains), manifest.data.classes
         if len(plan.scored) > 1 or len(plan.sources) + len(plan.scored) < len(self.domains):
             self.sources = plan.sources
-        self.protocol, self.variant = _protocol_and_variant(manifest, plan)
+        self.protocol, self.variant = protocol_and_variant(manifest, plan)
         if plan.recipe and "@" in plan.method:
             self.backbone_label = plan.method.partition("@")[2]
         self.rivals: Sequence[SearchStudy] = ()
@@ -179,6 +178,14 @@ class SearchStudy(StoredStudy):
             yield from self._of_trial(first, "untuned", target, metric)
         if self.rule == self.own_rule:
             yield from (self._combination(way, target, metric) for way in self.search.combine)
+
+    def on_target(self, trial: Trial, metric: Metric) -> dict[int, float]:
+        """Any trial's score in per cent for each of its seeds, as a mean over the targets."""
+        records = [r for t in self.scored for r in self._of_trial(trial, "search", t, metric)]
+        if lacking := [record["note"] for record in records if "score" not in record]:
+            raise InputError(f"Cannot show {metric.title} of {self.folder}: {lacking[0]}.")
+        by_seed = grouped(records, lambda record: record["seed"])
+        return {seed: fmean(one["score"] for one in own) for seed, own in by_seed.items()}
 
     def _of_trial(self, trial: Trial, kind: str, target: str, metric: Metric) -> list[Record]:
         """The scores of one kind of a trial's runs, or else one record that says why not."""
@@ -311,38 +318,6 @@ def search_studies(folder: Folder, runs: pd.DataFrame) -> list[SearchStudy]:
 def searches(studies: Iterable[StoredStudy]) -> list[SearchStudy]:
     """The studies that raydg ran. A DomainBed sweep has no trials that its seeds share."""
     return [study for study in studies if isinstance(study, SearchStudy)]
-
-
-def _protocol_and_variant(manifest: Manifest, plan: StudyRecord) -> tuple[Record, Record]:
-    """A study's `protocol` and `variant`, which `StoredStudy` describes."""
-    train: dict[str, Any] = plan.train.model_dump()
-    # A key of `train` that a space names takes its values from the space.
-    for key in set(plan.train_keys) - set(TRAIN_PARAMS):
-        train[key] = f"searched ({plan.space[key]})" if key in plan.space else plan.first[key]
-    if "epochs" in plan.train_keys:
-        train["steps"] = None
-    # Each target's sources decide this for themselves, and captions name the arms that have it.
-    del train["balance_classes"]
-    # Weights are told apart by their content, and not by where they were kept.
-    train["weights"] = plan.fingerprints.weights
-    if plan.train.backbone.startswith("/"):
-        train["backbone"] = "a model's folder"
-    variant = {
-        "algorithm": (plan.algorithm, plan.fingerprints.code),
-        "objective": manifest.search.objective,
-        "style": plan.style,
-        "bank": plan.bank,
-        "fixed": {key: value for key, value in plan.first.items() if key not in plan.space},
-        # Methods set these for themselves, so arms may differ in them and still be comparable.
-        "train": [train.pop(key) for key in ("freeze_bn", "average", *TRAIN_PARAMS)],
-    }
-    # A key that the folder predates had its default, which other folders may share or differ from.
-    data = DataSpec(root=".").model_dump() | manifest.spec["data"]
-    data["image_size"] = plan.image_size or data["image_size"]
-    protocol = {"tool": "raydg", "recipe": plan.recipe or manifest.spec["recipe"]}
-    protocol["images"] = manifest.data.fingerprint
-    protocol |= {f"data.{key}": data[key] for key in data if key not in ("root", "name")}
-    return protocol | {f"train.{key}": value for key, value in train.items()}, variant
 
 
 def _first_error(errors: Sequence[str | None]) -> str:

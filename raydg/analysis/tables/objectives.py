@@ -12,7 +12,7 @@ from statistics import fmean
 import pandas as pd
 
 from raydg.analysis.grouping import split
-from raydg.analysis.measures import ORACLE, RULES, Rule
+from raydg.analysis.measures import ACCURACY, ORACLE, RULES, Metric, Rule, metric_named
 from raydg.analysis.sources.loading import Results, load_studies
 from raydg.analysis.sources.search import SearchStudy, searches
 from raydg.analysis.sources.study import (
@@ -30,35 +30,38 @@ from raydg.results.trials import Trial, best_trial
 from raydg.wording import counted, span
 
 _POOLS = {"complete": "Complete trials", "all": "All trials, shared seeds"}
-_HEADINGS = ["Studies", "Rank corr.", "Target (%)", "Regret"]
+_HEADINGS = ["Studies", "Rank corr.", "Target (%)", "Regret", "Gain"]
 _LABELS = {name: rule.title for name, rule in RULES.items()}
 _LABELS |= {"first": "none: trial 0", "random": "none: a random trial"}
 
 
-def objective_quality(results: Results) -> pd.DataFrame:
+def objective_quality(results: Results, metric: str = "accuracy") -> pd.DataFrame:
     """One row per study, pool of trials and objective, with accuracies in per cent.
 
     `spearman` is positive where a better score goes with a better target accuracy. `regret` is
     the oracle's accuracy minus that of the objective's pick. The objectives `first` (trial 0) and
-    `random` (the mean of the trials) show what choosing nothing gives.
+    `random` (the mean of the trials) show what choosing nothing gives, and `gain` is the pick's
+    accuracy minus trial 0's. `metric` is what counts as accuracy on the target.
     """
     studies = load_studies(results)
-    frame = quality_frame(studies)
+    frame = quality_frame(studies, metric_named(metric))
     if frame.empty:
         require_rule(studies, ORACLE, "measure the objectives")
         raise InputError("No study of a raydg search has two finished trials to choose between.")
     return frame
 
 
-def quality_frame(studies: Sequence[StoredStudy]) -> pd.DataFrame:
+def quality_frame(studies: Sequence[StoredStudy], metric: Metric = ACCURACY) -> pd.DataFrame:
     records: list[Record] = []
     for study in searches(studies):
-        records += _records(study, "complete", study.having("complete"))
-        records += _records(study, "all", study.scored_trials)
+        records += _records(study, "complete", study.having("complete"), metric)
+        records += _records(study, "all", study.scored_trials, metric)
     return marked_frame(records)
 
 
-def _records(study: SearchStudy, pool: str, trials: Sequence[Trial]) -> Iterator[Record]:
+def _records(
+    study: SearchStudy, pool: str, trials: Sequence[Trial], metric: Metric
+) -> Iterator[Record]:
     by_rule = {
         rule: {trial.number: trial.by_seed(rule.score) for trial in trials}
         for rule in RULES.values()
@@ -76,7 +79,8 @@ def _records(study: SearchStudy, pool: str, trials: Sequence[Trial]) -> Iterator
             for number, by_seed in by_rule[rule].items()
         }
 
-    accuracy = {number: 100 * mean for number, mean in signed_means(ORACLE).items()}
+    on_target = {trial.number: study.on_target(trial, metric) for trial in trials}
+    accuracy = {number: fmean(own[seed] for seed in seeds) for number, own in on_target.items()}
     picks: dict[str, tuple[int | None, float]] = {}
     for rule in (rule for rule in rules if rule != ORACLE):
         scores = signed_means(rule)
@@ -97,6 +101,8 @@ def _records(study: SearchStudy, pool: str, trials: Sequence[Trial]) -> Iterator
             "test_acc": picked,
             "oracle_acc": max(accuracy.values()),
             "regret": max(0.0, max(accuracy.values()) - picked),
+            "gain": picked - accuracy.get(0, math.nan),
+            "metric": metric.name,
             "raced": bool(study.having("pruned")),
             "demo": study.demo,
             "max_per_class": study.protocol["data.max_per_class"],
@@ -134,7 +140,11 @@ def _means(rows: pd.DataFrame) -> list[str]:
     spearman, ranked = number(rows.spearman.mean(), "+.2f"), rows.spearman.count()
     spearman += f" ({ranked})" if 0 < ranked < len(rows) else ""
     accuracy, regret = number(rows.test_acc.mean()), number(rows.regret.mean(), ".2f")
-    return [str(len(rows)), spearman, accuracy, regret]
+    # The methods on one target share its images and its shift, so a target counts once.
+    gains = rows.groupby("target").gain.mean().dropna()
+    reach = paired.spread(gains, "ci")
+    gain = number(gains.mean(), "+.2f") + (f" ± {reach:.2f}" if reach > 0 else "")
+    return [str(len(rows)), spearman, accuracy, regret, gain]
 
 
 def _caption(block: pd.DataFrame, pools: Sequence[str]) -> list[str]:
@@ -145,6 +155,8 @@ def _caption(block: pd.DataFrame, pools: Sequence[str]) -> list[str]:
         "studies lack those, brackets count the rest.",
         "Regret is the points lost against the oracle, which picks on the target itself; the "
         "oracle also picks lucky noise, so no objective can expect zero.",
+        "Gain is the points won over trial 0, with a 95% interval over the targets.",
+        *filter(None, [metric_named(block.metric.iloc[0]).meaning]),
     ]
     for pool in pools:
         rows = block[block.pool == pool]
