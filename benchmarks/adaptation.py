@@ -26,7 +26,7 @@ from raydg.training.build import build_method
 from raydg.training.evaluate import balanced_accuracy
 from raydg.training.frozen.extractor import compute_part
 from raydg.training.frozen.splits import CentredSplits, FrozenSplits
-from raydg.training.loop import fit
+from raydg.training.loop import Loop
 from raydg.training.prepare.inputs import make_plan
 from raydg.training.prepare.single import first_run
 from raydg.training.runtime.device import CPU
@@ -48,7 +48,7 @@ def trained(config: RunConfig, centre: str) -> tuple[Method, Any]:
     kind = CentredSplits if centre == "domain" else FrozenSplits
     splits = kind.of(config, CPU, read=compute_part)
     method = build_method(config, splits)
-    fit(method, splits.train(), splits.val())
+    Loop(method, splits.train(), splits.val()).finish()
     return method.eval(), splits
 
 

@@ -16,11 +16,12 @@ import pandas as pd
 import torch
 
 import raydg
+from raydg.defaults import DEFAULT_ACCURACY
 from raydg.shipping.paths import image_files
 from raydg.shipping.verdicts import Judge
-from raydg.training.calibration import DEFAULT_ACCURACY, calibration_error
+from raydg.training.calibration import calibration_error
 
-UNRELATED_IMAGES = 50
+UNRELATED_IMAGES = 100
 LOWER_ACCURACY = 0.7
 
 

@@ -5,13 +5,14 @@ python -m docs.generate
 
 from pathlib import Path
 
-from docs.reference import columns, commands, keys, methods, python
+from docs.reference import columns, commands, keys, methods, python, rules
 
 PAGES = {
     "column": columns.page,
     "command": commands.page,
     "method": methods.page,
     "python": python.page,
+    "rule": rules.page,
     "spec": keys.page,
 }
 

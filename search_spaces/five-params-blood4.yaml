@@ -1,15 +1,15 @@
-# α, β, η, K and queue size on white blood cells from four laboratories, beside multiview and an equally
-# tuned ERM, on a frozen DINOv2-S. Do views pay, or would their passes be better spent on larger images?
-#   raydg search five-params-blood4 data.root=~/data/blood4 --out results/five-params-blood4
-# At most 2,080 runs, in roughly 30 minutes on two cores with bfloat16 instructions. multiview gains 11 points
-# of balanced accuracy, which `raydg table --metric balanced` shows. docs/results.md describes the data.
+# α, β, η, K and queue size on a frozen DINOv2-S, beside multiview and an equally tuned ERM. Do views pay?
+# Does tuning? Which objective picks best? docs/results.md describes the data, and runs this on PACS too.
+#   raydg search five-params-blood4 data.root=~/data/blood4 --out results/blood4
+# 1,160 runs, in about 60 minutes on two cores.
 name: five-params-blood4
-data: {root: ~/data/blood4, name: blood4, image_size: 112}
+data: {root: ~/data/blood4, image_size: 112}
 methods:
   - erm
-  - {name: erm, label: erm-280, image_size: 280}   # 6.25 times the pixels, for multiview's six passes
-  - {name: multiview, space: {alpha: 0.75, eta: 1.0}}   # these two act only on styled kinds
+  - {name: erm, label: erm-224, image_size: 224}   # four times the pixels, as another way to spend passes
+  - faft
   - fagt-ccm
+  - {name: multiview, space: {alpha: 0.75, eta: 1.0}}   # these two act only on styled kinds
 train: {backbone: "hf://facebook/dinov2-small", frozen: true, balance_classes: true}
 style: {alphas: [1.0], steps: 100}
 space:
@@ -20,5 +20,5 @@ space:
   queue_size: {low: 96, high: 384, log: true}
   kinds: [camera+zoom+levels, camera, zoom+levels]
   lr: {low: 1e-4, high: 1e-2, log: true}
-# Source validation favours weak views, so each trial is judged on sources that it did not train on.
-search: {trials: 4, seeds: 10, sampler: random, racing: true, objective: lodo_balanced}
+# Random trials, no racing and both kinds of run for each, so that every objective picks among the same.
+search: {trials: 6, seeds: 2, sampler: random, objective: lodo_balanced, lodo: true, confirm_seeds: 10}

@@ -1,8 +1,7 @@
 # α, β, η, K and queue size of all five front-door methods on PACS, on a frozen DINOv2-S and a bank of views.
 # Does the front door beat an ERM with as many trials? Which parameters matter? Which objective picks best?
 #   raydg search five-params-frozen-pacs data.root=~/data/PACS --out results/five-params-frozen-pacs
-# 1,400 runs, in about 95 minutes on two cores with bfloat16 instructions. ERM averages 88.5%, and no
-# front-door method is clearly better.
+# 1,400 runs, in about 95 minutes on two cores with bfloat16 instructions.
 name: five-params-frozen-pacs
 data: {root: ~/data/PACS, name: pacs, max_per_class: 24}   # the bank is some 40 passes over the images
 methods: [erm, erm-avg, fast, faft, fagt, ccm, fagt-ccm]

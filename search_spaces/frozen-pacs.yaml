@@ -1,8 +1,8 @@
 # ERM and its 20 rivals that need no views, on all of PACS at 224 px and a frozen DINOv2-S. It needs no GPU.
 # With the same 8 trials each, does any rival beat ERM? Does tuning beat the defaults? What do ensembles add?
 #   raydg search frozen-pacs data.root=~/data/PACS --out results/frozen-pacs
-# At most 7,560 runs, in one to two hours on two cores. ERM averages 92.2%, and none of the 13 rivals
-# measured is clearly better. The ensembles' files take 1 GB; search.combine=[] leaves them out.
+# At most 7,560 runs, in one to two hours on two cores.
+# The ensembles' files take 1 GB; search.combine=[] leaves them out.
 name: frozen-pacs
 data: {root: ~/data/PACS, name: pacs}
 methods: [erm, erm-avg, swad, mixup, sagnet, ccm, matchdg, ccsa, cdann, dann, coral, mmd, sagm, fishr, mldg,

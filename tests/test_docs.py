@@ -1,25 +1,19 @@
 """The docs stay in step with the code. tests/spec/test_reference.py does this for the spec."""
 
 import re
-import shlex
-from pathlib import Path
 
 import pytest
 import typer
 
 from docs import generate
 from raydg.cli.main import app
+from tests.manual import ROOT, commands
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def text_of(page):
     return (ROOT / page).read_text(encoding="utf-8")
-
-
-def shell_of(page):
-    return "".join(re.findall(r"```sh\n(.*?)```", text_of(page), re.S)).replace("\\\n", " ")
 
 
 def options_by_command(command=None, path=()):
@@ -48,12 +42,11 @@ def test_the_command_reference_lists_every_command_and_option():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_use_real_commands_and_options(page):
-    commands = options_by_command()
-    for line in re.findall(r"^raydg (.*)", shell_of(page), re.M):
-        name = next((name for name in commands if f"{line} ".startswith(f"{name} ")), None)
-        assert name, line
-        known = {flag for option in commands[name] for flag in option.opts + option.secondary_opts}
-        assert {word for word in shlex.split(line, True) if word.startswith("--")} <= known, line
+    options = options_by_command()
+    for words in (words[1:] for words in commands(page) if words[0] == "raydg"):
+        own = options[words[0] if words[0] in options else " ".join(words[:2])]
+        known = {flag for option in own for flag in option.opts + option.secondary_opts}
+        assert {word for word in words if word.startswith("--")} <= known, words
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

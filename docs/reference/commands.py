@@ -1,5 +1,6 @@
 """Every command as `--help` describes it, and every ready spec as its own header does."""
 
+import inspect
 import re
 from collections.abc import Iterator
 from itertools import takewhile
@@ -11,11 +12,14 @@ from docs.reference.markdown import table
 from raydg.cli.main import app
 from raydg.spec.load import ready_specs
 
-INTRO = "[Commands](commands.md) explains searching, resuming and replaying.\n"
+INTRO = """Results go to standard output, and progress and warnings to standard error. Exit status 2
+means bad input, with nothing changed, and 1 any other failure, failed runs included.
+"""
 READY = """## Ready specs
 
-Give one of these names in the place of `SPEC`. GPU-hours are
-[counted, not timed](performance.md#ready-specs).
+Give one of these names in the place of `SPEC`. GPU-hours are counted and not timed:
+`python -m benchmarks.spec_hours` divides the arithmetic of all training steps by 20 TFLOP/s, and
+leaves out racing, validation and decoders.
 """
 
 
@@ -31,7 +35,7 @@ def _sections(command: Any, name: str) -> Iterator[str]:
         return
     context = typer.Context(command)
     usage = re.sub("[{}]", "", " ".join(command.collect_usage_pieces(context)[1:]))
-    yield f"## {name}\n\n`{f'{name} {usage}'.strip()}`: {command.help}\n"
+    yield f"## {name}\n\n`{f'{name} {usage}'.strip()}`: {inspect.cleandoc(command.help)}\n"
     records = (parameter.get_help_record(context) for parameter in command.params)
     if rows := [[f"`{re.sub(r' <[^|]*>', '', typed)}`", meaning] for typed, meaning in records]:
         yield table(["Argument", "Meaning"], rows)

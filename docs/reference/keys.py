@@ -20,7 +20,7 @@ SECTIONS: dict[str, Any] = {
     for name in ("data", "train", "style", "search", "resources")
 }
 HEADER = ["Key", "Default", "Meaning"]
-INTRO = """[The spec](spec.md) explains how these fit together. The defaults are
+INTRO = """[Make a table](search.md) shows how these fit together. The defaults are
 those of a spec that names no recipe and no backbone.
 """
 RECIPES_INTRO = """## Recipes

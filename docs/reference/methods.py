@@ -19,7 +19,8 @@ the front-door methods and CCM.
 Cost is the arithmetic of training steps as a multiple of ERM's, with default parameters, ResNet-18
 at 224 px and three sources. `python -m benchmarks.method_costs` counts it. It leaves out validation
 and what is prepared once, such as a decoder. "Frozen" says whether a method runs on a
-[frozen backbone](frozen.md), and † marks one that predicts from a batch of the target's images.
+[frozen backbone](search.md#write-a-spec), and † marks one that predicts from a batch of the
+target's images.
 
 | Method | Family | Reference | Cost | Frozen | How it was checked |
 |---|---|---|--:|---|---|"""

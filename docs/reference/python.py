@@ -10,7 +10,7 @@ from raydg import analysis, methods
 from raydg.shipping.model import Model
 from raydg.shipping.one_run import Trained
 
-INTRO = "[Python](python.md) and [Your own method](own-method.md) show these at work.\n"
+INTRO = "[Python](python.md) and [Add a method](own-method.md) show these at work.\n"
 OWNERS = {
     "raydg": raydg,
     "Trained": Trained,

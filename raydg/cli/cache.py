@@ -31,7 +31,11 @@ def clear(
         typer.Argument(metavar="KIND", help="Only these kinds, as in `data views`."),
     ] = None,
 ) -> None:
-    """Empty the cache. Do this only while no search is running on the machine."""
+    """Empty the cache. Do this only while no search is running on the machine.
+
+    The kinds are data, copies, weights, decoders, methods, models, features, passes, views and
+    states. Clearing features costs no pass of a backbone, unless passes goes too.
+    """
     from rich.filesize import decimal
 
     from raydg.data.cache.housekeeping import clear_entries

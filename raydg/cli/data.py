@@ -34,7 +34,11 @@ def check(
         Path | None, typer.Option(metavar="FILE.png", help="Also save a contact sheet.")
     ] = None,
 ) -> None:
-    """Read every image, and report counts, unreadable files and duplicates."""
+    """Read every image, and report counts, unreadable files and duplicates.
+
+    It caches nothing, and exits with 0 whatever it finds. JSON has domains, classes, skipped,
+    counts, splits, unlabelled, scale and duplicates among its keys.
+    """
     from raydg.data.check import check_data, contact_sheet
     from raydg.data.layouts.listing import list_data
     from raydg.spec.load import load_data

@@ -18,7 +18,11 @@ def doctor(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check versions, devices and disk, and take a real training step on each device."""
+    """Check versions, devices and disk, and take a real training step on each device.
+
+    It fails if a device does, if the cache has under 5 GB, or if nodes differ in raydg, torch, timm
+    or transformers. It starts no node, so on a cloud set `min_workers: 1` for the check.
+    """
     if address is None:
         from raydg.training.doctor.machine import check_machine
 

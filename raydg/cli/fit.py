@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from raydg.cli.arguments import Json, OverridesArgument
+from raydg.defaults import DEFAULT_MINUTES
 from raydg.errors import RaydgError
 from raydg.results.files import FIT_REPORT
 from raydg.wording import aligned, printable
@@ -22,13 +23,30 @@ def fit(
     root: Annotated[str, typer.Argument(metavar="ROOT", help="The labelled images.")],
     out: Annotated[str, typer.Option(metavar="DIR", help="The folder for all that it leaves.")],
     overrides: OverridesArgument = None,
-    minutes: Annotated[float, typer.Option(help="The time of the whole command.")] = 15,
+    minutes: Annotated[
+        float, typer.Option(help="The time of the whole command.")
+    ] = DEFAULT_MINUTES,
     new_site: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Adapt to this site's unlabelled images.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """From a folder of images to the best model that the time allows."""
+    """From a folder of images to the best model that the time allows.
+
+    Each frozen backbone gets a logistic regression, a tuned erm and a tuned multiview. DINOv2-S at
+    112 px is always tried, on a sample if its pass would take a third of the time. The size of 224
+    px, DINOv2-B and fine-tuning are added where each takes at most half. Without DINOv2 it takes a
+    ResNet-50, and without any download a small ConvNet.
+
+    The winner has the best balanced accuracy on held-out domains, or with one domain on validation.
+    A tuned setting replaces a default only if it leads by more than a standard error. Until the
+    search ends, model.safetensors is a first model from about 300 images.
+
+    DIR is an ordinary search, and its spec.yaml runs on a cluster too. The same command resumes it
+    or gives it more time, with the same backbones and sample. To choose those anew, or to add
+    images, give another --out. The probe is always an arm, and the first of any `backbones` that
+    you list should be the cheapest.
+    """
     try:
         started = time.monotonic()
         from raydg.shipping.fitting.fit import fit_since

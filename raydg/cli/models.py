@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 import typer
 
 from raydg.cli.arguments import Json
+from raydg.defaults import DEFAULT_ACCURACY
 from raydg.errors import InputError, no_library_warnings
 from raydg.wording import aligned, counted, csv_text, printable
 
@@ -51,12 +52,19 @@ def predict(
     images: Annotated[
         list[Path], typer.Argument(metavar="PATH", exists=True, help="Images, or folders of them.")
     ],
-    accuracy: Accuracy = 0.95,
+    accuracy: Accuracy = DEFAULT_ACCURACY,
     method_file: MethodFiles = None,
     as_json: Json = False,
     format: Annotated[Literal["text", "csv", "json"], typer.Option(case_sensitive=False)] = "text",
 ) -> None:
-    """Classify images with a saved model: prints each one's class, and whether it is unsure."""
+    """Classify images with a saved model: prints each one's class, and whether it is unsure.
+
+    Folders are searched at any depth, and a GPU is used if there is one. Text has the path, class
+    and probability between tabs, and then `unsure` if it is. CSV has image, class, probability,
+    p_CLASS for each class, and unsure. JSON has image, class, probabilities and unsure. An
+    unreadable file is named and left out, and the exit status is then 2. Models compute in float32,
+    so a run that was scored in half precision can differ on a few images.
+    """
     from raydg.shipping.paths import image_files
 
     other = next((path for path in images if path.suffix == ".safetensors"), None)
@@ -131,14 +139,23 @@ def evaluate(
         list[str] | None,
         typer.Argument(metavar="KEY=VALUE", help="How to read it, as in data.unreadable=skip."),
     ] = None,
-    accuracy: Accuracy = 0.95,
+    accuracy: Accuracy = DEFAULT_ACCURACY,
     mistakes: Annotated[
         bool, typer.Option("--mistakes", help="List the wrong answers, the most confident first.")
     ] = False,
     method_file: MethodFiles = None,
     as_json: Json = False,
 ) -> None:
-    """Score a saved model on labelled images."""
+    """Score a saved model on labelled images.
+
+    Every image counts, whatever its split, so a domain that the model trained on scores too well.
+
+    JSON has, as fractions: accuracy and balanced_accuracy, with accuracy_interval and
+    balanced_interval (95%, over images); per_class and per_domain; confidence and calibration_error
+    (in ten bins); and answered and answered_accuracy, of the images that are not unsure. It also
+    has images, mistakes if asked, and estimate_holds, which is false if a domain lies far from the
+    sources and null if that cannot be told.
+    """
     from raydg.shipping.model import load_for_command
 
     saved = load_for_command(model, method_file)
@@ -185,7 +202,13 @@ def adapt(
     ] = False,
     method_file: MethodFiles = None,
 ) -> None:
-    """Adapt a model of train.centre=domain to one site, from that site's unlabelled images."""
+    """Adapt a model of train.centre=domain to one site, from that site's unlabelled images.
+
+    The new model holds the site's mean features, and its card has adapted_on, the number of images.
+    The mean of a sample that is mostly one class removes that class along with the site. So fewer
+    than 20 images are refused, and so is a sample that varies too little between the classes. That
+    test misses many skewed samples.
+    """
     from raydg.shipping.model import load_for_command
 
     load_for_command(model, method_file).adapt(images, out, force=force)
@@ -208,7 +231,21 @@ def export(
     ] = False,
     method_file: MethodFiles = None,
 ) -> None:
-    """Write a model as a file that works alone: .onnx or .pt2 without raydg, or .safetensors."""
+    """Write a model as a file that works alone: .onnx or .pt2 without raydg, or .safetensors.
+
+    An .onnx or .pt2 takes float32 RGB [n, 3, size, size] in [0, 1], and returns probabilities. An
+    .onnx also returns likeness, which is below 0 for an image that is unlike the training images.
+    FILE.json has the classes, the estimate, the limits of confidence, and every step of decoding.
+    Members of different sizes get an input each: images_0, images_1 and so on. Over 1.5 GB, an
+    .onnx keeps its weights in FILE.data.
+
+    A file is kept only if its probabilities are within 0.001 of the model's. On a blank image, a
+    Fourier view's phase is rounding noise, and runtimes can differ by more. Styles are picked by a
+    hash of the pixels, so another resize picks others. ARM cannot be exported.
+
+    `torch.export.load(FILE).module()` runs a .pt2 on the CPU. For a GPU, first pass the program to
+    `torch.export.passes.move_to_device_pass`.
+    """
     from raydg.shipping.model import load_model
 
     if out.suffix == ".safetensors" and not plain:

@@ -21,7 +21,12 @@ def plan(
         bool, typer.Option("--spec", help="Also print every value in force, as a spec in YAML.")
     ] = False,
 ) -> None:
-    """Check a spec, and show its studies and the number of runs."""
+    """Check a spec, and show its studies and the number of runs.
+
+    --measure times each method at trial 0's setting, with `resources.cpus_per_run` threads or else
+    OMP_NUM_THREADS. Its hours count decoders and views, but no savings from racing or shared runs.
+    Its memory is that of the space's largest K, queue and batch.
+    """
     import yaml
 
     from raydg.spec.fairness import unequal

@@ -29,7 +29,14 @@ def search(
     retry_failed: RetryFailed = False,
     tensorboard: Tensorboard = False,
 ) -> None:
-    """Run, resume or extend a search, then print its table."""
+    """Run, resume or extend a search, then print its table.
+
+    Without --address it starts a private Ray, which makes no outbound request and ends with the
+    search. A run that raises or diverges is a failed row, whose trial cannot win. A fault of the
+    machine, such as a full disk, stops the search instead. So does one error in every run, once 8
+    runs, 3 configurations and every method have been tried. --tensorboard's files are read with
+    raydg's `tensorboard` extra.
+    """
     try:
         started = time.monotonic()
         from raydg.search.driver import search_since
@@ -54,7 +61,10 @@ def search(
 
 
 def status(folder: FolderArgument) -> None:
-    """Show a search's progress, failures and time left."""
+    """Show a search's progress, failures and time left.
+
+    It names a run that has taken over 20 s and four times the median of similar runs.
+    """
     from rich.console import Console
 
     from raydg.results.details import Details

@@ -43,7 +43,14 @@ def train(
         ),
     ] = None,
 ) -> None:
-    """Train one run without Ray: a study's first configuration, or a stored run again."""
+    """Train one run without Ray: a study's first configuration, or a stored run again.
+
+    A replay uses the stored configuration, decoder and threads, and writes nothing to the folder.
+    On the same kind of CPU and library versions it gives the stored scores bit for bit, and
+    otherwise warns. data.root=, train.weights= and train.backbone= say where files have moved. With
+    --save, a run keeps its states in FILE.states/ and resumes from them; it saves on SIGTERM, but
+    not on Ctrl-C.
+    """
     from raydg.shipping import one_run
 
     try:

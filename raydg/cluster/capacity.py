@@ -1,4 +1,10 @@
-"""What a run of each arm gets, and how many runs the cluster can take."""
+"""What a run of each arm gets, and how many runs the cluster can take.
+
+`auto` is decided for each arm. Nodes without a GPU train nothing while GPU nodes exist or the
+autoscaler can start one, and on a head without a GPU a search waits up to 15 minutes for the first
+worker. An arm with no GPU gets the cores that the others leave. Nodes that join later are used, and
+a request that no node can meet is refused at once.
+"""
 
 import logging
 import math

@@ -1,4 +1,11 @@
-"""Bring the other nodes of a Slurm job into the private Ray, as one step of that job."""
+"""Bring the other nodes of a Slurm job into the private Ray, as one step of that job.
+
+A search takes exactly its job's cores, memory and GPUs, under `sbatch` or `salloc`, and under
+`srun` that task's share. Several nodes need `srun` and `scontrol` on the `PATH`, and a script that
+is submitted from an `srun` shell must `unset SLURM_STEP_ID`. Jobs can share a node. Slurm announces
+a preemption by ending the job's steps, so runs on further nodes go back to their last regular save.
+On a shared file system with no locks at all, keep `RAYDG_CACHE` on the nodes' own disks.
+"""
 
 import logging
 import os

@@ -1,4 +1,8 @@
-"""What a job takes to the head: the resolved spec and the local files that it names."""
+"""What a job takes to the head: the resolved spec and the local files that it names.
+
+Those are method files, weight files, model folders and decoders, up to 99 MiB in all. A larger
+weight file or decoder, or one that the laptop lacks, is read at the same path on the head.
+"""
 
 import logging
 import shlex

@@ -1,4 +1,10 @@
-"""Backbones by name: `convnet`, a timm model, `torchvision/NAME`, or a transformers model."""
+"""Backbones by name: `convnet`, a timm model, `torchvision/NAME`, or a transformers model.
+
+A classifier's features are what its own head reads. Another transformers model gives its pooled
+output, or else its class token or mean; of CLIP's kind the vision half is used. timm's DINOv3 and
+Sapiens2 give the class token, and its OpenAI CLIP is computed with QuickGELU, as their authors do.
+A search cannot be extended once its backbone gives other features than it did.
+"""
 
 from typing import Any, NamedTuple
 

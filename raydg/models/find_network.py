@@ -1,4 +1,11 @@
-"""Finds one network among a checkpoint's tensors, by its names and shapes."""
+"""Finds one network among a checkpoint's tensors, by its names and shapes.
+
+`train.weights` and `style.encoder_weights` take safetensors or whatever `torch.save` wrote, under
+any wrapping keys and prefixes, beside any head or other objects. No code from the file runs. The
+whole backbone must be there, and no more of it. Where several networks fit, `FILE#KEY` picks one,
+as in `checkpoint.pth#teacher`, and the default is the file's own `state_dict` or `model`. A model
+that raydg saved is refused for a target that it has trained on.
+"""
 
 import logging
 from collections import defaultdict

@@ -1,6 +1,10 @@
 """A transformers vision model as a backbone. No code from its repository ever runs.
 
 transformers is slow to import, so this module is imported only when such a backbone is used.
+
+A gated or private model needs `HF_TOKEN`. A LoRA or another PEFT adapter is refused. To use one,
+move its `adapter_*` files out of the base model's folder, and save `PeftModel.from_pretrained(base,
+adapter).merge_and_unload()` with the image processor in a new folder.
 """
 
 import logging

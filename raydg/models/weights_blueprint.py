@@ -1,4 +1,10 @@
-"""The blueprint of `train.weights`: the normalisation and timm's arguments that they expect."""
+"""The blueprint of `train.weights`: the normalisation and timm's arguments that they expect.
+
+Images are normalised as timm's tag, timm's `config.json` or a transformers image processor says,
+and for torchvision as ImageNet. A file takes the tag in the backbone's name (`resnet18.tv_in1k`),
+or else in its own name, or else the `config.json` beside it. Failing those, a warning says what is
+assumed.
+"""
 
 import json
 import logging

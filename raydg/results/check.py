@@ -3,6 +3,10 @@
 A search writes `search.json`, then a trial, then that trial's runs and models. So whenever it is
 killed, each file is explained by those that came before it. A copy in which that does not hold
 contradicts itself, and is refused with the file named. The check takes no lock and changes nothing.
+
+A copy whose `runs/` is behind its `trials/` opens as an unfinished search, and so does one that has
+lost its last segment. Runs whose curves or confusions were not copied lack them for good. A missing
+decoder is trained again on resuming.
 """
 
 import json

@@ -1,4 +1,10 @@
-"""What was wrong with the runs of a format 1 folder, which had no guard against these faults."""
+"""What was wrong with the runs of a format 1 folder, which had no guard against these faults.
+
+These are copies of images, classes or a bit scale that came from a target, starting weights that
+had seen it, MMD's biased estimator, and MixStyle or ARM under `train.compile`. The first are found
+from the data and the weights, if those are still in place. A cell with such a fault carries a note,
+and its study cannot be extended or replayed.
+"""
 
 import logging
 from collections.abc import Iterator, Sequence

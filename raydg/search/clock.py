@@ -1,4 +1,9 @@
-"""Whether more work fits into `search.max_hours`, beside all that has to be finished."""
+"""Whether more work fits into `search.max_hours`, beside all that has to be finished.
+
+The next turn goes to the study that has spent least. A study that gets no more time is closed, so
+its winner is final, and the same command opens it again for as long. Under `search.across`, an arm
+whose first trial proves too slow is ended.
+"""
 
 import math
 import time
@@ -55,15 +60,12 @@ class Clock:
     def finish_part(self, part: Part, seconds: float, new: int) -> None:
         """Learn from a part of which most images were `new`, and so went through the backbone."""
         self.parts_due.pop(part.name, None)
-        is_timed = (
-            part.view.kind == "plain" and part.fingerprints.of_features in self.seconds_per_image
-        )
+        backbone = part.fingerprints.of_features
+        is_timed = part.view.kind == "plain" and backbone in self.seconds_per_image
         if 2 * new > part.images and not is_timed:
-            before = self.seconds_per_image.get(part.fingerprints.of_features, seconds / new)
+            before = self.seconds_per_image.get(backbone, seconds / new)
             weight = new / (new + PART_IMAGES)
-            self.seconds_per_image[part.fingerprints.of_features] = before + weight * (
-                seconds / new - before
-            )
+            self.seconds_per_image[backbone] = before + weight * (seconds / new - before)
 
     def _workers(self, study: Study) -> int:
         return self.workers.get(study.plan.method) or 1

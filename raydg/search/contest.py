@@ -3,6 +3,10 @@
 Frozen backbones are screened first. The arms then get their first trials, from the best backbone
 down, unless their method already runs on a backbone that clearly leads theirs. After that, each
 arm that leads on paired seeds halves the budget of those that it leads.
+
+The screen is a cross-validated logistic regression on 400 source images, and a clear lead is 1.645
+standard errors, paired by image. On each backbone the arms with views come last, and fine-tuned
+arms come after all the frozen ones.
 """
 
 import math

@@ -30,6 +30,7 @@ from raydg.search.resume import check_resumable, continuing, stored_manifest
 from raydg.search.schedule import Schedule
 from raydg.search.state import SearchState
 from raydg.search.under_way import UnderWayNote
+from raydg.signals import handling
 from raydg.spec.load import SpecSource, load_spec
 from raydg.spec.overrides import Overrides
 from raydg.spec.resolve import spec_values
@@ -244,18 +245,13 @@ def _stopping_on_signals() -> Iterator[threading.Event]:
     """SIGTERM acts as Ctrl-C does. Only the first signal raises, so that clean-up finishes."""
     asked = threading.Event()
 
-    def stop(*_: object) -> None:
+    def stop() -> None:
         if not asked.is_set():
             asked.set()
             raise KeyboardInterrupt
 
-    in_main = threading.current_thread() is threading.main_thread()
-    earlier = {n: signal.signal(n, stop) for n in (signal.SIGINT, signal.SIGTERM) if in_main}
-    try:
+    with handling([signal.SIGINT, signal.SIGTERM], stop):
         yield asked
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
 
 
 @contextmanager

@@ -1,4 +1,10 @@
-"""New configurations for a study, from Optuna."""
+"""New configurations for a study, from Optuna.
+
+Trial 0 is the defaults, each moved to the nearest value in the space, and no configuration runs
+twice. TPE and GP start after five trials, since Optuna's ten would be half of a small budget. They
+learn from the runs that have finished, and rank a failed trial last. So a whole search repeats
+exactly only with `resources.max_concurrent: 1`, or with the grid or random sampler and no racing.
+"""
 
 import math
 import random

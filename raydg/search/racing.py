@@ -1,4 +1,10 @@
-"""When a trial is losing clearly enough to stop it."""
+"""When a trial is losing clearly enough to stop it.
+
+A trial's seeds are released in growing waves. It stops once its mean over n of N seeds trails the
+leader's by more than 0.75·σ·√(1/n − 1/N), where σ is the seed deviation, pooled over the complete
+trials. The bar moves by what those seeds did to every complete trial. Trial 0 is never stopped, and
+a stopped trial cannot win.
+"""
 
 from collections.abc import Sequence
 from statistics import fmean

@@ -1,4 +1,10 @@
-"""A run is named by what it is, so that the studies that ask for the same run share it."""
+"""A run is named by what it is, so that the studies that ask for the same run share it.
+
+Target A with source B left out is the run of target B with A left out, and each study reads only
+its own source's predictions from it. So with four domains a configuration and seed take 6 runs
+under the objective `lodo`, and 10 with `search.lodo: true`. `plan` and `status` count the 12 or 16
+rows. Two domains with an image in common share no run.
+"""
 
 import logging
 from functools import cache

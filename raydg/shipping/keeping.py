@@ -2,7 +2,6 @@
 
 import logging
 import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pathlib import Path
 from raydg.results.folder import Folder
 from raydg.results.states import SavedStates
 from raydg.search.sharing import run_name
+from raydg.signals import handling
 from raydg.spec.run import RunConfig
 from raydg.training.resuming.keeper import Keeper, node_has_notice
 
@@ -50,16 +50,11 @@ def keeping_beside(model: Path, config: RunConfig, minutes: float | None) -> Ite
     states = SavedStates(Folder(model.parent), f"{model.name}.states")
     keeper = LocalKeeper(minutes=minutes, states=states, run=run_name(config))
 
-    def stop(*_: object) -> None:
+    def stop() -> None:
         if not keeper.is_training or keeper.is_told_to_stop:
             raise KeyboardInterrupt
         keeper.is_told_to_stop = True
 
-    in_main = threading.current_thread() is threading.main_thread()
-    earlier = signal.signal(signal.SIGTERM, stop) if in_main else None
-    try:
+    with handling([signal.SIGTERM], stop):
         yield keeper
         states.drop(keeper.run)
-    finally:
-        if earlier is not None:
-            signal.signal(signal.SIGTERM, earlier)

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from raydg.atomic import atomically
+from raydg.defaults import DEFAULT_ACCURACY
 from raydg.errors import InputError
 from raydg.shipping.adaptation import adapted_members
 from raydg.shipping.paths import AnyPath, image_files, path_to_save
 from raydg.shipping.verdicts import Judge, Verdict
 from raydg.spec.class_file import class_file
 from raydg.spec.overrides import Overrides
-from raydg.training.calibration import DEFAULT_ACCURACY
 from raydg.training.runtime.device import claim_device, named_device
 from raydg.training.saved import SavedModel
 from raydg.training.saved.card import ModelCard

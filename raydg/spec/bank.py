@@ -1,4 +1,13 @@
-"""The kinds of view that a front door uses, and its bank of them when the backbone is frozen."""
+"""The kinds of view that a front door uses, and its bank of them when the backbone is frozen.
+
+With S sources and R = `style.reuse` (at least 1), the bank has S × R Fourier views of an image,
+with λ spread evenly over [0, 1]. A trial draws λ from U(0, η), and takes that source's nearest view
+with λ ≤ η, or else the image itself. So below η = 1/R, η acts more weakly than on fresh views.
+AdaIN has S × R views at each of `style.alphas`, for each decoder, and a trial draws the level just
+below α or just above, so that their mean is α. A kind that needs no style has its K views, or its
+one. Style images are 64 of each source, and no run reads a view whose style or decoder comes from a
+domain that it holds out.
+"""
 
 import math
 import re

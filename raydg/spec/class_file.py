@@ -4,6 +4,11 @@ Workers, search folders and saved models all know a user's method as one Python 
 its content. So a class from a notebook or a script becomes such a file, together with the imports,
 constants, functions and classes that it uses. Unlike a pickle, that file can be read before it is
 trusted, and is the same after a restart of the kernel, so that a search resumes.
+
+Runs train that copy, so they change no variable of the notebook. A variable that holds another
+object than a plain value, such as a tensor, is refused: create it in `__init__`. Python keeps no
+source at its plain prompt or under a cell magic such as `%%time`, so a class from there is refused
+too.
 """
 
 import __future__

@@ -2,6 +2,11 @@
 
 Every scalar stays a string until the schema says what it is. So `1e-3` can be a number while
 domains named `no` or `038` keep their names, and nothing in a spec is ever evaluated.
+
+A number has a decimal point and no thousands separator. Keys ignore case, and α, β, η, τ and K may
+be typed as such. Names of methods, recipes and domains ignore case, spaces, hyphens and
+underscores. JSON, anchors, `<<` merges and tabs work. A repeated key, an unknown key or a bad value
+is an error that names its line.
 """
 
 import os

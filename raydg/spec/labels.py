@@ -1,4 +1,14 @@
-"""What the names that data gives its classes and domains mean."""
+"""What the names that data gives its classes and domains mean.
+
+Classes are matched by name across domains. Names that differ only in case, spaces, hyphens and
+underscores are one class, unless some domain has both. Names that differ beside a digit or at an
+end, as `rot-15` and `rot15` do, stay two. Any doubtful case draws a warning or an error that says
+how it was read.
+
+An image has no label if its cell is empty, if it has no class folder, or if its label is `-1`,
+`n/a`, `NaN`, `null`, `?`, `no_label` or the like. Words such as `none`, `unknown` and `-100` are a
+class, with a warning, and so is `-1` beside `1`. `data.unlabelled` replaces these defaults.
+"""
 
 import json
 import logging

@@ -1,4 +1,12 @@
-"""Each method's hyperparameters, and the values that a spec gives them."""
+"""Each method's hyperparameters, and the values that a spec gives them.
+
+With no `space` at all, each method searches its default ranges. If any has such ranges, all also
+search `lr`, from a fifth of `train.lr` to three times it. Once a `space` applies to a study, only
+what is written is searched, and layers merge by parameter. A study searches only the keys that its
+method uses. Of `train`, those can be `lr`, `weight_decay`, `batch_size`, `augment`, `epochs`,
+`optimizer`, `dropout` and `head_lr`. The `grid` sampler needs a list or a `step` for each parameter
+that is not a whole number.
+"""
 
 import logging
 from collections.abc import Iterator, Sequence

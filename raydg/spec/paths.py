@@ -1,4 +1,9 @@
-"""The keys of a spec that name files, and where those files are."""
+"""The keys of a spec that name files, and where those files are.
+
+Paths expand `~`, `$NAME` and `${NAME}`. A relative path starts at the spec's folder, or at the
+current folder if it is given on the command line. Weights are a file if they have a checkpoint's
+extension or start as a path does, and otherwise a tag.
+"""
 
 import os
 import re

@@ -1,4 +1,12 @@
-"""A user's own method: one Python file that defines one `Method` subclass."""
+"""A user's own method: one Python file that defines one `Method` subclass.
+
+raydg runs the file as code, copies it into the search folder and sends it to every node. A search
+resumes after a change to its comments or docstrings, and after any change while none of its runs
+has succeeded. Each run loads the file afresh, seeds torch, NumPy and `random`, and afterwards
+restores torch's global switches and hooks, the environment and the working folder. A file that is
+stored in a search folder runs only if you have run it before or name it with `--method-file`, so a
+stranger's folder runs nothing by itself. A spec runs the files that it names.
+"""
 
 import ast
 import linecache

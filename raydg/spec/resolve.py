@@ -1,4 +1,9 @@
-"""Fill a spec in from its recipe, and lay a method's own settings over it."""
+"""Fill a spec in from its recipe, and lay a method's own settings over it.
+
+A value comes from the last of these that sets it: the default, the recipe, the top level of the
+spec, an entry of `backbones`, the method's long form, and its `per_target` entry. A key in `space`
+wins over the same key in `train`.
+"""
 
 from collections.abc import Sequence
 from pathlib import PurePath

@@ -1,4 +1,8 @@
-"""Which domains each study trains on, and which it is scored on."""
+"""Which domains each study trains on, and which it is scored on.
+
+With `sources`, a method has one study, whose runs are scored on every target. Where the data has a
+domain named `none`, `targets: none` holds that out, so list every domain in `sources` instead.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

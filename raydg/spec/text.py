@@ -1,4 +1,8 @@
-"""Text as people type it, and as editors and spreadsheets save it."""
+"""Text as people type it, and as editors and spreadsheets save it.
+
+Manifests, lists and specs may be UTF-8, UTF-16 or UTF-32. For any other file one of Windows's code
+pages is guessed, and a warning gives the guess. A guess from a few short words can be wrong.
+"""
 
 import json
 import logging

@@ -1,4 +1,12 @@
-"""The AdaIN model (Nguyen et al., Eq. 10-14)."""
+"""The AdaIN model (Nguyen et al., Eq. 10-14).
+
+The encoder is frozen. The decoder's loss is the squared error between E(x̃) and E(x), plus twice
+the squared errors of the channels' means and deviations against the style's, at each stage of the
+encoder. `vgg19` ends at relu4_1, `resnet18` after its first block, and `tiny` is a Haar transform
+of 2 × 2 patches. The last two add the pixel error of D(E(x)), without which they lose the object.
+Under `data.split: domainbed` a decoder trains on the split of seed 0, so it has seen, without
+labels, source images that other seeds validate on.
+"""
 
 from collections.abc import Collection
 

@@ -1,4 +1,12 @@
-"""Reading AdaIN models from users' weight files, and keeping them in the node's cache."""
+"""Reading AdaIN models from users' weight files, and keeping them in the node's cache.
+
+`style.encoder_weights` takes pytorch-AdaIN's `vgg_normalised.pth`, or torchvision's or timm's
+`vgg19`; the two are not interchangeable. `style.decoder` takes a file from `DIR/decoders/`, or,
+with `vgg_normalised.pth`, pytorch-AdaIN's `decoder.pth` or a `StyleTransfer Checkpoint*.tar` of
+FAST's authors. The last does not say which domains it has seen, so it needs `style.trained_on`.
+These layouts have been tested only with generated weights: check a real file with `raydg style
+preview`.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence

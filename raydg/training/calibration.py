@@ -1,6 +1,13 @@
 """How far to trust a configuration, from its runs that each held one source out. No torch.
 
 Every source counts equally, since each stands for one new site.
+
+The temperature is fitted so that confidence matched accuracy on those sources, and changes no
+predicted class. It stays at 1 where under 24 of many classes were stored. The limit for an accuracy
+is the lowest confidence from which the answers had that accuracy, with one more counted as wrong.
+With no held-out source, the limit is the accuracy itself. An ensemble or a soup carries the
+estimate and the temperature of its single runs. A model from `combine_models`, an export with
+`--plain` and a model that awaits adapting have no estimate.
 """
 
 import math
@@ -15,7 +22,6 @@ from pydantic import BaseModel
 
 from raydg.errors import InputError
 
-DEFAULT_ACCURACY = 0.95
 LEAST_PROBABILITY = 1e-30
 """A temperature acts on probabilities no lower than this, which float32 still holds."""
 NO_ESTIMATE = "There is no estimate for a new site, since no held-out source scored this model."

@@ -63,12 +63,6 @@ class Progress:
     kept_weights: dict[str, Any] = field(default_factory=dict)
 
 
-def fit(method: Method, train: ImageSet, val: ImageSet) -> tuple[Checkpoint, list[Checkpoint]]:
-    """Train, and leave `method` at the chosen checkpoint. Return that one, and all of them."""
-    loop = Loop(method, train, val)
-    return loop.finish(), loop.progress.history
-
-
 class Loop:
     """A run's training, which can be saved after any step."""
 

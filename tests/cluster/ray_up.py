@@ -1,7 +1,7 @@
 """A real `ray up` of cluster/ssh.yaml, from nothing to a table, with a worker killed on the way.
 
-Run it as root: `python tests/cluster/ray_up.py`. It moves itself into the namespaces that
-machines.sh makes, so it sees no other Ray and reaches no network.
+Its commands come from docs/cluster.md. Run it as root: `python -m tests.cluster.ray_up`. It moves
+itself into the namespaces that machines.sh makes, so it sees no other Ray and reaches no network.
 """
 
 import io
@@ -18,6 +18,8 @@ import numpy as np
 import pandas as pd
 import yaml
 from PIL import Image
+
+from tests.manual import commands
 
 HEAD, WORKER = "10.77.0.10", "10.77.0.11"
 ADDRESS = "--address=http://127.0.0.1:8265"
@@ -40,6 +42,26 @@ HOLD = """
             time.sleep(600)
 """
 STARTED = time.monotonic()
+MANUAL = commands("docs/cluster.md")
+NOT_RUN = {" ".join(words[:2]) for words in MANUAL}
+
+
+def manual(start, job="JOB"):
+    """The manual's command that starts so, for these machines and a folder with a space in it."""
+    NOT_RUN.discard(start)
+    home, words = Path.home(), next(words for words in MANUAL if words[:2] == start.split())
+    ours = {
+        "cluster/ssh.yaml": home / "ssh.yaml",
+        "spec.yaml": home / "spec.yaml",
+        "~/data": home / "data",
+        "ubuntu@10.0.0.10:": f"{HEAD}:",
+        "results": "my results" if start == "raydg submit" else home / "results",
+        "~/results/": "~/my results/",
+        "results/": f"{home}/results/",
+        "raydg status results": "raydg status 'my results'",
+        "JOB": job,
+    }
+    return [ours.get(word, word) for word in words]
 
 
 def say(text):
@@ -66,7 +88,7 @@ def wait_until(condition, seconds=300):
 
 
 def prepare(home):
-    """Edit what a user edits, and put data on the head alone. Returns the cluster file."""
+    """Edit what a user edits, and put data on the head alone."""
     config = yaml.safe_load(Path("cluster/ssh.yaml").read_text())
     config["provider"] |= {"head_ip": HEAD, "worker_ips": [WORKER]}
     config["auth"]["ssh_user"] = "root"
@@ -82,7 +104,7 @@ def prepare(home):
                 pixels = noise.integers(0, 50, (16, 16, 3), dtype=np.uint8) + 40 * shade
                 pixels[..., channel] += 120
                 Image.fromarray(pixels).save(folder / f"{number}.png")
-    run("rsync", "-a", home / "data", f"{HEAD}:")
+    run(*manual("rsync -a"))
     shutil.rmtree(home / "data")
 
     # The worker gets a logical GPU, so every run has to happen there. The head loses patience with
@@ -91,7 +113,6 @@ def prepare(home):
     on(WORKER, "echo 'export RAYDG_LOGICAL_GPUS=1' >> .bashrc")
     on(HEAD, """echo 'export RAY_OVERRIDE_RESOURCES={\\"CPU\\":1\\,\\"GPU\\":0}' >> .bashrc""")
     on(HEAD, "echo 'export AUTOSCALER_HEARTBEAT_TIMEOUT_S=15' >> .bashrc")
-    return home / "ssh.yaml"
 
 
 def rows_on_head(folder, copy):
@@ -104,10 +125,10 @@ def tunnel_is_open():
         return connection.connect_ex(("127.0.0.1", 8265)) == 0
 
 
-def search_and_kill_the_worker(home, submit):
+def search_and_kill_the_worker(home):
     log, total = home / "job.log", len(METHODS) * len(DOMAINS) * SEEDS
     with log.open("w") as output:
-        job = subprocess.Popen([*submit, "--out", "my results"], stdout=output, stderr=output)
+        job = subprocess.Popen(manual("raydg submit"), stdout=output, stderr=output)
     wait_until(lambda: job.poll() is not None or "held" in on(WORKER, "ls").split())
     on(WORKER, "~/.raydg/bin/ray stop --force")
     finished = rows_on_head("my results", home / "peek")
@@ -119,14 +140,16 @@ def search_and_kill_the_worker(home, submit):
     assert "Waiting for a worker to join (see" in log.read_text()
 
 
-def check_results(home, cluster):
-    run("ray", "rsync-down", cluster, "~/my results/", f"{home}/results/")
+def check_results(home):
+    assert "label_smoothing" in run(*manual("ray exec")).stdout
+    run(*manual("ray rsync-down"))
+    assert "label_smoothing" in run(*manual("raydg best")).stdout
     runs = pd.read_parquet(home / "results/runs")
     expected = [(m, target, seed) for m in METHODS for target in DOMAINS for seed in range(SEEDS)]
     assert sorted(zip(runs.method, runs.target, runs.seed, strict=True)) == expected
     assert set(runs.status) == {"ok"}, runs.error.unique()
     assert set(runs.node) == {"worker"}, "the CPU head trained"
-    table = pd.read_csv(io.StringIO(run("raydg", "table", home / "results", "--format=csv").stdout))
+    table = pd.read_csv(io.StringIO(run(*manual("raydg table"), "--format=csv").stdout))
     assert len(table) == len(METHODS) * (len(DOMAINS) + 1)
     assert set(table.n) == {SEEDS}
     assert set(runs.val_acc[runs.method == "erm"]) == {1}, "pixels or labels arrived damaged"
@@ -138,43 +161,45 @@ def stop_a_job(home, submit):
     more = ["search.seeds=500", "methods=[erm]"]
     job = run(*submit, *more, "--out=long", "--detach").stdout.strip()
     wait_until(lambda: rows_on_head("long", home / "long"))
-    assert "Stopped" in run("raydg", "stop", job, ADDRESS).stdout
-    assert "resume" in on(HEAD, f"cat /tmp/ray/session_latest/logs/job-driver-{job}.log").lower()
+    assert "Stopped" in run(*manual("raydg stop", job)).stdout
+    assert "resume" in run(*manual("ray job", job)).stdout.lower()
     assert "raydg search" not in on(HEAD, "ps -ww -eo args")
 
 
 def main():
     home = Path.home()
-    cluster, submit = prepare(home), ["raydg", "submit", home / "spec.yaml", ADDRESS]
-    run("ray", "up", "--yes", cluster)
+    prepare(home)
+    submit = ["raydg", "submit", home / "spec.yaml", ADDRESS]
+    run(*manual("ray up"))
     say("ray up returned")
     listening = on(HEAD, "ss -Hltn sport = :8265").split()
     assert listening[3::5] == ["127.0.0.1:8265"], "the dashboard is not on loopback alone"
 
     quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-    subprocess.Popen(["ray", "dashboard", cluster], **quiet)
+    subprocess.Popen(manual("ray dashboard"), **quiet)
     wait_until(tunnel_is_open)
     tokenless = os.environ | {"HOME": "/tmp"}
     refusal = run(*submit, "methods=[erm]", "--out=x", status=2, env=tokenless).stderr
     assert "token" in refusal and "Traceback" not in refusal, refusal
 
-    search_and_kill_the_worker(home, submit)
-    check_results(home, cluster)
+    search_and_kill_the_worker(home)
+    check_results(home)
     say("the table is complete")
     stop_a_job(home, submit)
     say("stopped a second job")
-    nodes = json.loads(run("raydg", "doctor", "--json", ADDRESS).stdout)["nodes"]
+    nodes = json.loads(run(*manual("raydg doctor"), "--json").stdout)["nodes"]
     assert nodes[0]["devices"][0]["loss"] > 0, nodes
     say("the doctor reached the nodes through the tunnel")
 
-    run("ray", "down", "--yes", cluster)
+    run(*manual("ray down"))
     assert "gcs_server" not in on(HEAD, "ps -eo comm")
     say("ray down returned")
+    assert NOT_RUN.issubset({"raydg fetch", "sbatch cluster/slurm.sbatch"}), NOT_RUN
 
 
 if __name__ == "__main__":
     if sys.argv[1:] != ["--on-the-laptop"]:
-        script = Path(__file__).absolute()
-        machines, python = script.with_name("machines.sh"), sys.executable
-        os.execvp("bash", ["bash", machines, python, python, script, "--on-the-laptop"])
+        machines = Path(__file__).absolute().with_name("machines.sh")
+        again = [sys.executable, "-m", "tests.cluster.ray_up", "--on-the-laptop"]
+        os.execvp("bash", ["bash", machines, sys.executable, *again])
     main()

@@ -20,4 +20,6 @@ def test_ray_up_submit_lose_the_worker_and_get_the_table():
         pytest.skip(f"needs {', '.join(missing)}")
     if subprocess.run(["unshare", "--net", "--mount", "true"]).returncode:
         pytest.skip("this root may not make namespaces")
-    subprocess.run([sys.executable, Path(__file__).with_name("ray_up.py")], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "tests.cluster.ray_up"], cwd=Path(__file__).parents[2], check=True
+    )

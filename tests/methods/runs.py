@@ -15,6 +15,7 @@ from raydg.spec import plugin
 from raydg.spec.load import load_spec
 from raydg.spec.methods import BUILT_IN
 from raydg.training.build import build_method, build_splits, method_class
+from raydg.training.loop import Loop
 from raydg.training.prepare.inputs import make_plan
 from raydg.training.prepare.single import first_run
 from raydg.training.resuming.keeper import Keeper
@@ -160,3 +161,9 @@ def target_images(config, n=12):
 def predicted(method, images=None):
     images = target_images(method.config) if images is None else images
     return method.eval().predict(Query(images))
+
+
+def fit(method, train, val):
+    """Returns the chosen checkpoint, and all of them."""
+    loop = Loop(method, train, val)
+    return loop.finish(), loop.progress.history

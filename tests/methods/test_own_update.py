@@ -9,9 +9,8 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from raydg.training.evaluate import evaluate
-from raydg.training.loop import fit
 from raydg.training.trainer import Trainer
-from tests.methods.runs import configured, first_batch, keys, splits_of, untrained, update
+from tests.methods.runs import configured, first_batch, fit, keys, splits_of, untrained, update
 
 LR = 0.1
 PLAIN_SGD = keys("train", optimizer="sgd", lr=LR, momentum=0, weight_decay=0, batch_size=16)

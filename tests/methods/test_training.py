@@ -11,12 +11,11 @@ from raydg.models.backbones import build_backbone
 from raydg.spec.load import load_spec
 from raydg.spec.schema import TrainSpec
 from raydg.training.evaluate import evaluate
-from raydg.training.loop import fit
 from raydg.training.prepare.inputs import make_plan
 from raydg.training.prepare.single import first_run
 from raydg.training.run import run
 from raydg.training.trainer import Trainer
-from tests.methods.runs import configured, keys, predicted, splits_of, trained, untrained
+from tests.methods.runs import configured, fit, keys, predicted, splits_of, trained, untrained
 
 
 def domainbed(method, *overrides):

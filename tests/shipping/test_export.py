@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 from pathlib import Path
 from unittest.mock import MagicMock
@@ -23,7 +22,7 @@ from tests.methods.runs import predicted, splits_of
 from tests.shipping.models import FROZEN, images, member, model_path
 from tests.shipping.private import assert_private, content_of
 
-MANUAL = Path(__file__).parents[2] / "docs/models.md"
+EXAMPLE = Path(__file__).parents[2] / "examples/predict_onnx.py"
 PICTURES = "*.[jpt][pni][gf]"
 
 
@@ -35,7 +34,7 @@ def test_the_manuals_program_gives_predicts_probabilities(raydg, tmp_path, monke
     for name in ("model.onnx", "model.onnx.json"):
         assert_private(tmp_path / name, member("fagt-ccm").config)
     assert "CastLike" not in {node.op_type for node in onnx.load("model.onnx").graph.node}  # warns
-    exec(re.search("```python\n(.*?)```", MANUAL.read_text(), re.S)[1], program := {})
+    exec(EXAMPLE.read_text(), program := {})
     for picture, expected in load_model(model).predict(write_pictures(16)).iterrows():
         assert program["probabilities"](picture) == pytest.approx(dict(expected), abs=1e-5), picture
 

@@ -1,7 +1,6 @@
 """Models whose members differ, and frozen backbones that members and models share."""
 
 import json
-import re
 import shutil
 from collections import Counter
 
@@ -23,7 +22,7 @@ from tests.methods.runs import BATCH_NORM, configured, file_of, own_file, traine
 from tests.search.searches import SPEC, search_here
 from tests.shipping.models import FROZEN, images, member, model_path, write_image
 from tests.shipping.private import assert_private, content_of
-from tests.shipping.test_export import MANUAL
+from tests.shipping.test_export import EXAMPLE
 
 FROZEN_RESNET = (*FROZEN, *BATCH_NORM)
 KINDS = [
@@ -102,8 +101,7 @@ def test_the_manuals_program_gives_the_mean_from_its_onnx_file(mixed, tmp_path, 
     model, _, mean = mixed
     monkeypatch.chdir(tmp_path)
     model.export("model.onnx")
-    code = re.search("```python\n(.*?)```", MANUAL.read_text(), re.S)[1]
-    exec(code, program := {})
+    exec(EXAMPLE.read_text(), program := {})
     for photo, expected in mean.iterrows():
         assert program["probabilities"](photo) == pytest.approx(dict(expected), abs=1e-4)
     assert copies_of_the_backbone((tmp_path / "model.onnx").read_bytes()) == 1

@@ -265,7 +265,7 @@ def test_balanced_accuracy_is_shown_where_it_is_well_below(raydg, tmp_path):
 
 
 def test_the_manuals_notebook_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/own-method.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("raydg.search.driver._run_on_ray", in_this_process)
     Notebook(re.search("## In a notebook.*?```python\n(.*?)```", page, re.S)[1])

@@ -16,7 +16,7 @@ from raydg import combine_models, load_model
 from raydg.training.saved.file import read_model
 from tests.search.searches import SPEC, search_here, write_images
 from tests.shipping.models import images
-from tests.shipping.test_export import MANUAL
+from tests.shipping.test_export import EXAMPLE
 
 SHIP = SPEC | {
     "methods": [{"name": "erm", "space": {}}],
@@ -114,7 +114,7 @@ def test_predict_and_the_manuals_program_agree_on_every_unsure(
 ):
     monkeypatch.chdir(tmp_path)
     raydg("export", model, "--out", "model.onnx")
-    exec(re.search("```python\n(.*?)```", MANUAL.read_text(), re.S)[1], program := {})
+    exec(EXAMPLE.read_text(), program := {})
     card, seen = load_model(model).card, set()
     for accuracy in (0.0, card.thresholds[len(card.thresholds) // 2].reaches, 0.999):
         words = ["predict", model, root / "photos/val", unrelated, "--accuracy", accuracy]

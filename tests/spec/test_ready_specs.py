@@ -15,13 +15,11 @@ DOMAINS = {
 FEWER_SEEDS = {
     "domainbed-search": 3,
     "across-pacs": 5,
-    "multiview-pacs": 5,
-    "combine-pacs": 1,
+    "five-params-blood4": 2,
     "finetuned-pacs": 2,
     "five-params-frozen-pacs": 2,
 }
-OBJECTIVES = dict.fromkeys(["digits4-study", "pacs64-study"], "val_shifted")
-OBJECTIVES |= dict.fromkeys(["five-params-blood4", "multiview-pacs"], "lodo_balanced")
+OBJECTIVES = {"five-params-blood4": "lodo_balanced"}
 FIVE = {"alpha", "beta", "eta", "k", "queue_size"}
 
 
@@ -49,7 +47,7 @@ def test_a_ready_spec_resolves_and_its_header_is_true(name, caplog):
 
 @pytest.mark.parametrize("name", [n for n in ready_specs() if n.startswith(("five", "quick"))])
 def test_five_parameter_specs_search_all_five(name):
-    assert set(planned(name)[1][-1].space) >= FIVE
+    assert any(set(study.space) >= FIVE for study in planned(name)[1])
 
 
 def test_clipart_has_its_own_range_of_alpha():

@@ -1,7 +1,6 @@
 """What the manual says of keys, methods and recipes holds when it is typed into a spec."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import get_args
 
@@ -20,7 +19,7 @@ from tests.spec.helpers import load_text
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE, KEYS, METHODS = (
     (DOCS / f"{name}.md").read_text(encoding="utf-8")
-    for name in ("spec", "spec-reference", "method-reference")
+    for name in ("search", "spec-reference", "method-reference")
 )
 MINIMAL = {"data": {"root": "/d"}, "methods": ["erm"]}
 
@@ -125,8 +124,4 @@ def test_the_examples_load(tmp_path):
         arm.label for arm in load_text(tmp_path, across).methods
     ]
     studies = plan_studies(load_text(tmp_path, example), ["fonts", "photos"])
-    assert (studies[-1].method, studies[-1].first["alpha"]) == ("fagt-narrow", 0.6)
-    commands = re.findall(r"^raydg plan (.*)", PAGE, re.MULTILINE)
-    assert commands
-    for spec, *overrides in (shlex.split(command, comments=True) for command in commands):
-        assert load_spec(spec, overrides) != load_spec(spec)
+    assert [set(study.space) for study in studies[1:3]] == [{"lr"}, {"lr", "beta", "k"}]

@@ -1,4 +1,11 @@
-"""The studies of a DomainBed sweep, under DomainBed's own rules: each seed has its own winner."""
+"""The studies of a DomainBed sweep, under DomainBed's own rules: each seed has its own winner.
+
+A seed has its own checkpoint too, and the oracle sees only the last step. The rules `source`,
+`lodo` and `oracle` give DomainBed's means. Its error bars are the population deviation over √n,
+which is smaller than `--spread sem`. Unfinished jobs count as far as they got, and make a cell
+provisional. A sweep has tables, winners and comparisons, but no YAML spec, per-trial figures or
+measure of objectives.
+"""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,9 @@
-"""Loading the runs, curves and studies of search folders and DomainBed sweeps."""
+"""Loading the runs, curves and studies of search folders and DomainBed sweeps.
+
+Data sets, and different choices of `sources`, stand side by side and are never compared. Folders
+share a row only if they hold different targets of the same method, images and settings. Otherwise
+each row is named after its folder, as in `erm (one)`.
+"""
 
 import json
 import os

@@ -1,4 +1,9 @@
-"""The papers' own numbers, copied as printed."""
+"""The papers' own numbers, copied as printed.
+
+They are Tables 1 and 3 of Nguyen et al. (2023), and the averages of Table 1 of Miao et al. (2022).
+They appear, unranked, for data that has the benchmark's domain names, and for your backbone alone
+if a paper used it.
+"""
 
 import logging
 import re

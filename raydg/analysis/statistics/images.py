@@ -3,6 +3,8 @@
 A run's *influences* say how far each image pulls its score. Two seeds' scores share only the luck
 of the images, so the mean product of their influences is the variance that more seeds cannot
 remove. What one seed alone does to an image is already in the spread over seeds.
+
+Runs with no stored predictions, such as DomainBed's, get an interval over the seeds alone.
 """
 
 import math

@@ -1,4 +1,14 @@
-"""From an image file, however it was saved, to a square of RGB bytes."""
+"""From an image file, however it was saved, to a square of RGB bytes.
+
+JPEG, PNG, BMP, GIF, TIFF, WebP, PPM, JPEG 2000 and AVIF are read, whatever the extension. An image
+is turned upright by its EXIF tag, laid on white if it is transparent, and resized bilinearly. Only
+its first page and first three bands are read, and colour profiles are ignored.
+
+All images of more than 8 bits get one scale: the least of 8, 10, 12, 14 and 16 bits that holds the
+highest value in the study's sources, or 16 if they have no such image. A saved model keeps that
+scale, and higher values are white. `data.bit_depth` fixes it, and below 8 applies to 8-bit files
+too.
+"""
 
 import hashlib
 import logging

@@ -1,4 +1,10 @@
-"""List and clear the node's cache."""
+"""List and clear the node's cache.
+
+The cache is `$RAYDG_CACHE`, or else `raydg/` in `$XDG_CACHE_HOME` or `~/.cache`. A data set takes 3
+× `image_size`² bytes an image, and runs on one machine share it as a mapped file. A change to the
+files makes a new entry, and the old one stays until it is cleared. An entry is verified before use,
+and built again if it is damaged.
+"""
 
 import json
 import shutil

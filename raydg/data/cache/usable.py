@@ -1,4 +1,11 @@
-"""A data set as one run may use it: each image once, and nothing of what the run is scored on."""
+"""A data set as one run may use it: each image once, and nothing of what the run is scored on.
+
+Copies are images with the same pixels at their own size, under any name and in any format. A
+source's copy of a target's image is left out. Of copies among the sources one is kept: that of the
+first source by name, and in an official split the validation copy. A domain that is wholly a copy
+is refused. The head has no output for a class that no source has, so the target's images of it
+count as wrong. Rows count both, as `copies_left_out` and `unknown_class_images`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

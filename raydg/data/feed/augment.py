@@ -1,4 +1,8 @@
-"""Augmentation of a whole batch on its device, with random parameters per image."""
+"""Augmentation of a whole batch on its device, with random parameters per image.
+
+Two things differ from torchvision's transforms, which the papers' code uses. Crops come from the
+resized image, and colour jitter has a fixed order: brightness, contrast, saturation and hue.
+"""
 
 import math
 from dataclasses import dataclass

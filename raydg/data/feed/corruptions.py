@@ -1,6 +1,9 @@
 """The corruptions of shifted validation: fixed, seeded, and unrelated to any method's views.
 
 Changing anything here changes what `val_shifted` means, so it needs a new SHIFT_VERSION.
+
+The images of a source take five in turn: two colours, low contrast, blur, noise and a colour
+overlay. They were devised on digits.
 """
 
 import torch

@@ -1,4 +1,10 @@
-"""What one run trains, validates and tests on."""
+"""What one run trains, validates and tests on.
+
+Under `data.split: official`, a source validates on its `val` split, or on its `test` split if it
+has only that and `train`, or else on a seeded `data.val_fraction` of each class. All its other
+images are for training, and a target is tested on all its images. Under `domainbed`, each seed
+draws its own share of each domain, and the target is tested on what that draw leaves.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

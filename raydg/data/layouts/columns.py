@@ -1,4 +1,9 @@
-"""Which column of a table holds what, and the sample that a row gives."""
+"""Which column of a table holds what, and the sample that a row gives.
+
+Columns may come in any order, and others are ignored. `file`, `filename` or `image` may stand for
+`path`, `environment` for `domain`, and `class` or `category` for `label`. `data.columns` names any
+other heading.
+"""
 
 import posixpath
 import re

@@ -1,4 +1,10 @@
-"""Images in `domain/class/` folders, with any split folder above or below the domain."""
+"""Images in `domain/class/` folders, with any split folder above or below the domain.
+
+Split folders are `train`, `val` (or `valid`, `validation`, `crossval`, `dev`) and `test`. One named
+`full` or `all` beside them is taken to repeat them, and is left out. Wrapping folders, such as
+`PACS/kfold/`, are passed through, and so is the `images/` of Office-31. Links are followed. Hidden
+files and files that are not images are ignored, and archives are not read.
+"""
 
 import logging
 from collections import Counter, defaultdict

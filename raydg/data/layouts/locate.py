@@ -1,4 +1,10 @@
-"""The files that a table's paths mean. A path is matched by its end."""
+"""The files that a table's paths mean. A path is matched by its end.
+
+So `/data/upload/1/a.jpg`, `images/a` and `https://example.org/a.jpg?key=1` each find the file below
+the table's folder that has the longest end in common. A path that fits several files is an error. A
+path loses no more of its start than the others that start alike, so a missing `art/dog/1.jpg` is
+never taken for `photo/dog/1.jpg`.
+"""
 
 import logging
 import os

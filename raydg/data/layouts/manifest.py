@@ -1,4 +1,10 @@
-"""A manifest: a CSV or JSON Lines table of `path, domain, label` and, optionally, `split`."""
+"""A manifest: a CSV or JSON Lines table of `path, domain, label` and, optionally, `split`.
+
+A path is absolute or relative to the manifest, and a label is a class's name. `split` is `train`,
+`val` or `test`, for all rows of a domain or for none; WILDS's `id_val` and `id_test` count as the
+last two. Any separator, a title above the header, and empty or repeated rows are fine. Hugging
+Face's `metadata.jsonl` or `metadata.csv` is found in the root, or in each split's folder.
+"""
 
 import csv
 import io

@@ -1,4 +1,10 @@
-"""Parquet files with `image`, `domain` and `label` columns, on disk or on the Hugging Face Hub."""
+"""Parquet files with `image`, `domain` and `label` columns, on disk or on the Hugging Face Hub.
+
+The root is one file, a folder of them, or `hf://OWNER/NAME[@REVISION][/FOLDER]`. `image` holds the
+file's bytes, its path, or a struct of both. Numeric labels take their names from the Hub's
+metadata, and splits from the files' names or a `split` column. Downloads obey `HF_TOKEN`,
+`HF_HOME`, `HF_ENDPOINT` and `HF_HUB_OFFLINE`.
+"""
 
 import glob
 import json

@@ -1,4 +1,10 @@
-"""Split lists, with one `path label` line per image. They choose the split, not the class."""
+"""Split lists, with one `path label` line per image. They choose the split, not the class.
+
+Lists lie anywhere below the root, named as `photo_train.txt`, `train_photo.txt`, `photo/train.txt`
+or `train/photo.txt`. Labels may start at 0 or 1, but must pair off with a domain's class folders.
+PACS's `test` list is the whole domain, so it yields to the other two. Where there is a training
+list and another, images in no list are left out.
+"""
 
 import logging
 import posixpath

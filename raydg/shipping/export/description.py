@@ -3,8 +3,9 @@
 from typing import Any
 
 from raydg.data.cache.decode import Decoding
+from raydg.defaults import DEFAULT_ACCURACY
 from raydg.shipping.export.formats import OUTPUTS, input_names
-from raydg.training.calibration import DEFAULT_ACCURACY, Calibration
+from raydg.training.calibration import Calibration
 from raydg.training.saved import SavedModel
 
 _NEVER = 2.0  # No probability reaches this, and JSON has no infinity.

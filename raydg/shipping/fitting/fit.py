@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from raydg.defaults import DEFAULT_ACCURACY, DEFAULT_MINUTES
 from raydg.errors import InputError, RaydgError
 from raydg.results.files import FIT_MODEL, FIT_REPORT, FIT_SPEC
 from raydg.results.folder import Folder
@@ -20,13 +21,12 @@ from raydg.spec.overrides import Overrides
 from raydg.spec.resolve import BEST
 from raydg.spec.roles import NO_TARGET
 from raydg.spec.space import Params
-from raydg.training.calibration import DEFAULT_ACCURACY, Estimate
+from raydg.training.calibration import Estimate
 
 if TYPE_CHECKING:
     from raydg.shipping.model import Model
 
 log = logging.getLogger(__name__)
-DEFAULT_MINUTES = 15.0
 _REPORT_SECONDS = 12.0
 _LARGEST_MODELS_PASSES = 100  # DINOv2-B at 224 px with five views, in passes of the first backbone.
 

@@ -1,4 +1,9 @@
-"""AdaIN views (Nguyen et al., Eq. 10-14): rendered afresh, reused, or drawn from a bank."""
+"""AdaIN views (Nguyen et al., Eq. 10-14): rendered afresh, reused, or drawn from a bank.
+
+With `style.reuse: N`, an image has N styles from each source for the whole run. Such a view is
+stylised before it is augmented, and is clamped and rounded to bytes, in prediction too. These views
+take images × sources × N × 3 × side² bytes for each α and target, so α wants a `step`.
+"""
 
 import bisect
 from collections.abc import Callable, Iterator, Sequence

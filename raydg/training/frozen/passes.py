@@ -2,6 +2,11 @@
 
 An entry is a folder of shards. A shard holds the images that one worker computed in one go, is
 named by its checksum and never changes, so writers need no lock.
+
+After a change to the data, Fourier views are computed again in the style of a source whose style
+images changed, and AdaIN views once the decoder has changed. Other weights, another size, precision
+or type of device share nothing. Every batch is filled up to one size, so that on a CPU an image's
+features do not depend on the images beside it.
 """
 
 import hashlib

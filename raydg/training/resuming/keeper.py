@@ -1,4 +1,12 @@
-"""When a run saves its state and says how far it is. The driver uses this, so it needs no torch."""
+"""When a run saves its state and says how far it is. The driver uses this, so it needs no torch.
+
+A run saves every `resources.checkpoint_minutes`, when its node has notice, and when the search is
+stopped, which waits 20 s for that. The state goes through the driver into `DIR/states/`, until the
+row is stored. On the same kind of CPU and thread count, a resumed run gives the row of an
+uninterrupted one, bit for bit. A state is passed over if it is damaged, or from another release of
+raydg or torch, another type of device or another `resources.recompute`. Decoders and the first
+phase of MatchDG have no states.
+"""
 
 import logging
 import math

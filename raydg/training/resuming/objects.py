@@ -3,6 +3,10 @@
 A `state_dict` would miss a queue, a counter or a method's own optimiser, so this follows every
 attribute. Nothing is pickled. Restoring fills the objects that are there, so that hooks, compiled
 code and optimisers go on pointing at them.
+
+Functions and other libraries' objects stay as `__init__` and `attach` made them, and a file's
+global variables are not saved. An iterator, or a function that is swapped in mid-run, draws a
+warning, and such a run starts again from step 0.
 """
 
 import random

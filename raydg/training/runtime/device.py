@@ -1,4 +1,8 @@
-"""The device of a run, and its arithmetic."""
+"""The device of a run, and its arithmetic.
+
+On an NVIDIA GPU, `mixed` is bfloat16, or float16 with loss scaling on a card that lacks it, and
+`float32` turns TF32 off. Decoders serve methods of any precision, so they train in float32.
+"""
 
 import ctypes
 import gc

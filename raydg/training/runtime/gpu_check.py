@@ -1,4 +1,12 @@
-"""Checking that a GPU can take work."""
+"""Checking that a GPU can take work.
+
+A run that was given a GPU never trains on the CPU instead. A worker whose GPU is unusable or full,
+or raises a CUDA error, retires: it idles, which keeps other runs off that GPU, and its run goes to
+another. So does the next worker on a GPU where two in a row have died. The GPU is tried again after
+10 minutes. A run's third GPU error, or the death of its workers on three nodes, makes it a failed
+row. If every GPU fails its check, the search waits 40 s for another node and then stops. On a node
+with `RAYDG_LOGICAL_GPUS=1`, GPUs are only Ray's numbers, and runs use the CPU.
+"""
 
 import threading
 from concurrent.futures import Future

@@ -1,4 +1,10 @@
-"""An ensemble or a soup of a winner's confirmation runs, with no more training."""
+"""An ensemble or a soup of a winner's confirmation runs, with no more training.
+
+An ensemble needs two such runs. A soup also needs a shared start: `train.head_init` of `zero` or
+`probe`, on pretrained or frozen weights. Its BatchNorm statistics are estimated again unless they
+were frozen, and a front door's soup keeps the first run's styles. All of the runs are combined or
+none. `data.split: domainbed` is refused, since its seeds share no validation split.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence

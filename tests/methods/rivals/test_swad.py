@@ -5,9 +5,8 @@ from torch.testing import assert_close
 from raydg.data.feed.batches import steps_per_epoch, training_steps
 from raydg.methods.swad import valley
 from raydg.training.evaluate import evaluate
-from raydg.training.loop import fit
 from raydg.training.trainer import Trainer
-from tests.methods.runs import BATCH_NORM, configured, keys, splits_of, untrained
+from tests.methods.runs import BATCH_NORM, configured, fit, keys, splits_of, untrained
 
 OVER = [2.0] * 5
 
