@@ -3,6 +3,7 @@
 #   sbatch cluster/slurm.sbatch SPEC --out DIR
 #   sbatch --nodes=3 --gres=gpu:4 --cpus-per-task=32 --mem=128G cluster/slurm.sbatch SPEC --out DIR
 #   sbatch --gpus=6 --gres=none cluster/slurm.sbatch SPEC --out DIR
+# --gres=none lifts the one GPU a node that is asked for below, so alone it gives a job with no GPU.
 # Name your site's partition and account, and take one # off those two lines. See docs/cluster.md.
 ##SBATCH --partition=edit
 ##SBATCH --account=edit

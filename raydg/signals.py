@@ -15,4 +15,4 @@ def handling(numbers: list[signal.Signals], handler: Callable[[], None]) -> Iter
         yield
     finally:
         for number, previous in earlier.items():
-            signal.signal(number, previous)
+            signal.signal(number, signal.SIG_DFL if previous is None else previous)

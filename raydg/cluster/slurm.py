@@ -4,7 +4,8 @@ A search takes exactly its job's cores, memory and GPUs, under `sbatch` or `sall
 `srun` that task's share. Several nodes need `srun` and `scontrol` on the `PATH`, and a script that
 is submitted from an `srun` shell must `unset SLURM_STEP_ID`. Jobs can share a node. Slurm announces
 a preemption by ending the job's steps, so runs on further nodes go back to their last regular save.
-On a shared file system with no locks at all, keep `RAYDG_CACHE` on the nodes' own disks.
+A site that cancels preempted jobs must give them a grace time, or they cannot requeue. On a shared
+file system with no locks at all, keep `RAYDG_CACHE` on the nodes' own disks.
 """
 
 import logging

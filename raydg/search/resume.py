@@ -3,8 +3,10 @@
 `search.trials` and `search.seeds` may grow, and may shrink to the least that a finished search has
 had. Targets and methods may be added, and unfinished ones left out. `resources`,
 `search.max_hours`, `search.confirm_seeds`, `search.combine`, `search.save_models` and the path to
-the same data or weights may change, and `search.lodo` may be turned on. Any other change is
-refused, with its key. Stored proposals and racing decisions stand.
+the same data or weights may change, and `search.lodo` may be turned on. Keys of `data` that only
+say how to read the same images may change too, and an untuned study may gain a space. Adding
+`search.combine` trains the confirmation runs again. Any other change is refused, with its key.
+Stored proposals and racing decisions stand.
 """
 
 from collections.abc import Iterator

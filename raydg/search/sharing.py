@@ -2,8 +2,10 @@
 
 Target A with source B left out is the run of target B with A left out, and each study reads only
 its own source's predictions from it. So with four domains a configuration and seed take 6 runs
-under the objective `lodo`, and 10 with `search.lodo: true`. `plan` and `status` count the 12 or 16
-rows. Two domains with an image in common share no run.
+under the objective `lodo`, and 10 with `search.lodo: true`, where the targets propose the same
+configurations: on a grid, at random, and in the first five trials of TPE and GP. Otherwise they
+take up to 12 or 16, which are the rows that `plan` and `status` count. Two domains with an image in
+common share no run.
 """
 
 import logging

@@ -4,8 +4,9 @@ At each rung it is set against the winner's run of the same seed. The margin fol
 spread over seeds there, which is wide while curves still climb, so a slow learner is spared.
 
 The rungs are at 10%, 30% and 50% of the steps, and the margin is three deviations. What is judged
-is plain validation accuracy, under any objective. A stopped run is a row with a curve and no
-scores. Trial 0 is never stopped, and nor is any trial before the study has a winner.
+is plain validation accuracy, under any objective, though the rule has been tried only under
+`val_acc` and `val_balanced`, and on short runs. A stopped run is a row with a curve and no scores.
+Trial 0 is never stopped, and nor is any trial before the study has a winner.
 """
 
 import math

@@ -54,7 +54,6 @@ def manual(start, job="JOB"):
         "cluster/ssh.yaml": home / "ssh.yaml",
         "spec.yaml": home / "spec.yaml",
         "~/data": home / "data",
-        "ubuntu@10.0.0.10:": f"{HEAD}:",
         "results": "my results" if start == "raydg submit" else home / "results",
         "~/results/": "~/my results/",
         "results/": f"{home}/results/",
@@ -88,7 +87,7 @@ def wait_until(condition, seconds=300):
 
 
 def prepare(home):
-    """Edit what a user edits, and put data on the head alone."""
+    """Edit what a user edits, and draw the images."""
     config = yaml.safe_load(Path("cluster/ssh.yaml").read_text())
     config["provider"] |= {"head_ip": HEAD, "worker_ips": [WORKER]}
     config["auth"]["ssh_user"] = "root"
@@ -104,8 +103,6 @@ def prepare(home):
                 pixels = noise.integers(0, 50, (16, 16, 3), dtype=np.uint8) + 40 * shade
                 pixels[..., channel] += 120
                 Image.fromarray(pixels).save(folder / f"{number}.png")
-    run(*manual("rsync -a"))
-    shutil.rmtree(home / "data")
 
     # The worker gets a logical GPU, so every run has to happen there. The head loses patience with
     # it sooner than by default, and neither starts a process for each core of a large machine.
@@ -172,6 +169,8 @@ def main():
     submit = ["raydg", "submit", home / "spec.yaml", ADDRESS]
     run(*manual("ray up"))
     say("ray up returned")
+    run(*manual("ray rsync-up"))
+    shutil.rmtree(home / "data")
     listening = on(HEAD, "ss -Hltn sport = :8265").split()
     assert listening[3::5] == ["127.0.0.1:8265"], "the dashboard is not on loopback alone"
 

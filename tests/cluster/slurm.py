@@ -186,7 +186,7 @@ def check_apart(jobs):
     assert "token" in refused.stderr
 
 
-def requests_of_the_manual():
+def requests_of_the_header():
     """Each is within what the two nodes have."""
     for options, nodes, gpus in [
         ([], 1, "gpu:1"),
@@ -202,7 +202,7 @@ def requests_of_the_manual():
         shown = partial(run, "scontrol", "--details", "show", "job", job)
         wait_until(lambda shown=shown: "JobState=COMPLETED" in shown().stdout, 60)
         assert {f"NumNodes={nodes}", f"JOB_GRES={gpus}"} <= set(shown().stdout.split()), options
-    say("Slurm grants each request that the manual shows.")
+    say("Slurm grants each request of the script's header.")
 
 
 def two_jobs_and_a_time_limit():
@@ -244,7 +244,7 @@ def main():
     nodes = start_slurm()
     say("Slurm is up.")
     try:
-        requests_of_the_manual()
+        requests_of_the_header()
         two_jobs_and_a_time_limit()
         preemption_and_scancel()
     except BaseException:

@@ -46,6 +46,11 @@ def test_where_sources_are_much_alike_few_of_their_images_fail():
     assert unlike(likeness, site(0, images=1000, seed=9)) < 0.03
 
 
+def test_sources_that_get_each_other_all_wrong_still_give_limits():
+    shifted = Source(site(1).features, (site(1).labels + 1) % CLASSES)
+    assert unlike(likeness_of([site(0), shifted]), site(0, label=7)) > 0.9
+
+
 def test_a_site_is_far_by_its_style_and_not_by_its_classes_or_its_size():
     likeness = likeness_of([site(style) for style in range(7)])
     assert is_far(likeness, site(9, shift=3))

@@ -155,7 +155,7 @@ def _caption(block: pd.DataFrame, pools: Sequence[str]) -> list[str]:
         "studies lack those, brackets count the rest.",
         "Regret is the points lost against the oracle, which picks on the target itself; the "
         "oracle also picks lucky noise, so no objective can expect zero.",
-        "Gain is the points won over trial 0, with a 95% interval over the targets.",
+        "Gain is the points won over trial 0, as a mean over the targets; ± is its 95% interval.",
         *filter(None, [metric_named(block.metric.iloc[0]).meaning]),
     ]
     for pool in pools:

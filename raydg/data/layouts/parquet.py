@@ -2,7 +2,8 @@
 
 The root is one file, a folder of them, or `hf://OWNER/NAME[@REVISION][/FOLDER]`. `image` holds the
 file's bytes, its path, or a struct of both. Numeric labels take their names from the Hub's
-metadata, and splits from the files' names or a `split` column. Downloads obey `HF_TOKEN`,
+metadata, and splits from the files' names or a `split` column. `hf://flwrlabs/pacs` has no
+validation split, so it gets a seeded one and not the official one. Downloads obey `HF_TOKEN`,
 `HF_HOME`, `HF_ENDPOINT` and `HF_HUB_OFFLINE`.
 """
 

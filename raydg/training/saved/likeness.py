@@ -7,8 +7,9 @@ Only means and axes are kept, and nothing of any one image.
 
 Each source is measured against the others. Of its images that point to their own class, at most a
 tenth fail the first test and a hundredth the second. A fine-tuned network has seen all its sources,
-so its limits are likely to be strict at a new site. A site of 20 images or more is far if it lies
-further from the sources than any of them lay from the others.
+and a single source is judged by its own halves, so their limits are likely to be strict at a new
+site. A site of 20 images or more is far if it lies further from the sources than any of them lay
+from the others.
 """
 
 import math
@@ -23,7 +24,7 @@ from raydg.training.frozen.centring import Source, at_least_two
 
 # Of the images of held-out sources that point to their own class, each test may fail so many.
 _TURNED_AWAY, _FAR_AWAY = 0.1, 0.01
-_FEWEST_OF_A_MEAN = 3
+_FEWEST_OF_A_MEAN, _FEWEST_RIGHT = 3, 20
 _IMAGES_PER_AXIS, _MOST_AXES = 10, 256
 _MOST_FOLDS = 5
 
@@ -102,21 +103,21 @@ def likeness_of(sources: Sequence[Source]) -> Likeness | None:
     Too few images give None.
     """
     likeness, held_out = _without_limits(sources), list(_against_the_others(at_least_two(sources)))
-    if not likeness or not any(len(measures) for measures, _ in held_out):
+    if not likeness or not held_out:
         return None
-    cosines, nearness = torch.cat([measures for measures, _ in held_out]).T
+    by_source, rights, distances = zip(*held_out, strict=True)
+    measures, is_right = torch.cat(by_source), torch.cat(rights)
+    # The images that would get wrong answers must not widen the limits.
+    cosines, nearness = (measures[is_right] if is_right.sum() >= _FEWEST_RIGHT else measures).T
     # Where sources are much alike, even their lowest cosines are high, and those need not fail.
     least_cosine = cosines.quantile(_TURNED_AWAY).minimum(cosines.median() / 2)
     likeness.limits = torch.stack([least_cosine, nearness.quantile(_FAR_AWAY)])
-    likeness.reach = torch.tensor(max(distance for _, distance in held_out))
+    likeness.reach = torch.tensor(max(distances))
     return likeness
 
 
-def _against_the_others(sources: Sequence[Source]) -> Iterator[tuple[Tensor, float]]:
-    """For each source, the measures of its rightly placed images, and its distance as a site.
-
-    The other images would get wrong answers, so they must not widen the limits.
-    """
+def _against_the_others(sources: Sequence[Source]) -> Iterator[tuple[Tensor, Tensor, float]]:
+    """For each source: its images' measures, which point to their own class, and its distance."""
     for fold in range(min(len(sources), _MOST_FOLDS)):
         rest = [source for i, source in enumerate(sources) if i % _MOST_FOLDS != fold]
         others = _without_limits(rest)
@@ -124,10 +125,8 @@ def _against_the_others(sources: Sequence[Source]) -> Iterator[tuple[Tensor, flo
             if others and len(source.labels) >= _FEWEST_OF_A_MEAN:
                 measures, residuals = others.measures(source.features)
                 placed = _classes_with_a_mean(rest)[others.pointed_to(source.features)]
-                yield (
-                    measures[placed == source.labels],
-                    Site().add(residuals).distance(others.sites),
-                )
+                distance = Site().add(residuals).distance(others.sites)
+                yield measures, placed == source.labels, distance
 
 
 def _classes_with_a_mean(sources: Sequence[Source]) -> Tensor:
