@@ -1,1 +1,1 @@
-"""The `raydg` command. Each group of commands is one file that parses, calls the library and prints."""
+"""The `raydg` command. Each file holds a group of commands, which parse, call and print."""

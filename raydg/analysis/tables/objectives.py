@@ -101,11 +101,11 @@ def _records(
             "test_acc": picked,
             "oracle_acc": max(accuracy.values()),
             "regret": max(0.0, max(accuracy.values()) - picked),
-            "gain": picked - accuracy.get(0, math.nan),
-            "metric": metric.name,
             "raced": bool(study.having("pruned")),
             "demo": study.demo,
             "max_per_class": study.protocol["data.max_per_class"],
+            "gain": picked - accuracy.get(0, math.nan),
+            "metric": metric.name,
         } | study.marks()
 
 
