@@ -1,5 +1,6 @@
 """Classify images with model.onnx from the current folder, without raydg or torch.
 
+    pip install imagecodecs onnxruntime pillow
     python predict_onnx.py IMAGE...
 
 It decodes an image by the steps in model.onnx.json, and so gives the probabilities and the `unsure`
@@ -83,4 +84,5 @@ def is_unsure(path, accuracy=0.95):
 if __name__ == "__main__":
     for path in sys.argv[1:]:
         found = probabilities(path)
-        print(path, max(found, key=found.get), "unsure" if is_unsure(path) else "", sep="\t")
+        name = max(found, key=found.get)
+        print(path, name, f"{found[name]:.3f}", *["unsure"] * is_unsure(path), sep="\t")

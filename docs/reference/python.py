@@ -18,6 +18,7 @@ OWNERS = {
     "raydg.analysis": analysis,
     "DomainTable": analysis.DomainTable,
     "Param": methods.Param,
+    "Range": methods.Range,
     "Declaration": methods.Declaration,
     "Method": methods.Method,
     "Batch": methods.Batch,
@@ -40,7 +41,7 @@ def _exports(module: Any) -> Iterator[list[str]]:
 
 def _members(owner: type) -> Iterator[list[str]]:
     yield from ([f"`{name}`", text] for name, text in attribute_docs(owner).items())
-    if owner in (methods.Param, methods.Declaration):  # Their functions are for raydg itself.
+    if owner in (methods.Param, methods.Range, methods.Declaration):  # Only raydg calls these.
         return
     for name, member in vars(owner).items():
         function = member.fget if isinstance(member, property) else member

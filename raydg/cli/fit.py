@@ -13,7 +13,7 @@ from raydg.cli.arguments import Json, OverridesArgument
 from raydg.defaults import DEFAULT_MINUTES
 from raydg.errors import RaydgError
 from raydg.results.files import FIT_REPORT
-from raydg.wording import aligned, printable
+from raydg.wording import aligned, listed, printable
 
 if TYPE_CHECKING:
     from raydg.shipping.fitting.fit import Fitted
@@ -33,10 +33,12 @@ def fit(
 ) -> None:
     """From a folder of images to the best model that the time allows.
 
-    Each frozen backbone gets a logistic regression, a tuned erm and a tuned multiview. DINOv2-S at
-    112 px is always tried, on a sample if its pass would take a third of the time. The size of 224
-    px, DINOv2-B and fine-tuning are added where each takes at most half. Without DINOv2 it takes a
-    ResNet-50, and without any download a small ConvNet.
+    Each frozen backbone gets a logistic regression, a tuned erm and a tuned multiview, as far as
+    the time allows. DINOv2-S at 112 px is always tried, on a sample if its pass would take a third
+    of the time. Larger images (224 px), a larger DINOv2 and fine-tuning are each added if they take
+    at most half of the time. However short the time is, the cheapest arm gets one trial, and only
+    then does the command end late. Without DINOv2 it takes a ResNet-50, and without any download a
+    small ConvNet.
 
     The winner has the best balanced accuracy on held-out domains, or with one domain on validation.
     A tuned setting replaces a default only if it leads by more than a standard error. Until the
@@ -67,6 +69,8 @@ def fit(
 
 def _summary(fitted: "Fitted", out: Path, new_site: Path | None) -> Iterator[str]:
     yield f"The winner is {fitted.winner}, trained again with the validation images."
+    if fitted.untried:
+        yield f"No trial of {listed(fitted.untried)} finished. Give more --minutes to try that too."
     if new_site:
         yield f"It is adapted to {new_site}, and is for that site alone."
     if estimate := fitted.estimate:

@@ -35,7 +35,10 @@ MethodFiles = Annotated[
 ]
 Accuracy = Annotated[
     float,
-    typer.Option(help="An answer is unsure unless held-out sources promise it this accuracy."),
+    typer.Option(
+        help="Mark an answer unsure if answers of its confidence were right less often "
+        "than this on held-out sources."
+    ),
 ]
 
 

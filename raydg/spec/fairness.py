@@ -17,7 +17,8 @@ def unequal(plans: Sequence[StudyPlan]) -> list[str]:
 
 
 def left_untuned(plans: Sequence[StudyPlan]) -> list[str]:
-    names = listed(f"{listed(p.untuned)} ({p.method})" for p in plans if p.untuned)
+    own = dict.fromkeys(f"{listed(p.untuned)} ({p.method})" for p in plans if p.untuned)
+    names = "; ".join(own)
     return [f"The space leaves these untuned: {names}."] if names else []
 
 

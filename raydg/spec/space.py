@@ -25,7 +25,9 @@ class Range(BaseModel):
     low: int | float
     high: int | float
     step: int | float | None = None
+    """Only `low`, `low + step` and so on are tried."""
     log: bool = False
+    """Values are drawn on a log scale. This needs `low` above 0, and takes no `step`."""
 
     @property
     def spacing(self) -> int | float | None:

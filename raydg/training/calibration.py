@@ -91,8 +91,8 @@ class Calibration(BaseModel):
         if found := self.threshold_for(accuracy):
             return (
                 f"An answer of confidence below {found.confidence:g} is unsure. On held-out "
-                f"sources that left {found.answered:.0%} of the images, and {found.accuracy:.1%} "
-                "of those were right."
+                f"sources, {found.answered:.0%} of the answers passed that limit, and "
+                f"{found.accuracy:.1%} of those were right."
             )
         best = self.thresholds[-1]
         return (

@@ -58,6 +58,12 @@ def test_it_leaves_a_model_a_report_and_a_spec_that_is_an_ordinary_one(root, tmp
     assert len(search_here(out, "search.seeds=2", spec=out / "spec.yaml")) == 2 * len(runs)
 
 
+def test_it_names_the_methods_that_got_no_time(root, tmp_path, raydg, here, no_report):
+    words = ["fit", root, *ONE, "--out", tmp_path, "--minutes"]
+    assert "No trial of erm finished" in raydg(*words, 0.001)[1]
+    assert "The winner" in (said := raydg(*words, 30)[1]) and "No trial" not in said
+
+
 def test_a_first_model_is_there_before_the_search_and_the_same_command_resumes(
     root, tmp_path, raydg, here, no_report
 ):

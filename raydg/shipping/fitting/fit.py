@@ -42,6 +42,8 @@ class Fitted(NamedTuple):
     unsure: str
     """Which of the model's answers are unsure, in words."""
     model: Path
+    untried: list[str]
+    """The methods that finished no trial on any backbone."""
 
 
 def fit(
@@ -108,10 +110,12 @@ def fit_since(
         values = typed_values(spec)
     search_since(started - kept, values, folder)
     planning.write_spec(folder, values)
-    arm, trial = _winner(folder)
+    arm, trial, untried = _outcome(folder)
     model = load_model(folder / "models" / BEST / NO_TARGET)
     unsure, centred = model.card.describe(DEFAULT_ACCURACY)[-1], model.card.awaits_adapting
-    fitted = Fitted(arm, trial.params, model.card.estimate, centred, unsure, folder / FIT_MODEL)
+    fitted = Fitted(
+        arm, trial.params, model.card.estimate, centred, unsure, folder / FIT_MODEL, untried
+    )
     model.save(fitted.model)
     _write_report(folder)
     if cap := values["data"].get("max_per_class"):
@@ -136,7 +140,8 @@ def _is_adapted(model: Path) -> bool:
     return model.is_file() and any(member.adapted_on for member in read_model(model).card.members)
 
 
-def _winner(path: Path) -> tuple[str, Trial]:
+def _outcome(path: Path) -> tuple[str, Trial, list[str]]:
+    """The winning arm and trial, and the methods that have no winner."""
     folder = Folder(path)
     _, trials = read_standing(folder, read_runs(folder, TRIAL_COLUMNS))
     winners = {arm: own_winner(own) for (arm, _), own in trials.items()}
@@ -144,7 +149,9 @@ def _winner(path: Path) -> tuple[str, Trial]:
     trial = winners[arm] if arm else None
     if not arm or not trial:
         raise RaydgError(f"No arm finished a trial. `raydg status {path}` lists the causes.")
-    return arm, trial
+    methods = {label: label.partition("@")[0] for label in winners}
+    tried = {methods[label] for label, winner in winners.items() if winner}
+    return arm, trial, sorted(set(methods.values()) - tried)
 
 
 def _write_report(folder: Path) -> None:
