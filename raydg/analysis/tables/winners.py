@@ -78,7 +78,7 @@ def best_table(choices: Sequence[StoredStudy]) -> Table:
     sentences = [
         "Parameters are the searched ones, and the score is what the winner was chosen by.",
         "Tied trials cannot be told from the winner by a paired t-test over seeds "
-        f"(5%, Bonferroni, {paired.FEWEST_SEEDS} seeds or more).",
+        f"(5%, Bonferroni). Under {paired.FEWEST_SEEDS} seeds, all tie.",
     ]
     if any({"fresh_score", "fresh_test_acc"} & set(won) for s in choices for won in s.winners()):
         sentences.append("An arrow leads from the search's seeds to the fresh ones.")
