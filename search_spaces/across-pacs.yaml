@@ -1,6 +1,6 @@
 # Backbones, sizes and methods compete on all of PACS, within a time limit. It needs no GPU.
 #   raydg search across-pacs data.root=~/data/PACS --out results/across-pacs
-# At most 500 runs, in roughly 40 minutes on two cores with bfloat16 instructions.
+# At most 500 runs, in roughly 90 minutes on two cores with bfloat16 instructions.
 name: across-pacs
 data: {root: ~/data/PACS, name: pacs}
 methods:

@@ -19,6 +19,6 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
 
     find = "from raydg.spec.load import ready_specs; print(ready_specs()['quickstart'])"
     assert Path(python("-c", find).strip()).is_relative_to(site)
-    assert "runs in 6 studies" in python("-m", "raydg", "plan", "quickstart")
+    assert "runs in 4 studies" in python("-m", "raydg", "plan", "quickstart")
     python("-m", "raydg", "report", ROOT / "tests/results/format-1", "--no-tsne", "--out=a.html")
     assert "<img" in (tmp_path / "a.html").read_text(encoding="utf-8")

@@ -32,7 +32,7 @@ def test_bad_input_exits_2_before_ray_starts(raydg, monkeypatch, tmp_path, overr
 def test_plan_counts_folds_and_confirmations(raydg):
     search = "search={trials: 3, seeds: 2, lodo: true, confirm_seeds: 5}"
     plan = json.loads(raydg("plan", "quickstart", search, "--json")[1])
-    assert plan["runs"] == 3 * ((1 + 3) * 2 * 3 + 2 * 5)
+    assert plan["runs"] == 2 * ((1 + 3) * 2 * 3 + 2 * 5)
     assert plan["spec"]["train"]["backbone"] == "convnet"
 
 

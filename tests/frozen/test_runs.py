@@ -195,6 +195,7 @@ def test_features_and_runs_keep_to_the_gpu(name, card, tmp_path, monkeypatch):  
 def test_plan_measures_features_apart_from_runs(raydg, tmp_path, monkeypatch):
     monkeypatch.setenv("RAYDG_CACHE", str(tmp_path))
     words = ["quickstart", *FROZEN, "methods=faft", "space={}", "data.max_per_class=2"]
+    words.append("targets=all")
     features = json.loads(raydg("plan", *words, "--measure", "--json")[1])["estimate"]["features"]
     for target in ("fonts", "handwriting", "photos"):
         assert raydg("train", *words, "--method", "faft", "--target", target)[0] == 0
