@@ -153,7 +153,7 @@ def test_a_grid_with_no_space_tries_three_rates(tmp_path):
 
 def test_plan_says_so(raydg):
     _, out, _ = raydg("plan", "quickstart", "methods=[erm, faft]", "space=null")
-    assert "# erm on photos: 4 trials" in out and "unequal" not in out
+    assert "# erm on photos: 3 trials" in out and "unequal" not in out
     _, out, _ = raydg("plan", "quickstart", "methods=[erm, faft]", "space=null", "space.k=[1, 2]")
     assert "# The methods had unequal budgets: 1 trial (erm); " in out
     assert "# The space leaves these untuned: eta, beta (faft)." in out
