@@ -39,7 +39,10 @@ def test_plan_counts_folds_and_confirmations(raydg):
 def test_plan_prints_a_spec_that_plans_the_same(raydg, tmp_path):
     words = ["plan", "quickstart", "methods=erm", "targets=fonts"]
     summary, printed = raydg(*words)[1], raydg(*words, "--spec")[1]
-    assert summary == "# erm on fonts: 1 trial, 10 runs, searching nothing\n# 10 runs in 1 study\n"
+    assert (
+        summary
+        == "# erm on fonts: 1 trial, 10 runs, searching nothing\n# At most 10 runs in 1 study\n"
+    )
     assert printed.startswith(summary)
     (tmp_path / "spec.yaml").write_text(printed)
     assert raydg("plan", tmp_path / "spec.yaml", "--spec")[1] == printed

@@ -39,6 +39,7 @@ def test_the_manuals_program_gives_predicts_probabilities(raydg, tmp_path, monke
         assert program["probabilities"](picture) == pytest.approx(dict(expected), abs=1e-5), picture
 
     program["session"] = session = MagicMock()
+    session.run.return_value = [np.zeros((1, 10))]
     for bits, resize in [(16, "squash"), (12, "squash"), (4, "squash"), (16, "crop")]:
         decoding = Decoding(bit_depth=bits, resize=resize)
         program["about"]["inputs"]["images"]["decoding"] = decoding_steps(decoding)
