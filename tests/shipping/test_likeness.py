@@ -69,3 +69,25 @@ def test_no_mean_is_that_of_a_single_image():
     likeness = likeness_of([site(0), site(1), lone])
     assert (len(likeness.classes), len(likeness.sites)) == (CLASSES, 2)
     assert likeness_of([site(0, images=4), site(1, images=4)]) is None
+
+
+def test_a_class_passes_in_the_form_that_only_one_source_shows():
+    def odd(style):
+        source = site(style)
+        source.features[source.labels == 0] += 3 * (torch.eye(WIDTH)[30] - torch.eye(WIDTH)[0])
+        return source
+
+    likeness = likeness_of([*(site(style) for style in range(6)), odd(6)])
+    new = odd(8)
+    assert unlike(likeness, Source(*(part[new.labels == 0] for part in new))) < 0.1
+    assert unlike(likeness, site(0, label=7)) == 1
+
+
+def test_no_image_is_left_when_the_stored_means_are_taken_from_each_other():
+    """The last source has one image of class 0."""
+    last = site(2)
+    last = Source(*(part[(last.labels != 0) | (torch.arange(200) == 0)] for part in last))
+    likeness = likeness_of([site(0), site(1), last])
+    # Neither that class nor that source is stored in parts.
+    assert len(likeness.directions) == CLASSES + 2 * (CLASSES - 1)
+    assert len(likeness_of([site(0), site(1), site(2)]).directions) == CLASSES + 3 * CLASSES

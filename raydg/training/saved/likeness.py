@@ -1,9 +1,10 @@
 """Whether an image, or a whole site, is like what a model was trained on.
 
 Features are scaled to unit length, and the directions in which one class varies are damped. An
-image is unlike if it then points towards no class, or lies far from every class. The first test
-tells other subjects from other styles, and the second serves where all classes look much the same.
-Only means and axes are kept, and nothing of any one image.
+image is unlike if it then points towards no class, as all the sources or any one of them show it,
+or if it lies far from every class. The first test tells other subjects from other styles, and the
+second serves where all classes look much the same. Only means and axes are kept, and nothing of any
+one image.
 
 Each source is measured against the others. Of its images that point to their own class, at most a
 tenth fail the first test and a hundredth the second. A fine-tuned network has seen all its sources,
@@ -55,11 +56,13 @@ class Site:
 class Likeness(nn.Module):
     """From features to a number that is below 0 for an image that is unlike the training images."""
 
-    PARTS = frozenset({"centre", "axes", "classes", "limits", "sites", "reach"})
+    PARTS = frozenset({"centre", "axes", "classes", "directions", "limits", "sites", "reach"})
     centre: Tensor
     axes: Tensor
     """[axes, width]: the directions to damp, each as long as its damping asks."""
     classes: Tensor
+    directions: Tensor
+    """[means, width]: unit vectors towards each class, and towards each source's mean of it."""
     limits: Tensor
     sites: Tensor
     """[sources, width]: each source's `Site.mean`."""
@@ -84,7 +87,7 @@ class Likeness(nn.Module):
         return torch.stack([cosine, -residuals.square().sum(dim=1)], dim=1), residuals
 
     def pointed_to(self, features: Tensor) -> Tensor:
-        """For each image, the row of `classes` that it points towards."""
+        """For each image, the row of `directions` that it points towards."""
         return self._cosines(self._points(features)).argmax(dim=1)
 
     def is_beyond_reach(self, site: Site) -> bool:
@@ -94,7 +97,7 @@ class Likeness(nn.Module):
         return _damped(F.normalize(features, dim=1) - self.centre, self.axes)
 
     def _cosines(self, points: Tensor) -> Tensor:
-        return F.normalize(points, dim=1) @ F.normalize(self.classes, dim=1).T
+        return F.normalize(points, dim=1) @ self.directions.T
 
 
 def likeness_of(sources: Sequence[Source]) -> Likeness | None:
@@ -102,9 +105,10 @@ def likeness_of(sources: Sequence[Source]) -> Likeness | None:
 
     Too few images give None.
     """
-    likeness, held_out = _without_limits(sources), list(_against_the_others(at_least_two(sources)))
-    if not likeness or not held_out:
+    fitted, held_out = _without_limits(sources), list(_against_the_others(at_least_two(sources)))
+    if not fitted or not held_out:
         return None
+    likeness, _ = fitted
     by_source, rights, distances = zip(*held_out, strict=True)
     measures, is_right = torch.cat(by_source), torch.cat(rights)
     # The images that would get wrong answers must not widen the limits.
@@ -120,23 +124,20 @@ def _against_the_others(sources: Sequence[Source]) -> Iterator[tuple[Tensor, Ten
     """For each source: its images' measures, which point to their own class, and its distance."""
     for fold in range(min(len(sources), _MOST_FOLDS)):
         rest = [source for i, source in enumerate(sources) if i % _MOST_FOLDS != fold]
-        others = _without_limits(rest)
+        if not (fitted := _without_limits(rest)):
+            continue
+        others, labels = fitted
         for source in sources[fold::_MOST_FOLDS]:
-            if others and len(source.labels) >= _FEWEST_OF_A_MEAN:
+            if len(source.labels) >= _FEWEST_OF_A_MEAN:
                 measures, residuals = others.measures(source.features)
-                placed = _classes_with_a_mean(rest)[others.pointed_to(source.features)]
-                distance = Site().add(residuals).distance(others.sites)
-                yield measures, placed == source.labels, distance
+                is_right = labels[others.pointed_to(source.features)] == source.labels
+                yield measures, is_right, Site().add(residuals).distance(others.sites)
 
 
-def _classes_with_a_mean(sources: Sequence[Source]) -> Tensor:
-    counts = torch.cat([source.labels for source in sources]).bincount()
-    return (counts >= _FEWEST_OF_A_MEAN).nonzero()[:, 0]
-
-
-def _without_limits(sources: Sequence[Source]) -> Likeness | None:
+def _without_limits(sources: Sequence[Source]) -> tuple[Likeness, Tensor] | None:
+    """Return a likeness, and the label of each of its directions."""
     features, labels = (torch.cat(parts) for parts in zip(*sources, strict=True))
-    is_kept = torch.isin(labels, _classes_with_a_mean(sources))
+    is_kept = labels.bincount()[labels] >= _FEWEST_OF_A_MEAN
     features, (kept, places) = features[is_kept], labels[is_kept].unique(return_inverse=True)
     large = [source for source in sources if len(source.labels) >= _FEWEST_OF_A_MEAN]
     if len(kept) < 2 or not large or not features.isfinite().all():
@@ -144,16 +145,31 @@ def _without_limits(sources: Sequence[Source]) -> Likeness | None:
     features = F.normalize(features, dim=1)
     means = torch.stack([features[places == place].mean(dim=0) for place in range(len(kept))])
     axes, centre = _axes(features - means[places]), means.mean(dim=0)
+    shown = [*zip(means, kept.tolist(), strict=True), *_means_by_source(sources)]
+    points = _damped(torch.stack([mean for mean, _ in shown]) - centre, axes)
     likeness = Likeness(
         centre=centre,
         axes=axes,
-        classes=_damped(means - centre, axes),
+        classes=points[: len(kept)].clone(),
+        directions=F.normalize(points, dim=1),
         limits=torch.zeros(2),
         sites=torch.zeros(0),
         reach=torch.tensor(math.inf),
     )
     likeness.sites = torch.stack([likeness(one.features)[1].mean(dim=0) for one in large])
-    return likeness
+    return likeness, torch.tensor([label for _, label in shown])
+
+
+def _means_by_source(sources: Sequence[Source]) -> Iterator[tuple[Tensor, int]]:
+    """Yield the mean of each class in each source, with the class's label."""
+    classes = int(torch.cat([source.labels for source in sources]).max()) + 1
+    counts = torch.stack([source.labels.bincount(minlength=classes) for source in sources])
+    # The mean of a whole class or source, less those of its large parts, would show a small part.
+    is_small = (counts > 0) & (counts < _FEWEST_OF_A_MEAN)
+    is_safe = (counts > 0) & ~is_small.any(dim=0) & ~is_small.any(dim=1, keepdim=True)
+    for number, label in is_safe.nonzero().tolist():
+        features, labels = sources[number]
+        yield F.normalize(features[labels == label], dim=1).mean(dim=0), label
 
 
 def _axes(deviations: Tensor) -> Tensor:
