@@ -37,7 +37,7 @@ def test_correlation_and_regret_by_hand(tmp_path):
     assert rows.regret.to_dict() == pytest.approx(expected)
 
 
-def test_the_gain_counts_each_target_once_and_follows_the_metric(tmp_path):
+def test_the_gain_counts_each_target_once_and_follows_the_metric(tmp_path, raydg):
     def score(run):
         """Trial 1 validates best, and gains on the rare class while it loses on the common one."""
         right = [90, 2] if run.trial == 0 else [80, {"a": 6, "b": 7, "c": 8}[run.target]]
@@ -50,6 +50,18 @@ def test_the_gain_counts_each_target_once_and_follows_the_metric(tmp_path):
     text = " ".join(as_text(*quality_tables(objective_quality(tmp_path, "balanced"))).split())
     # The gains are 14.4, 19.4 and 24.4, and t is 4.303 with two degrees of freedom.
     assert "all methods source validation accuracy 6 - 79.4 0.00 +19.44 ± 12.42" in text
+    assert raydg("report", tmp_path, "--metric=balanced", "--out", tmp_path / "report.html")[0] == 0
+    assert "+19.44 ± 12.42" in (tmp_path / "report.html").read_text()
+
+
+def test_a_report_says_so_if_only_the_winner_has_the_metric(tmp_path, raydg):
+    def score(run):
+        stored = {"counts": [counts(run.target, [[9, 1], [2, 8]])]} if run.trial == 0 else {}
+        return stored | {"test_acc": 0.85, "val_acc": 0.9 - run.trial / 10}
+
+    Search(score, proposals=PROPOSALS[:1], targets="a").write(tmp_path)
+    assert raydg("report", tmp_path, "--metric=balanced", "--out", tmp_path / "report.html")[0] == 0
+    assert "Cannot show balanced accuracy" in (tmp_path / "report.html").read_text()
 
 
 def test_a_metric_needs_the_counts(tmp_path):

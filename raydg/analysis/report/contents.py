@@ -12,7 +12,7 @@ from raydg.analysis.figures.parameters import importance_figure, sensitivity_fig
 from raydg.analysis.figures.trials import progress_figure, selection_figure
 from raydg.analysis.figures.winners import curves_figure, features_figure
 from raydg.analysis.grouping import grouped
-from raydg.analysis.measures import ORACLE
+from raydg.analysis.measures import ORACLE, Metric
 from raydg.analysis.report.held_out import Gallery, held_out_items
 from raydg.analysis.sources.held_out import leaders
 from raydg.analysis.sources.search import SearchStudy, searches
@@ -25,6 +25,7 @@ from raydg.analysis.tables.domains import DomainTable
 from raydg.analysis.tables.objectives import quality_frame, quality_tables
 from raydg.analysis.tables.table import Column, Table, number
 from raydg.analysis.tables.winners import best_table
+from raydg.errors import InputError
 from raydg.wording import counted, printable, settings
 
 log = logging.getLogger(__name__)
@@ -97,7 +98,7 @@ def chapters(
         )
     yield Chapter("Classes", _classes(table))
     yield Chapter("Winners", [best_table(studies)])
-    yield Chapter("Objectives", quality_tables(quality_frame(own)))
+    yield Chapter("Objectives", _objectives(own, table.metric))
     yield Chapter("Learning curves", [curves_figure(searches(b)) for b in blocks(own).values()])
     leading = [study.method for arms in folders for study in leaders(arms)]
     for name, block in blocks(studies).items():
@@ -114,6 +115,13 @@ def _classes(table: DomainTable) -> list[Item]:
     classes = ClassTables(table.studies, table.spread)
     tables = classes.as_tables() if any(cell.seeds for cell in classes.measured) else []
     return [*map(_folded, tables)]
+
+
+def _objectives(studies: Sequence[SearchStudy], metric: Metric) -> Sequence[Item]:
+    try:
+        return quality_tables(quality_frame(studies, metric))
+    except InputError as lacking:  # The winners may have the metric while older trials do not.
+        return [str(lacking)]
 
 
 def _folded(item: Item) -> Item:
