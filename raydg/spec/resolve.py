@@ -67,6 +67,12 @@ def _arms(spec: Spec, method: MethodSpec) -> list[MethodSpec]:
     return [_on_backbone(spec, method, backbone) for backbone in spec.backbones]
 
 
+def method_and_backbone(label: str) -> tuple[str, str]:
+    """The two parts of an arm's label. The second is empty in a spec without `backbones`."""
+    method, _, backbone = label.partition("@")
+    return method, backbone
+
+
 def _on_backbone(spec: Spec, method: MethodSpec, backbone: BackboneSpec) -> MethodSpec:
     """The arm has the recipe that suits its backbone, and holds all that was typed over that."""
     own = backbone.model_dump(exclude_unset=True, include=set(TrainSpec.model_fields))

@@ -25,7 +25,7 @@ from raydg.results.old_faults import OldFaults
 from raydg.results.reading import TRIAL_COLUMNS
 from raydg.results.standing import awaiting_note, read_standing
 from raydg.results.trials import OBJECTIVES, Run, State, Trial, winner
-from raydg.spec.resolve import BEST
+from raydg.spec.resolve import BEST, method_and_backbone
 from raydg.training.calibration import Estimate
 from raydg.wording import counted, settings
 
@@ -66,8 +66,8 @@ class SearchStudy(StoredStudy):
         if len(plan.scored) > 1 or len(plan.sources) + len(plan.scored) < len(self.domains):
             self.sources = plan.sources
         self.protocol, self.variant = protocol_and_variant(manifest, plan)
-        if plan.recipe and "@" in plan.method:
-            self.backbone_label = plan.method.partition("@")[2]
+        if plan.recipe:
+            self.backbone_label = method_and_backbone(plan.method)[1]
         self.rivals: Sequence[SearchStudy] = ()
         """Under `search.across`, all arms of this study's target, itself included."""
         self.best_label = BEST
@@ -179,13 +179,12 @@ class SearchStudy(StoredStudy):
         if self.rule == self.own_rule:
             yield from (self._combination(way, target, metric) for way in self.search.combine)
 
-    def on_target(self, trial: Trial, metric: Metric) -> dict[int, float]:
-        """Any trial's score in per cent for each of its seeds, as a mean over the targets."""
-        records = [r for t in self.scored for r in self._of_trial(trial, "search", t, metric)]
+    def on_target(self, trial: Trial, target: str, metric: Metric) -> dict[int, float]:
+        """Any trial's score in per cent, for each of its seeds."""
+        records = self._of_trial(trial, "search", target, metric)
         if lacking := [record["note"] for record in records if "score" not in record]:
             raise InputError(f"Cannot show {metric.title} of {self.folder}: {lacking[0]}.")
-        by_seed = grouped(records, lambda record: record["seed"])
-        return {seed: fmean(one["score"] for one in own) for seed, own in by_seed.items()}
+        return {record["seed"]: record["score"] for record in records}
 
     def _of_trial(self, trial: Trial, kind: str, target: str, metric: Metric) -> list[Record]:
         """The scores of one kind of a trial's runs, or else one record that says why not."""

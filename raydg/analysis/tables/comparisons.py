@@ -18,6 +18,7 @@ from raydg.analysis.tables import caption
 from raydg.analysis.tables.table import Cell, Column, Table, number
 from raydg.errors import InputError
 from raydg.spec.names import match_name, name_key
+from raydg.spec.resolve import method_and_backbone
 from raydg.wording import listed, span
 
 _ANSWERS = {"better": "yes", "worse": "no, worse", "unclear": "cannot tell", "missing": "-"}
@@ -141,7 +142,7 @@ def _control_named(typed: str, arms: Sequence[str], studies: Sequence[StoredStud
     on_backbones = [study for study in studies if study.backbone_label]
     if not on_backbones or name_key(typed) in map(name_key, arms):
         return match_name(typed, arms, "control")
-    own = [s for s in on_backbones if name_key(s.method.partition("@")[0]) == name_key(typed)]
+    own = [s for s in on_backbones if name_key(method_and_backbone(s.method)[0]) == name_key(typed)]
     if not own:
         raise InputError(f"Unknown control {typed!r}. Give --control one of {listed(arms)}.")
     return _default_control(own)

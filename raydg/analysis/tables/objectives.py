@@ -79,8 +79,11 @@ def _records(
             for number, by_seed in by_rule[rule].items()
         }
 
-    on_target = {trial.number: study.on_target(trial, metric) for trial in trials}
-    accuracy = {number: fmean(own[seed] for seed in seeds) for number, own in on_target.items()}
+    def mean_on_targets(trial: Trial) -> float:
+        by_seed = paired.seed_averages([study.on_target(trial, t, metric) for t in study.scored])
+        return fmean(by_seed[seed] for seed in seeds)
+
+    accuracy = {trial.number: mean_on_targets(trial) for trial in trials}
     picks: dict[str, tuple[int | None, float]] = {}
     for rule in (rule for rule in rules if rule != ORACLE):
         scores = signed_means(rule)

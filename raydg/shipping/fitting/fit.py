@@ -18,7 +18,7 @@ from raydg.results.trials import Trial, best_arm, own_winner
 from raydg.shipping.paths import AnyPath, image_files, path_to_save
 from raydg.spec.load import typed_values
 from raydg.spec.overrides import Overrides
-from raydg.spec.resolve import BEST
+from raydg.spec.resolve import BEST, method_and_backbone
 from raydg.spec.roles import NO_TARGET
 from raydg.spec.space import Params
 from raydg.training.calibration import Estimate
@@ -149,7 +149,7 @@ def _outcome(path: Path) -> tuple[str, Trial, list[str]]:
     trial = winners[arm] if arm else None
     if not arm or not trial:
         raise RaydgError(f"No arm finished a trial. `raydg status {path}` lists the causes.")
-    methods = {label: label.partition("@")[0] for label in winners}
+    methods = {label: method_and_backbone(label)[0] for label in winners}
     tried = {methods[label] for label, winner in winners.items() if winner}
     return arm, trial, sorted(set(methods.values()) - tried)
 
