@@ -4,7 +4,6 @@ import io
 import json
 import re
 from itertools import pairwise
-from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -15,6 +14,7 @@ from raydg.errors import InputError
 from raydg.results.files import combination_file, member_file, model_file
 from raydg.results.folder import Folder
 from raydg.search.study import read_studies
+from tests.manual import blocks
 from tests.results.copies import RACED, files_of, history, lay_out, rate_of, search, with_older
 
 RUNS, TRIALS = "runs/part-0000{}.parquet".format, "trials/part-0000{}.parquet".format
@@ -196,11 +196,10 @@ def test_the_remedy_for_a_lost_segment_works(moments, true, tmp_path):
 
 
 def test_the_manuals_remedy_for_lost_trials_works(moments, true, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/result-format.md").read_text()
     monkeypatch.chdir(lay_out(moments[-1], tmp_path))
     for segment in tmp_path.glob("trials/*"):
         segment.unlink()
-    exec(re.search(r"```python\n(import pandas[^`]*trials/part[^`]*)```", page)[1], {})
+    exec(blocks("docs/result-format.md", "python")[0], {})
     assert best_configs(tmp_path).trial[0] == best_configs(true).trial[0]
     search(tmp_path)
     pd.testing.assert_frame_equal(best_configs(tmp_path), best_configs(true))

@@ -23,6 +23,7 @@ from raydg.spec.load import load_spec
 from raydg.spec.plugin import load_method_class
 from raydg.training.run import run
 from tests.fake_gpu import CUDA, card  # noqa: F401
+from tests.manual import blocks
 from tests.methods.runs import configured
 from tests.search.searches import SPEC, search_here, write_images
 from tests.shipping.test_train import in_this_process
@@ -265,10 +266,9 @@ def test_balanced_accuracy_is_shown_where_it_is_well_below(raydg, tmp_path):
 
 
 def test_the_manuals_notebook_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("raydg.search.driver._run_on_ray", in_this_process)
-    Notebook(re.search("## In a notebook.*?```python\n(.*?)```", page, re.S)[1])
+    Notebook(blocks("docs/python.md", "python")[1])
     curves = raydg.load_curves("results/small")
     assert list(curves.penalty.notna()) == list(curves.method == "SmallFeatures")
     assert len(curves) == 6

@@ -11,6 +11,7 @@ import raydg as package
 from raydg.errors import InputError, RaydgError
 from raydg.methods.erm import ERM
 from raydg.search.worker import Worker
+from tests.manual import blocks
 from tests.methods.runs import OWN_METHOD
 from tests.search.searches import SPEC, search_here, write_images
 
@@ -103,9 +104,8 @@ def in_this_process(plan, schedule, *_):
 
 
 def test_the_python_page_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("raydg.search.driver._run_on_ray", in_this_process)
-    exec(re.search("```python\n(.*?)```", page, re.S)[1], {})
+    exec(blocks("docs/python.md", "python")[0], {})
     assert Path("digits.onnx").exists()
     assert set(package.__all__) < set(dir(package))

@@ -14,12 +14,13 @@ from raydg.spec.recipes import RECIPES
 from raydg.spec.resolve import spec_values
 from raydg.spec.schema import MethodSpec, Section, Spec
 from raydg.spec.studies import plan_studies
+from tests.manual import blocks
 from tests.spec.helpers import load_text
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE, KEYS, METHODS = (
+KEYS, METHODS = (
     (DOCS / f"{name}.md").read_text(encoding="utf-8")
-    for name in ("search", "spec-reference", "method-reference")
+    for name in ("spec-reference", "method-reference")
 )
 MINIMAL = {"data": {"root": "/d"}, "methods": ["erm"]}
 
@@ -119,7 +120,7 @@ def test_limits():
 
 
 def test_the_examples_load(tmp_path):
-    example, across = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+    example, across = blocks("docs/search.md", "yaml")
     assert "erm@dinov2-small-frozen-112" in [
         arm.label for arm in load_text(tmp_path, across).methods
     ]
