@@ -21,7 +21,7 @@ from raydg.search import tuner
 from raydg.search.dispatch import Dispatch
 from tests.cluster.searches import is_alive, raydg
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.cluster]
 
 
 def seeds_started(search):
@@ -38,7 +38,6 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-@pytest.mark.cluster
 def test_ctrl_c_and_sigterm_stop_cleanly_and_a_second_driver_is_refused(search):
     for stored, stop in enumerate([search.press_ctrl_c, lambda: search.driver.terminate()], 1):
         search.hold(from_seed=stored)
@@ -57,7 +56,6 @@ def test_ctrl_c_and_sigterm_stop_cleanly_and_a_second_driver_is_refused(search):
     assert seeds_started(search) == [0, 1, 1, 2]
 
 
-@pytest.mark.cluster
 def test_a_full_disk_stops_the_search_and_keeps_its_runs(small_disk, search):
     search.out = small_disk / "out"
     search.hold(from_seed=2)
@@ -94,7 +92,6 @@ def test_each_fault_of_a_worker_is_a_row_and_harms_no_other_run(search):
     assert {start["gpus"] for start in search.starts()} == {""}, "a CPU run must see no GPU"
 
 
-@pytest.mark.cluster
 def test_a_worker_that_ray_kills_for_memory_does_not_end_the_search(search, monkeypatch):
     monkeypatch.setenv("RAY_memory_usage_threshold", "0.0001")
     search.start("search.seeds=2", "resources.retries=0")
@@ -102,7 +99,6 @@ def test_a_worker_that_ray_kills_for_memory_does_not_end_the_search(search, monk
     assert [("low on memory" in error) for error in search.runs().error] == [True, True]
 
 
-@pytest.mark.cluster
 def test_runs_that_all_fail_alike_stop_the_search_and_can_be_retried(search, monkeypatch):
     """Both searches run in this process, as in a user's script."""
     more = ["search.seeds=3", "space.smoothing=[0.1, 0.2, 0.3, 0.4]"]
@@ -126,13 +122,11 @@ def test_runs_that_all_fail_alike_stop_the_search_and_can_be_retried(search, mon
     assert list(pd.read_parquet(search.out / "attempts").status) == ["failed"] * 8
 
 
-@pytest.mark.cluster
 def test_a_request_that_no_node_can_meet_is_refused(search):
     search.start("resources.cpus_per_run=3")
     assert "No node has the 3 CPUs and 0 GPUs of a run (nodes: 1 with 2 CPUs" in search.ends_with(2)
 
 
-@pytest.mark.cluster
 def test_an_idle_worker_of_one_arm_gives_way_to_a_run_of_another(search):
     """The second arm's runs need both cores, which the first arm's workers hold."""
     file = str(Path(__file__).with_name("steered.py"))
@@ -147,7 +141,6 @@ def test_an_idle_worker_of_one_arm_gives_way_to_a_run_of_another(search):
     assert first == second and first not in narrow
 
 
-@pytest.mark.cluster
 def test_a_busy_cluster_is_reported_and_waiting_runs_keep_their_turn(search, monkeypatch):
     """Another job holds both CPUs, and then one of them, so that one run always waits."""
     others = []

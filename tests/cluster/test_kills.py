@@ -19,7 +19,7 @@ GRID = [
     "resources.retries=30",
 ]
 RUNS_PER_SEED = 3 * 4
-MANY_LIVES = int(os.environ.get("RAYDG_TEST_LIVES", 2))
+LIVES = int(os.environ.get("RAYDG_TEST_LIVES", 2))
 
 
 def workers(search):
@@ -71,19 +71,19 @@ def in_mid_search(search, chance):
 
 
 @pytest.mark.ray
+@pytest.mark.cluster
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("lives", [1, pytest.param(MANY_LIVES, marks=pytest.mark.cluster)])
-def test_kills_lose_nothing_and_repeat_nothing(search, lives):
-    seeds = 5 * lives
+def test_kills_lose_nothing_and_repeat_nothing(search):
+    seeds = 5 * LIVES
     grid, total = [*GRID, f"search.seeds={seeds}"], RUNS_PER_SEED * seeds
     search.set_faults(dict.fromkeys(range(seeds), "slow"))
     chance, seen, doomed = random.Random(0), [], []
-    for _ in range(lives):
+    for _ in range(LIVES):
         for left in one_life(search, grid, chance):
             doomed += left
             seen.append(search.runs())
             assert len(seen[-1]) < total, "this kill came too late"
-    assert len(seen) == 5 * lives
+    assert len(seen) == 5 * LIVES
     search.start(*grid)
     search.ends_with(0)
     wait_until(lambda: not any(map(is_alive, doomed)))

@@ -13,7 +13,7 @@ from tests.cluster.test_kills import kill_a_worker, workers_that_have_trained
 from tests.cluster.test_three_nodes import preempt
 from tests.search.searches import search_here
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.cluster]
 STEP_SECONDS = 0.05
 COSTS = ["seconds", "predict_seconds", "finished_at"]
 
@@ -55,7 +55,6 @@ def test_a_search_that_is_told_to_stop_saves_its_run_and_shows_how_far_it_is(sea
     assert_as_if_undisturbed(search, words)
 
 
-@pytest.mark.cluster
 @pytest.mark.timeout(900)
 def test_ten_kills_in_mid_run_cost_one_interval_each(search):
     words, chance, interval = long_runs(search, seeds=2, steps=300), random.Random(0), 1.5
@@ -75,7 +74,6 @@ def test_ten_kills_in_mid_run_cost_one_interval_each(search):
     assert_as_if_undisturbed(search, words)
 
 
-@pytest.mark.cluster
 def test_a_node_with_notice_hands_its_run_to_another_with_no_shared_disk(search, cluster, add_node):
     notice, words = search.folder / "notice", long_runs(search, seeds=1, steps=500)
     first = add_node("first", 1, RAYDG_NOTICE=notice)
