@@ -19,6 +19,13 @@ def site(style, images=200, shift=1.0, label=None, seed=0):
     return Source(features, labels)
 
 
+def odd_site(style):
+    """Its class 0 looks like nothing else, as photographs of faces do among drawings."""
+    source = site(style)
+    source.features[source.labels == 0] += 3 * (torch.eye(WIDTH)[30] - torch.eye(WIDTH)[0])
+    return source
+
+
 def unlike(likeness, source):
     return (likeness(source.features)[0] < 0).double().mean()
 
@@ -34,11 +41,34 @@ def test_a_new_style_passes_and_a_new_subject_does_not():
 
 
 def test_a_class_that_one_source_shows_otherwise_does_not_let_other_subjects_pass():
-    """Held out, that source's odd images point nowhere, as PACS's photographs of faces do."""
-    odd = site(2)
-    odd.features[odd.labels == 0] += 3 * (torch.eye(WIDTH)[30] - torch.eye(WIDTH)[0])
-    likeness = likeness_of([site(0), site(1), odd])
+    likeness = likeness_of([site(0), site(1), odd_site(2)])
     assert unlike(likeness, site(0, label=7)) == 1 and unlike(likeness, site(5)) < 0.1
+
+
+def widened(source, width=400):
+    return Source(F.pad(source.features, (0, width - WIDTH)), source.labels)
+
+
+def test_a_style_far_beyond_the_sources_passes_though_its_site_is_far():
+    """Sources as alike as three kinds of drawing must not turn away photographs."""
+    likeness = likeness_of([widened(site(style, shift=0.2)) for style in range(3)])
+    new = widened(site(5, shift=6))
+    assert unlike(likeness, new) < 0.02 and is_far(likeness, new)
+    assert unlike(likeness, widened(site(0, label=7))) > 0.9
+
+
+def test_features_that_share_nothing_with_the_classes_point_towards_none():
+    """Class 0 has less of the shared axis, so it lies away from the mean as such features do."""
+    sources = [widened(site(style)) for style in range(3)]
+    for features, labels in sources:
+        features[labels == 0, WIDTH - 1] -= 4
+    assert likeness_of(sources).cosines(torch.eye(400)[WIDTH:]).abs().max() < 1e-6
+
+
+def test_at_most_a_tenth_of_the_training_images_fail_however_narrow_the_features():
+    sources = [Source(site(style).features[:, :6], site(style).labels) for style in range(3)]
+    everything = Source(*(torch.cat(parts) for parts in zip(*sources, strict=True)))
+    assert unlike(likeness_of(sources), everything) <= 0.1
 
 
 def test_where_sources_are_much_alike_few_of_their_images_fail():
@@ -72,13 +102,8 @@ def test_no_mean_is_that_of_a_single_image():
 
 
 def test_a_class_passes_in_the_form_that_only_one_source_shows():
-    def odd(style):
-        source = site(style)
-        source.features[source.labels == 0] += 3 * (torch.eye(WIDTH)[30] - torch.eye(WIDTH)[0])
-        return source
-
-    likeness = likeness_of([*(site(style) for style in range(6)), odd(6)])
-    new = odd(8)
+    likeness = likeness_of([*(site(style) for style in range(6)), odd_site(6)])
+    new = odd_site(8)
     assert unlike(likeness, Source(*(part[new.labels == 0] for part in new))) < 0.1
     assert unlike(likeness, site(0, label=7)) == 1
 
@@ -89,5 +114,5 @@ def test_no_image_is_left_when_the_stored_means_are_taken_from_each_other():
     last = Source(*(part[(last.labels != 0) | (torch.arange(200) == 0)] for part in last))
     likeness = likeness_of([site(0), site(1), last])
     # Neither that class nor that source is stored in parts.
-    assert len(likeness.directions) == CLASSES + 2 * (CLASSES - 1)
-    assert len(likeness_of([site(0), site(1), site(2)]).directions) == CLASSES + 3 * CLASSES
+    assert len(likeness.by_source) == 2 * (CLASSES - 1)
+    assert len(likeness_of([site(0), site(1), site(2)]).by_source) == 3 * CLASSES

@@ -1,16 +1,14 @@
 """Whether an image, or a whole site, is like what a model was trained on.
 
-Features are scaled to unit length, and the directions in which one class varies are damped. An
-image is unlike if it then points towards no class, as all the sources or any one of them show it,
-or if it lies far from every class. The first test tells other subjects from other styles, and the
-second serves where all classes look much the same. Only means and axes are kept, and nothing of any
-one image.
+Features are scaled to unit length, and their part along the mean of all classes is removed, since
+that part tells no class from another. An image is unlike if it then has a cosine below 0.24 with
+every class's mean, over all the sources and in each one. Narrow features agree more by chance, so
+the limit is at least 4/√width, but it never fails over a tenth of the training images. Distance is
+no test of one image, because a new style lies as far away as a new subject does. Only means are
+kept, and nothing of any one image.
 
-Each source is measured against the others. Of its images that point to their own class, at most a
-tenth fail the first test and a hundredth the second. A fine-tuned network has seen all its sources,
-and a single source is judged by its own halves, so their limits are likely to be strict at a new
-site. A site of 20 images or more is far if it lies further from the sources than any of them lay
-from the others.
+A site of 20 images or more is far if it lies further from the sources than any of them lay from the
+others. A fine-tuned network has seen all its sources, so it finds more sites far.
 """
 
 import math
@@ -23,10 +21,11 @@ from torch import Tensor, nn
 
 from raydg.training.frozen.centring import Source, at_least_two
 
-# Of the images of held-out sources that point to their own class, each test may fail so many.
-_TURNED_AWAY, _FAR_AWAY = 0.1, 0.01
-_FEWEST_OF_A_MEAN, _FEWEST_RIGHT = 3, 20
-_IMAGES_PER_AXIS, _MOST_AXES = 10, 256
+# A limit from held-out sources did worse than this constant: sources that are much alike set it too
+# high for the next site. docs/results.md says how the constant was chosen.
+_LEAST_COSINE = 0.24
+_TIMES_CHANCE, _MOST_UNLIKE_OF_TRAINING = 4, 0.1
+_FEWEST_OF_A_MEAN = 3
 _MOST_FOLDS = 5
 
 
@@ -56,14 +55,12 @@ class Site:
 class Likeness(nn.Module):
     """From features to a number that is below 0 for an image that is unlike the training images."""
 
-    PARTS = frozenset({"centre", "axes", "classes", "directions", "limits", "sites", "reach"})
-    centre: Tensor
-    axes: Tensor
-    """[axes, width]: the directions to damp, each as long as its damping asks."""
+    PARTS = frozenset({"classes", "by_source", "least_cosine", "sites", "reach"})
     classes: Tensor
-    directions: Tensor
-    """[means, width]: unit vectors towards each class, and towards each source's mean of it."""
-    limits: Tensor
+    """[classes, width]: each class's mean."""
+    by_source: Tensor
+    """[means, width]: each class's mean in each source."""
+    least_cosine: Tensor
     sites: Tensor
     """[sources, width]: each source's `Site.mean`."""
     reach: Tensor
@@ -76,110 +73,79 @@ class Likeness(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Return each image's likeness, and how the image differs from its nearest class."""
-        measures, residuals = self.measures(features)
-        return (measures - self.limits).amin(dim=1), residuals
+        return self.cosines(features) - self.least_cosine, self.residuals(features)
 
-    def measures(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        points = self._points(features)
+    def cosines(self, features: Tensor) -> Tensor:
+        """Each image's highest cosine with a mean."""
+        means = torch.cat([self.classes, self.by_source])
+        return (self._distinctive(features) @ self._distinctive(means).T).amax(dim=1)
+
+    def residuals(self, features: Tensor) -> Tensor:
+        points = F.normalize(features, dim=1)
         nearest = (2 * points @ self.classes.T - self.classes.square().sum(dim=1)).argmax(dim=1)
-        residuals = points - self.classes[nearest]
-        cosine = self._cosines(points).amax(dim=1)
-        return torch.stack([cosine, -residuals.square().sum(dim=1)], dim=1), residuals
-
-    def pointed_to(self, features: Tensor) -> Tensor:
-        """For each image, the row of `directions` that it points towards."""
-        return self._cosines(self._points(features)).argmax(dim=1)
+        return points - self.classes[nearest]
 
     def is_beyond_reach(self, site: Site) -> bool:
         return site.distance(self.sites) > float(self.reach)
 
-    def _points(self, features: Tensor) -> Tensor:
-        return _damped(F.normalize(features, dim=1) - self.centre, self.axes)
-
-    def _cosines(self, points: Tensor) -> Tensor:
-        return F.normalize(points, dim=1) @ self.directions.T
+    def _distinctive(self, points: Tensor) -> Tensor:
+        # Subtracting the mean instead would turn every unrelated image towards the same class.
+        shared = F.normalize(self.classes.mean(dim=0, keepdim=True), dim=1)
+        return F.normalize(points - points @ shared.T @ shared, dim=1)
 
 
 def likeness_of(sources: Sequence[Source]) -> Likeness | None:
-    """Set the limits by measuring each source against the others, as a new site will be measured.
-
-    Too few images give None.
-    """
-    fitted, held_out = _without_limits(sources), list(_against_the_others(at_least_two(sources)))
-    if not fitted or not held_out:
-        return None
-    likeness, _ = fitted
-    by_source, rights, distances = zip(*held_out, strict=True)
-    measures, is_right = torch.cat(by_source), torch.cat(rights)
-    # The images that would get wrong answers must not widen the limits.
-    cosines, nearness = (measures[is_right] if is_right.sum() >= _FEWEST_RIGHT else measures).T
-    # Where sources are much alike, even their lowest cosines are high, and those need not fail.
-    least_cosine = cosines.quantile(_TURNED_AWAY).minimum(cosines.median() / 2)
-    likeness.limits = torch.stack([least_cosine, nearness.quantile(_FAR_AWAY)])
-    likeness.reach = torch.tensor(max(distances))
+    """Too few images give None."""
+    if likeness := _without_limits(sources):
+        features = torch.cat([source.features for source in sources])
+        limit = max(_LEAST_COSINE, _TIMES_CHANCE / math.sqrt(features.shape[1]))
+        cosines = likeness.cosines(features)
+        likeness.least_cosine = cosines.quantile(_MOST_UNLIKE_OF_TRAINING).clamp_max(limit)
+        distances = _distances_from_the_others(at_least_two(sources))
+        likeness.reach = torch.tensor(max(distances, default=math.inf))
     return likeness
 
 
-def _against_the_others(sources: Sequence[Source]) -> Iterator[tuple[Tensor, Tensor, float]]:
-    """For each source: its images' measures, which point to their own class, and its distance."""
+def _distances_from_the_others(sources: Sequence[Source]) -> Iterator[float]:
+    """Measure each source against the others, as a new site will be measured."""
     for fold in range(min(len(sources), _MOST_FOLDS)):
         rest = [source for i, source in enumerate(sources) if i % _MOST_FOLDS != fold]
-        if not (fitted := _without_limits(rest)):
-            continue
-        others, labels = fitted
-        for source in sources[fold::_MOST_FOLDS]:
-            if len(source.labels) >= _FEWEST_OF_A_MEAN:
-                measures, residuals = others.measures(source.features)
-                is_right = labels[others.pointed_to(source.features)] == source.labels
-                yield measures, is_right, Site().add(residuals).distance(others.sites)
+        if others := _without_limits(rest):
+            for source in _large(sources[fold::_MOST_FOLDS]):
+                yield Site().add(others.residuals(source.features)).distance(others.sites)
 
 
-def _without_limits(sources: Sequence[Source]) -> tuple[Likeness, Tensor] | None:
-    """Return a likeness, and the label of each of its directions."""
-    features, labels = (torch.cat(parts) for parts in zip(*sources, strict=True))
-    is_kept = labels.bincount()[labels] >= _FEWEST_OF_A_MEAN
-    features, (kept, places) = features[is_kept], labels[is_kept].unique(return_inverse=True)
-    large = [source for source in sources if len(source.labels) >= _FEWEST_OF_A_MEAN]
-    if len(kept) < 2 or not large or not features.isfinite().all():
+def _without_limits(sources: Sequence[Source]) -> Likeness | None:
+    sources = [Source(F.normalize(features, dim=1), labels) for features, labels in sources]
+    points, labels = (torch.cat(parts) for parts in zip(*sources, strict=True))
+    kept = (labels.bincount() >= _FEWEST_OF_A_MEAN).nonzero()
+    if len(kept) < 2 or not _large(sources) or not points.isfinite().all():
         return None
-    features = F.normalize(features, dim=1)
-    means = torch.stack([features[places == place].mean(dim=0) for place in range(len(kept))])
-    axes, centre = _axes(features - means[places]), means.mean(dim=0)
-    shown = [*zip(means, kept.tolist(), strict=True), *_means_by_source(sources)]
-    points = _damped(torch.stack([mean for mean, _ in shown]) - centre, axes)
     likeness = Likeness(
-        centre=centre,
-        axes=axes,
-        classes=points[: len(kept)].clone(),
-        directions=F.normalize(points, dim=1),
-        limits=torch.zeros(2),
+        classes=torch.stack([points[labels == label].mean(dim=0) for label in kept]),
+        by_source=_means_by_source(sources),
+        least_cosine=torch.zeros(()),
         sites=torch.zeros(0),
-        reach=torch.tensor(math.inf),
+        reach=torch.zeros(()),
     )
-    likeness.sites = torch.stack([likeness(one.features)[1].mean(dim=0) for one in large])
-    return likeness, torch.tensor([label for _, label in shown])
+    likeness.sites = torch.stack(
+        [likeness.residuals(source.features).mean(dim=0) for source in _large(sources)]
+    )
+    return likeness
 
 
-def _means_by_source(sources: Sequence[Source]) -> Iterator[tuple[Tensor, int]]:
-    """Yield the mean of each class in each source, with the class's label."""
+def _means_by_source(sources: Sequence[Source]) -> Tensor:
     classes = int(torch.cat([source.labels for source in sources]).max()) + 1
     counts = torch.stack([source.labels.bincount(minlength=classes) for source in sources])
     # The mean of a whole class or source, less those of its large parts, would show a small part.
     is_small = (counts > 0) & (counts < _FEWEST_OF_A_MEAN)
     is_safe = (counts > 0) & ~is_small.any(dim=0) & ~is_small.any(dim=1, keepdim=True)
-    for number, label in is_safe.nonzero().tolist():
-        features, labels = sources[number]
-        yield F.normalize(features[labels == label], dim=1).mean(dim=0), label
+    sums = [
+        points.new_zeros(classes, points.shape[1]).index_add(0, labels, points)
+        for points, labels in sources
+    ]
+    return torch.stack(sums)[is_safe] / counts[is_safe, None]
 
 
-def _axes(deviations: Tensor) -> Tensor:
-    """Whitening, by a covariance that is shrunk halfway to a sphere."""
-    variances, axes = torch.linalg.eigh(deviations.double().T @ deviations.double())
-    usual = variances.mean().clamp_min(1e-12)
-    damping = 1 - (usual / (variances.clamp_min(0) + usual)).sqrt()
-    count = min(max(len(deviations) // _IMAGES_PER_AXIS, 1), _MOST_AXES)
-    return (axes * damping.sqrt()).T[-count:].float().contiguous()
-
-
-def _damped(points: Tensor, axes: Tensor) -> Tensor:
-    return points - points @ axes.T @ axes
+def _large(sources: Sequence[Source]) -> list[Source]:
+    return [source for source in sources if len(source.labels) >= _FEWEST_OF_A_MEAN]

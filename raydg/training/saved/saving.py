@@ -1,10 +1,10 @@
 """Writing a model's file. It holds no code, path or image, and nothing of a target.
 
 Beside the weights, classes and decoding, it holds the estimate with the sources' names, the run's
-settings, the mean features of each class and source, and up to 256 axes along which they vary. No
-mean is that of fewer than three images. With Fourier views it holds the amplitude spectra of 64
-training images per source, without their phases, and with AdaIN views the channel statistics of up
-to 256. An .onnx or .pt2 has neither the settings nor the sources' means, and with `--plain` no
+settings, and the mean features of each class, each source and each class in each source. No mean is
+that of fewer than three images. With Fourier views it holds the amplitude spectra of 64 training
+images per source, without their phases, and with AdaIN views the channel statistics of up to 256.
+An .onnx or .pt2 has neither the settings nor the means of whole sources, and with `--plain` no
 styles. An adapted model holds its site's mean features.
 """
 
