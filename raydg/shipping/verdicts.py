@@ -60,7 +60,7 @@ class Judge:
 
     def _judged_sites(self) -> dict[str, bool]:
         likeness = self._model.members[0].likeness
-        if not likeness or not self._model.card.calibration.estimate:
+        if not likeness or likeness.reach.isinf() or not self._model.card.calibration.estimate:
             return {}
         large = {
             name: site for name, site in self._sites.items() if site.images >= FEWEST_OF_A_SITE

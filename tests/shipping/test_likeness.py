@@ -1,7 +1,9 @@
 """The test of single images and of whole sites, on features whose structure is known."""
 
+import pytest
 import torch
 import torch.nn.functional as F
+from torch.testing import assert_close
 
 from raydg.training.frozen.centring import Source
 from raydg.training.saved.likeness import Site, likeness_of
@@ -65,10 +67,10 @@ def test_features_that_share_nothing_with_the_classes_point_towards_none():
     assert likeness_of(sources).cosines(torch.eye(400)[WIDTH:]).abs().max() < 1e-6
 
 
-def test_at_most_a_tenth_of_the_training_images_fail_however_narrow_the_features():
+def test_about_a_tenth_of_the_sources_images_fail_however_narrow_the_features():
     sources = [Source(site(style).features[:, :6], site(style).labels) for style in range(3)]
     everything = Source(*(torch.cat(parts) for parts in zip(*sources, strict=True)))
-    assert unlike(likeness_of(sources), everything) <= 0.1
+    assert unlike(likeness_of(sources), everything) < 0.15
 
 
 def test_where_sources_are_much_alike_few_of_their_images_fail():
@@ -108,11 +110,36 @@ def test_a_class_passes_in_the_form_that_only_one_source_shows():
     assert unlike(likeness, site(0, label=7)) == 1
 
 
-def test_no_image_is_left_when_the_stored_means_are_taken_from_each_other():
-    """The last source has one image of class 0."""
+@pytest.mark.parametrize("lone", ["class", "source", "cell"])
+def test_nothing_that_is_stored_depends_on_a_lone_image(lone):
+    """If it did, a difference of the stored means would give that image's features."""
     last = site(2)
-    last = Source(*(part[(last.labels != 0) | (torch.arange(200) == 0)] for part in last))
-    likeness = likeness_of([site(0), site(1), last])
-    # Neither that class nor that source is stored in parts.
-    assert len(likeness.by_source) == 2 * (CLASSES - 1)
-    assert len(likeness_of([site(0), site(1), site(2)]).by_source) == 3 * CLASSES
+    others = {"class": last.labels >= 0, "source": last.labels < 0, "cell": last.labels != 0}[lone]
+    stored = []
+    for seed in (1, 2):
+        image = site(2, images=1, label=8 if lone == "class" else 0, seed=seed)
+        source = Source(*(torch.cat([a[others], b]) for a, b in zip(last, image, strict=True)))
+        likeness = likeness_of([site(0), site(1), source])
+        stored.append([likeness.classes, likeness.by_source, likeness.sites])
+    assert_close(*stored)
+
+
+def test_sources_with_one_image_of_each_class_judge_images_but_no_sites():
+    likeness = likeness_of([widened(site(0, images=CLASSES, seed=seed)) for seed in range(12)])
+    assert (len(likeness.by_source), len(likeness.sites), likeness.reach) == (0, 0, torch.inf)
+    assert unlike(likeness, widened(site(5))) < 0.1
+    assert unlike(likeness, widened(site(0, label=7))) > 0.9
+
+
+def test_new_images_of_small_noisy_sources_pass():
+    def noisy(images, seed):
+        features, labels = widened(site(0, images, seed=seed))
+        noise = torch.randn(features.shape, generator=torch.Generator().manual_seed(seed))
+        return Source(features + 0.55 * noise, labels)
+
+    assert unlike(likeness_of([noisy(32, seed) for seed in range(3)]), noisy(400, 9)) < 0.15
+
+
+def test_a_site_with_features_that_are_no_numbers_is_far():
+    (broken := site(0)).features[0] = torch.nan
+    assert is_far(likeness_of([site(style) for style in range(3)]), broken)

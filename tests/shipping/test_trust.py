@@ -144,6 +144,8 @@ def test_a_folder_far_from_the_sources_is_named(root, model, unrelated, raydg):
         assert "do not hold" not in raydg(command, model, root / "fonts/val")[2]
     loaded = load_model(model)
     assert [loaded.evaluate(one)["estimate_holds"] for one in (unrelated, root)] == [False, True]
+    loaded.members[0].likeness.reach.fill_(np.inf)
+    assert loaded.evaluate(unrelated)["estimate_holds"] is None
 
 
 def test_evaluate_lists_what_predict_gets_wrong(root, model, raydg):

@@ -102,7 +102,7 @@ def _copy_to_trace(model: SavedModel, plain: bool, likeness: bool) -> WeightedMe
             member.card.temperature = 1.0
         if not likeness:
             member.likeness = None
-        elif member.likeness:  # An export judges single images, and needs no source's mean.
+        elif member.likeness:  # An export judges single images, and no sites.
             member.likeness.sites = torch.zeros(0)
     return (
         (_WithLikeness if likeness else WeightedMean)(members).to(CPU).eval().requires_grad_(False)

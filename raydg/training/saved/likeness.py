@@ -1,14 +1,15 @@
 """Whether an image, or a whole site, is like what a model was trained on.
 
-Features are scaled to unit length, and their part along the mean of all classes is removed, since
-that part tells no class from another. An image is unlike if it then has a cosine below 0.24 with
-every class's mean, over all the sources and in each one. Narrow features agree more by chance, so
-the limit is at least 4/√width, but it never fails over a tenth of the training images. Distance is
-no test of one image, because a new style lies as far away as a new subject does. Only means are
-kept, and nothing of any one image.
+Features are scaled to unit length, and their part along the mean of all classes is removed. An
+image is unlike if it then has a cosine below 0.24 with every class's mean, over all the sources and
+in each one. Narrow features agree more by chance, so the limit is at least 4/√width. It is lowered
+if it would fail over a tenth of the sources' own images, with each class counting about equally.
+Distance is no test of one image, because a new style lies as far away as a new subject does.
 
 A site of 20 images or more is far if it lies further from the sources than any of them lay from the
 others. A fine-tuned network has seen all its sources, so it finds more sites far.
+
+Only means are kept, and no difference of them gives a mean of fewer than three images.
 """
 
 import math
@@ -24,7 +25,7 @@ from raydg.training.frozen.centring import Source, at_least_two
 # A limit from held-out sources did worse than this constant: sources that are much alike set it too
 # high for the next site. docs/results.md says how the constant was chosen.
 _LEAST_COSINE = 0.24
-_TIMES_CHANCE, _MOST_UNLIKE_OF_TRAINING = 4, 0.1
+_TIMES_CHANCE, _MOST_UNLIKE_OF_SOURCES = 4, 0.1
 _FEWEST_OF_A_MEAN = 3
 _MOST_FOLDS = 5
 
@@ -64,7 +65,7 @@ class Likeness(nn.Module):
     sites: Tensor
     """[sources, width]: each source's `Site.mean`."""
     reach: Tensor
-    """The furthest that a held-out source lay from the others."""
+    """The furthest that a held-out source lay from the others. It is infinite if unknown."""
 
     def __init__(self, **tensors: Tensor) -> None:
         super().__init__()
@@ -86,7 +87,8 @@ class Likeness(nn.Module):
         return points - self.classes[nearest]
 
     def is_beyond_reach(self, site: Site) -> bool:
-        return site.distance(self.sites) > float(self.reach)
+        # A distance that is no number must not vouch for a site.
+        return not site.distance(self.sites) <= float(self.reach)
 
     def _distinctive(self, points: Tensor) -> Tensor:
         # Subtracting the mean instead would turn every unrelated image towards the same class.
@@ -97,55 +99,61 @@ class Likeness(nn.Module):
 def likeness_of(sources: Sequence[Source]) -> Likeness | None:
     """Too few images give None."""
     if likeness := _without_limits(sources):
-        features = torch.cat([source.features for source in sources])
-        limit = max(_LEAST_COSINE, _TIMES_CHANCE / math.sqrt(features.shape[1]))
-        cosines = likeness.cosines(features)
-        likeness.least_cosine = cosines.quantile(_MOST_UNLIKE_OF_TRAINING).clamp_max(limit)
+        limit = max(_LEAST_COSINE, _TIMES_CHANCE / math.sqrt(likeness.classes.shape[1]))
+        # An image is near any mean that it is part of, so one half is judged by the other's means.
+        judge = _without_limits(_half(sources, 0)) or likeness
+        cosines = torch.cat([judge.cosines(features) for features, _ in _half(sources, 1)])
+        likeness.least_cosine = cosines.quantile(_MOST_UNLIKE_OF_SOURCES).clamp_max(limit)
         distances = _distances_from_the_others(at_least_two(sources))
         likeness.reach = torch.tensor(max(distances, default=math.inf))
     return likeness
 
 
+def _half(sources: Sequence[Source], which: int) -> list[Source]:
+    """Every second image of each class."""
+    ranks = torch.cat([source.labels for source in sources]).argsort(stable=True).argsort()
+    taken = (ranks % 2 == which).split([len(source.labels) for source in sources])
+    return [Source(x[rows], y[rows]) for (x, y), rows in zip(sources, taken, strict=True)]
+
+
 def _distances_from_the_others(sources: Sequence[Source]) -> Iterator[float]:
     """Measure each source against the others, as a new site will be measured."""
     for fold in range(min(len(sources), _MOST_FOLDS)):
-        rest = [source for i, source in enumerate(sources) if i % _MOST_FOLDS != fold]
-        if others := _without_limits(rest):
-            for source in _large(sources[fold::_MOST_FOLDS]):
-                yield Site().add(others.residuals(source.features)).distance(others.sites)
+        others = _without_limits([one for i, one in enumerate(sources) if i % _MOST_FOLDS != fold])
+        for features, _ in sources[fold::_MOST_FOLDS]:
+            if others and len(others.sites) and len(features) >= _FEWEST_OF_A_MEAN:
+                yield Site().add(others.residuals(features)).distance(others.sites)
 
 
 def _without_limits(sources: Sequence[Source]) -> Likeness | None:
-    sources = [Source(F.normalize(features, dim=1), labels) for features, labels in sources]
     points, labels = (torch.cat(parts) for parts in zip(*sources, strict=True))
-    kept = (labels.bincount() >= _FEWEST_OF_A_MEAN).nonzero()
-    if len(kept) < 2 or not _large(sources) or not points.isfinite().all():
+    origins = torch.cat([torch.full_like(one.labels, i) for i, one in enumerate(sources)])
+    points = F.normalize(points, dim=1)
+    cells = labels * len(sources) + origins
+    # A class's small cells count only together, and only in the class's mean. Otherwise one stored
+    # mean, less some others, would show a small cell.
+    is_large = _has_enough(cells)
+    is_kept = is_large | _has_enough(2 * labels + is_large)
+    classes = _means(points[is_kept], labels[is_kept])
+    if len(classes) < 2 or not points.isfinite().all():
         return None
     likeness = Likeness(
-        classes=torch.stack([points[labels == label].mean(dim=0) for label in kept]),
-        by_source=_means_by_source(sources),
+        classes=classes,
+        by_source=_means(points[is_large], cells[is_large]),
         least_cosine=torch.zeros(()),
         sites=torch.zeros(0),
         reach=torch.zeros(()),
     )
-    likeness.sites = torch.stack(
-        [likeness.residuals(source.features).mean(dim=0) for source in _large(sources)]
-    )
+    likeness.sites = _means(likeness.residuals(points[is_large]), origins[is_large])
     return likeness
 
 
-def _means_by_source(sources: Sequence[Source]) -> Tensor:
-    classes = int(torch.cat([source.labels for source in sources]).max()) + 1
-    counts = torch.stack([source.labels.bincount(minlength=classes) for source in sources])
-    # The mean of a whole class or source, less those of its large parts, would show a small part.
-    is_small = (counts > 0) & (counts < _FEWEST_OF_A_MEAN)
-    is_safe = (counts > 0) & ~is_small.any(dim=0) & ~is_small.any(dim=1, keepdim=True)
-    sums = [
-        points.new_zeros(classes, points.shape[1]).index_add(0, labels, points)
-        for points, labels in sources
-    ]
-    return torch.stack(sums)[is_safe] / counts[is_safe, None]
+def _has_enough(groups: Tensor) -> Tensor:
+    """For each image, whether its group is large enough for a mean."""
+    return groups.bincount()[groups] >= _FEWEST_OF_A_MEAN
 
 
-def _large(sources: Sequence[Source]) -> list[Source]:
-    return [source for source in sources if len(source.labels) >= _FEWEST_OF_A_MEAN]
+def _means(points: Tensor, groups: Tensor) -> Tensor:
+    _, places, counts = groups.unique(return_inverse=True, return_counts=True)
+    sums = points.new_zeros(len(counts), points.shape[1]).index_add(0, places, points)
+    return sums / counts[:, None]

@@ -4,8 +4,8 @@ Beside the weights, classes and decoding, it holds the estimate with the sources
 settings, and the mean features of each class, each source and each class in each source. No mean is
 that of fewer than three images. With Fourier views it holds the amplitude spectra of 64 training
 images per source, without their phases, and with AdaIN views the channel statistics of up to 256.
-An .onnx or .pt2 has neither the settings nor the means of whole sources, and with `--plain` no
-styles. An adapted model holds its site's mean features.
+An .onnx or .pt2 lacks the settings, and with `--plain` the styles. An adapted model holds its
+site's mean features.
 """
 
 import copy
