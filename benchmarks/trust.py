@@ -29,8 +29,9 @@ def measure(file: Path, site: Path, unrelated: list[Path]) -> dict[str, object]:
     model, files = raydg.load_model(file), image_files([site])
     judge, card = Judge(model, DEFAULT_ACCURACY), model.card
     verdicts = [verdict for _, verdict in judge.verdicts((f, model.decode(f)) for f in files)]
-    labels = np.array([f.parent.name for f in files])
-    right = np.array([verdict.name for verdict in verdicts]) == labels
+    right = np.array([model.classes[v.predicted] for v in verdicts]) == [
+        f.parent.name for f in files
+    ]
     after = torch.stack([verdict.probabilities for verdict in verdicts]).double()
     before = (after.log() * card.members[0].temperature).softmax(dim=1).amax(dim=1).numpy()
     after, sure = after.amax(dim=1).numpy(), ~np.array([verdict.unsure for verdict in verdicts])
@@ -43,7 +44,6 @@ def measure(file: Path, site: Path, unrelated: list[Path]) -> dict[str, object]:
         "error_before": calibration_error(before, right),
         "error_after": calibration_error(after, right),
         "right_but_unsure": 1 - sure[right].mean(),
-        "right_but_unsure_worst_class": pd.Series(~sure[right]).groupby(labels[right]).mean().max(),
     }
     answered = {
         "before": before >= DEFAULT_ACCURACY,

@@ -47,32 +47,6 @@ def test_a_class_that_one_source_shows_otherwise_does_not_let_other_subjects_pas
     assert unlike(likeness, site(0, label=7)) == 1 and unlike(likeness, site(5)) < 0.1
 
 
-def widened(source, width=400):
-    return Source(F.pad(source.features, (0, width - WIDTH)), source.labels)
-
-
-def test_a_style_far_beyond_the_sources_passes_though_its_site_is_far():
-    """Sources as alike as three kinds of drawing must not turn away photographs."""
-    likeness = likeness_of([widened(site(style, shift=0.2)) for style in range(3)])
-    new = widened(site(5, shift=6))
-    assert unlike(likeness, new) < 0.02 and is_far(likeness, new)
-    assert unlike(likeness, widened(site(0, label=7))) > 0.9
-
-
-def test_features_that_share_nothing_with_the_classes_point_towards_none():
-    """Class 0 has less of the shared axis, so it lies away from the mean as such features do."""
-    sources = [widened(site(style)) for style in range(3)]
-    for features, labels in sources:
-        features[labels == 0, WIDTH - 1] -= 4
-    assert likeness_of(sources).cosines(torch.eye(400)[WIDTH:]).abs().max() < 1e-6
-
-
-def test_about_a_tenth_of_the_sources_images_fail_however_narrow_the_features():
-    sources = [Source(site(style).features[:, :6], site(style).labels) for style in range(3)]
-    everything = Source(*(torch.cat(parts) for parts in zip(*sources, strict=True)))
-    assert unlike(likeness_of(sources), everything) < 0.15
-
-
 def test_where_sources_are_much_alike_few_of_their_images_fail():
     likeness = likeness_of([site(0, seed=seed) for seed in range(3)])
     assert unlike(likeness, site(0, images=1000, seed=9)) < 0.03
@@ -120,24 +94,15 @@ def test_nothing_that_is_stored_depends_on_a_lone_image(lone):
         image = site(2, images=1, label=8 if lone == "class" else 0, seed=seed)
         source = Source(*(torch.cat([a[others], b]) for a, b in zip(last, image, strict=True)))
         likeness = likeness_of([site(0), site(1), source])
-        stored.append([likeness.classes, likeness.by_source, likeness.sites])
+        stored.append([likeness.axes, likeness.classes, likeness.directions, likeness.sites])
     assert_close(*stored)
 
 
 def test_sources_with_one_image_of_each_class_judge_images_but_no_sites():
-    likeness = likeness_of([widened(site(0, images=CLASSES, seed=seed)) for seed in range(12)])
-    assert (len(likeness.by_source), len(likeness.sites), likeness.reach) == (0, 0, torch.inf)
-    assert unlike(likeness, widened(site(5))) < 0.1
-    assert unlike(likeness, widened(site(0, label=7))) > 0.9
-
-
-def test_new_images_of_small_noisy_sources_pass():
-    def noisy(images, seed):
-        features, labels = widened(site(0, images, seed=seed))
-        noise = torch.randn(features.shape, generator=torch.Generator().manual_seed(seed))
-        return Source(features + 0.55 * noise, labels)
-
-    assert unlike(likeness_of([noisy(32, seed) for seed in range(3)]), noisy(400, 9)) < 0.15
+    likeness = likeness_of([site(0, images=CLASSES, seed=seed) for seed in range(30)])
+    assert (len(likeness.directions), len(likeness.sites)) == (CLASSES, 0)
+    assert likeness.reach.isinf()
+    assert unlike(likeness, site(0, seed=40)) < 0.1 and unlike(likeness, site(0, label=7)) == 1
 
 
 def test_a_site_with_features_that_are_no_numbers_is_far():

@@ -1,15 +1,16 @@
 """Whether an image, or a whole site, is like what a model was trained on.
 
-Features are scaled to unit length, and their part along the mean of all classes is removed. An
-image is unlike if it then has a cosine below 0.24 with every class's mean, over all the sources and
-in each one. Narrow features agree more by chance, so the limit is at least 4/√width. It is lowered
-if it would fail over a tenth of the sources' own images, with each class counting about equally.
-Distance is no test of one image, because a new style lies as far away as a new subject does.
+Features are scaled to unit length, and the directions in which one class varies are damped. An
+image is unlike if it then points towards no class, as all the sources or any one of them show it,
+or if it lies far from every class. The first test tells other subjects from other styles, and the
+second serves where all classes look much the same. Only means and axes are kept, and no difference
+of the means gives a mean of fewer than three images.
 
-A site of 20 images or more is far if it lies further from the sources than any of them lay from the
-others. A fine-tuned network has seen all its sources, so it finds more sites far.
-
-Only means are kept, and no difference of them gives a mean of fewer than three images.
+Each source is measured against the others. Of its images that point to their own class, at most a
+tenth fail the first test and a hundredth the second. A fine-tuned network has seen all its sources,
+and a single source is judged by its own halves, so their limits are likely to be strict at a new
+site. A site of 20 images or more is far if it lies further from the sources than any of them lay
+from the others.
 """
 
 import math
@@ -22,11 +23,10 @@ from torch import Tensor, nn
 
 from raydg.training.frozen.centring import Source, at_least_two
 
-# A limit from held-out sources did worse than this constant: sources that are much alike set it too
-# high for the next site. docs/results.md says how the constant was chosen.
-_LEAST_COSINE = 0.24
-_TIMES_CHANCE, _MOST_UNLIKE_OF_SOURCES = 4, 0.1
-_FEWEST_OF_A_MEAN = 3
+# Of the images of held-out sources that point to their own class, each test may fail so many.
+_TURNED_AWAY, _FAR_AWAY = 0.1, 0.01
+_FEWEST_OF_A_MEAN, _FEWEST_RIGHT = 3, 20
+_IMAGES_PER_AXIS, _MOST_AXES = 10, 256
 _MOST_FOLDS = 5
 
 
@@ -48,6 +48,8 @@ class Site:
 
     def distance(self, sites: Tensor) -> float:
         """The squared distance to the nearest of `sites`, less what a small sample adds to it."""
+        if not len(sites):
+            return math.inf
         variance = self._squares / self.images - float(self.mean.square().sum())
         nearest = float((sites.cpu() - self.mean).square().sum(dim=1).min())
         return nearest - variance / (self.images - 1)
@@ -56,12 +58,14 @@ class Site:
 class Likeness(nn.Module):
     """From features to a number that is below 0 for an image that is unlike the training images."""
 
-    PARTS = frozenset({"classes", "by_source", "least_cosine", "sites", "reach"})
+    PARTS = frozenset({"centre", "axes", "classes", "directions", "limits", "sites", "reach"})
+    centre: Tensor
+    axes: Tensor
+    """[axes, width]: the directions to damp, each as long as its damping asks."""
     classes: Tensor
-    """[classes, width]: each class's mean."""
-    by_source: Tensor
-    """[means, width]: each class's mean in each source."""
-    least_cosine: Tensor
+    directions: Tensor
+    """[means, width]: unit vectors towards each class, and towards each source's mean of it."""
+    limits: Tensor
     sites: Tensor
     """[sources, width]: each source's `Site.mean`."""
     reach: Tensor
@@ -74,78 +78,92 @@ class Likeness(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Return each image's likeness, and how the image differs from its nearest class."""
-        return self.cosines(features) - self.least_cosine, self.residuals(features)
+        measures, residuals = self.measures(features)
+        return (measures - self.limits).amin(dim=1), residuals
 
-    def cosines(self, features: Tensor) -> Tensor:
-        """Each image's highest cosine with a mean."""
-        means = torch.cat([self.classes, self.by_source])
-        return (self._distinctive(features) @ self._distinctive(means).T).amax(dim=1)
-
-    def residuals(self, features: Tensor) -> Tensor:
-        points = F.normalize(features, dim=1)
+    def measures(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        points = self._points(features)
         nearest = (2 * points @ self.classes.T - self.classes.square().sum(dim=1)).argmax(dim=1)
-        return points - self.classes[nearest]
+        residuals = points - self.classes[nearest]
+        cosine = self._cosines(points).amax(dim=1)
+        return torch.stack([cosine, -residuals.square().sum(dim=1)], dim=1), residuals
+
+    def pointed_to(self, features: Tensor) -> Tensor:
+        """For each image, the row of `directions` that it points towards."""
+        return self._cosines(self._points(features)).argmax(dim=1)
 
     def is_beyond_reach(self, site: Site) -> bool:
         # A distance that is no number must not vouch for a site.
         return not site.distance(self.sites) <= float(self.reach)
 
-    def _distinctive(self, points: Tensor) -> Tensor:
-        # Subtracting the mean instead would turn every unrelated image towards the same class.
-        shared = F.normalize(self.classes.mean(dim=0, keepdim=True), dim=1)
-        return F.normalize(points - points @ shared.T @ shared, dim=1)
+    def _points(self, features: Tensor) -> Tensor:
+        return _damped(F.normalize(features, dim=1) - self.centre, self.axes)
+
+    def _cosines(self, points: Tensor) -> Tensor:
+        return F.normalize(points, dim=1) @ self.directions.T
 
 
 def likeness_of(sources: Sequence[Source]) -> Likeness | None:
-    """Too few images give None."""
-    if likeness := _without_limits(sources):
-        limit = max(_LEAST_COSINE, _TIMES_CHANCE / math.sqrt(likeness.classes.shape[1]))
-        # An image is near any mean that it is part of, so one half is judged by the other's means.
-        judge = _without_limits(_half(sources, 0)) or likeness
-        cosines = torch.cat([judge.cosines(features) for features, _ in _half(sources, 1)])
-        likeness.least_cosine = cosines.quantile(_MOST_UNLIKE_OF_SOURCES).clamp_max(limit)
-        distances = _distances_from_the_others(at_least_two(sources))
-        likeness.reach = torch.tensor(max(distances, default=math.inf))
+    """Set the limits by measuring each source against the others, as a new site will be measured.
+
+    Too few images give None.
+    """
+    fitted, held_out = _without_limits(sources), list(_against_the_others(at_least_two(sources)))
+    if not fitted or not held_out:
+        return None
+    likeness, _ = fitted
+    by_source, rights, distances = zip(*held_out, strict=True)
+    measures, is_right = torch.cat(by_source), torch.cat(rights)
+    # The images that would get wrong answers must not widen the limits.
+    cosines, nearness = (measures[is_right] if is_right.sum() >= _FEWEST_RIGHT else measures).T
+    # Where sources are much alike, even their lowest cosines are high, and those need not fail.
+    least_cosine = cosines.quantile(_TURNED_AWAY).minimum(cosines.median() / 2)
+    likeness.limits = torch.stack([least_cosine, nearness.quantile(_FAR_AWAY)])
+    likeness.reach = torch.tensor(max(distances))
     return likeness
 
 
-def _half(sources: Sequence[Source], which: int) -> list[Source]:
-    """Every second image of each class."""
-    ranks = torch.cat([source.labels for source in sources]).argsort(stable=True).argsort()
-    taken = (ranks % 2 == which).split([len(source.labels) for source in sources])
-    return [Source(x[rows], y[rows]) for (x, y), rows in zip(sources, taken, strict=True)]
-
-
-def _distances_from_the_others(sources: Sequence[Source]) -> Iterator[float]:
-    """Measure each source against the others, as a new site will be measured."""
+def _against_the_others(sources: Sequence[Source]) -> Iterator[tuple[Tensor, Tensor, float]]:
+    """For each source: its images' measures, which point to their own class, and its distance."""
     for fold in range(min(len(sources), _MOST_FOLDS)):
-        others = _without_limits([one for i, one in enumerate(sources) if i % _MOST_FOLDS != fold])
-        for features, _ in sources[fold::_MOST_FOLDS]:
-            if others and len(others.sites) and len(features) >= _FEWEST_OF_A_MEAN:
-                yield Site().add(others.residuals(features)).distance(others.sites)
+        rest = [source for i, source in enumerate(sources) if i % _MOST_FOLDS != fold]
+        if not (fitted := _without_limits(rest)):
+            continue
+        others, labels = fitted
+        for source in sources[fold::_MOST_FOLDS]:
+            if len(source.labels) >= _FEWEST_OF_A_MEAN:
+                measures, residuals = others.measures(source.features)
+                is_right = labels[others.pointed_to(source.features)] == source.labels
+                yield measures, is_right, Site().add(residuals).distance(others.sites)
 
 
-def _without_limits(sources: Sequence[Source]) -> Likeness | None:
-    points, labels = (torch.cat(parts) for parts in zip(*sources, strict=True))
+def _without_limits(sources: Sequence[Source]) -> tuple[Likeness, Tensor] | None:
+    """Return a likeness, and the label of each of its directions."""
+    features, labels = (torch.cat(parts) for parts in zip(*sources, strict=True))
     origins = torch.cat([torch.full_like(one.labels, i) for i, one in enumerate(sources)])
-    points = F.normalize(points, dim=1)
     cells = labels * len(sources) + origins
     # A class's small cells count only together, and only in the class's mean. Otherwise one stored
     # mean, less some others, would show a small cell.
     is_large = _has_enough(cells)
     is_kept = is_large | _has_enough(2 * labels + is_large)
-    classes = _means(points[is_kept], labels[is_kept])
-    if len(classes) < 2 or not points.isfinite().all():
+    kept, places = labels[is_kept].unique(return_inverse=True)
+    if len(kept) < 2 or not features.isfinite().all():
         return None
+    features = F.normalize(features, dim=1)
+    means = _means(features[is_kept], places)
+    axes, centre = _axes(features[is_kept] - means[places]), means.mean(dim=0)
+    points = _damped(torch.cat([means, _means(features[is_large], cells[is_large])]) - centre, axes)
     likeness = Likeness(
-        classes=classes,
-        by_source=_means(points[is_large], cells[is_large]),
-        least_cosine=torch.zeros(()),
+        centre=centre,
+        axes=axes,
+        classes=points[: len(kept)].clone(),
+        directions=F.normalize(points, dim=1),
+        limits=torch.zeros(2),
         sites=torch.zeros(0),
-        reach=torch.zeros(()),
+        reach=torch.tensor(math.inf),
     )
-    likeness.sites = _means(likeness.residuals(points[is_large]), origins[is_large])
-    return likeness
+    likeness.sites = _means(likeness(features[is_large])[1], origins[is_large])
+    return likeness, torch.cat([kept, cells[is_large].unique() // len(sources)])
 
 
 def _has_enough(groups: Tensor) -> Tensor:
@@ -157,3 +175,16 @@ def _means(points: Tensor, groups: Tensor) -> Tensor:
     _, places, counts = groups.unique(return_inverse=True, return_counts=True)
     sums = points.new_zeros(len(counts), points.shape[1]).index_add(0, places, points)
     return sums / counts[:, None]
+
+
+def _axes(deviations: Tensor) -> Tensor:
+    """Whitening, by a covariance that is shrunk halfway to a sphere."""
+    variances, axes = torch.linalg.eigh(deviations.double().T @ deviations.double())
+    usual = variances.mean().clamp_min(1e-12)
+    damping = 1 - (usual / (variances.clamp_min(0) + usual)).sqrt()
+    count = min(max(len(deviations) // _IMAGES_PER_AXIS, 1), _MOST_AXES)
+    return (axes * damping.sqrt()).T[-count:].float().contiguous()
+
+
+def _damped(points: Tensor, axes: Tensor) -> Tensor:
+    return points - points @ axes.T @ axes

@@ -1,11 +1,11 @@
 """Writing a model's file. It holds no code, path or image, and nothing of a target.
 
 Beside the weights, classes and decoding, it holds the estimate with the sources' names, the run's
-settings, and the mean features of each class, each source and each class in each source. No mean is
-that of fewer than three images. With Fourier views it holds the amplitude spectra of 64 training
-images per source, without their phases, and with AdaIN views the channel statistics of up to 256.
-An .onnx or .pt2 lacks the settings, and with `--plain` the styles. An adapted model holds its
-site's mean features.
+settings, the mean features of each class, each source and each class in each source, and up to 256
+axes along which they vary. No mean is that of fewer than three images. With Fourier views it holds
+the amplitude spectra of 64 training images per source, without their phases, and with AdaIN views
+the channel statistics of up to 256. An .onnx or .pt2 lacks the settings, and with `--plain` the
+styles. An adapted model holds its site's mean features.
 """
 
 import copy
