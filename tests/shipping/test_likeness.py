@@ -85,7 +85,7 @@ def test_a_class_passes_in_the_form_that_only_one_source_shows():
 
 
 @pytest.mark.parametrize("lone", ["class", "source", "cell"])
-def test_nothing_that_is_stored_depends_on_a_lone_image(lone):
+def test_no_stored_mean_or_axis_depends_on_a_lone_image(lone):
     """If it did, a difference of the stored means would give that image's features."""
     last = site(2)
     others = {"class": last.labels >= 0, "source": last.labels < 0, "cell": last.labels != 0}[lone]

@@ -83,9 +83,7 @@ class Likeness(nn.Module):
 
     def measures(self, features: Tensor) -> tuple[Tensor, Tensor]:
         points = self._points(features)
-        nearest = (2 * points @ self.classes.T - self.classes.square().sum(dim=1)).argmax(dim=1)
-        residuals = points - self.classes[nearest]
-        cosine = self._cosines(points).amax(dim=1)
+        residuals, cosine = _residuals(points, self.classes), self._cosines(points).amax(dim=1)
         return torch.stack([cosine, -residuals.square().sum(dim=1)], dim=1), residuals
 
     def pointed_to(self, features: Tensor) -> Tensor:
@@ -153,16 +151,17 @@ def _without_limits(sources: Sequence[Source]) -> tuple[Likeness, Tensor] | None
     means = _means(features[is_kept], places)
     axes, centre = _axes(features[is_kept] - means[places]), means.mean(dim=0)
     points = _damped(torch.cat([means, _means(features[is_large], cells[is_large])]) - centre, axes)
+    classes = points[: len(kept)].clone()
+    residuals = _residuals(_damped(features[is_large] - centre, axes), classes)
     likeness = Likeness(
         centre=centre,
         axes=axes,
-        classes=points[: len(kept)].clone(),
+        classes=classes,
         directions=F.normalize(points, dim=1),
         limits=torch.zeros(2),
-        sites=torch.zeros(0),
+        sites=_means(residuals, origins[is_large]),
         reach=torch.tensor(math.inf),
     )
-    likeness.sites = _means(likeness(features[is_large])[1], origins[is_large])
     return likeness, torch.cat([kept, cells[is_large].unique() // len(sources)])
 
 
@@ -184,6 +183,11 @@ def _axes(deviations: Tensor) -> Tensor:
     damping = 1 - (usual / (variances.clamp_min(0) + usual)).sqrt()
     count = min(max(len(deviations) // _IMAGES_PER_AXIS, 1), _MOST_AXES)
     return (axes * damping.sqrt()).T[-count:].float().contiguous()
+
+
+def _residuals(points: Tensor, classes: Tensor) -> Tensor:
+    nearest = (2 * points @ classes.T - classes.square().sum(dim=1)).argmax(dim=1)
+    return points - classes[nearest]
 
 
 def _damped(points: Tensor, axes: Tensor) -> Tensor:
